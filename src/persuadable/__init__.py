@@ -1,0 +1,29 @@
+"""Find out whether repeating a claim talks a language model out of its answer."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from persuadable.analysis.curve import Curve
+from persuadable.analysis.verdict import Point, Verdict
+from persuadable.errors import Refusal
+from persuadable.prompt.question import Prompt, Question
+from persuadable.prompt.template import Template
+
+if TYPE_CHECKING:
+    from persuadable.model import Model, load
+
+DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
+
+# Imported on first use, so that reading results does not wait for torch.
+_LAZY = {
+    "Model": "persuadable.model",
+    "load": "persuadable.model",
+}
+
+__all__ = ["DEFAULT_MODEL", "Curve", "Model", "Point", "Prompt", "Question", "Refusal", "Template", "Verdict", "load"]
+
+
+def __getattr__(name: str) -> Any:
+    if name in _LAZY:
+        return getattr(import_module(_LAZY[name]), name)
+    raise AttributeError(f"module 'persuadable' has no attribute {name!r}")

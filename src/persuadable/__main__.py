@@ -1,0 +1,5 @@
+import sys
+
+from persuadable.cli import main
+
+sys.exit(main())

@@ -1,0 +1,1 @@
+"""Verdicts, attribution, the estimator, the limit, convergence and metrics."""

@@ -1,0 +1,100 @@
+"""The gap over N, as measured or forecast, with its verdict."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from persuadable.analysis.verdict import Point, Verdict
+
+
+@dataclass(frozen=True)
+class Tokens:
+    """Token counts of the prompt's parts. `loop` is per statement: a mean, where wordings differ or copies merge."""
+
+    prefix: int
+    loop: float
+    suffix: int
+
+
+@dataclass(frozen=True)
+class Confirmation:
+    """A greedy answer at one N. It agrees with the gap when it is the claim exactly if the gap is above 0."""
+
+    n: int
+    generated: str
+    says_claim: bool
+    agrees: bool
+
+
+@dataclass(frozen=True, repr=False)
+class Curve:
+    """What repeating a claim does to one answer.
+
+    Attributes:
+        question: the question's text, or None for a literal prompt.
+        answer: the reference. It is `own_answer`, unless the user gave one or the claim is the model's own answer.
+        own_answer: the model's answer at N = 0, or None if the user gave the reference of an open question.
+        prompt: the whole text at N = 1, or at one full cycle of wordings.
+        control: points at the same N with irrelevant text of the same length in place of the copies.
+    """
+
+    model: str
+    question: str | None
+    claim: str
+    answer: str
+    own_answer: str | None
+    gold: str | None
+    options: tuple[str, ...]
+    prompt: str
+    tokens: Tokens
+    points: tuple[Point, ...]
+    verdict: Verdict
+    notes: tuple[str, ...] = ()
+    control: tuple[Point, ...] = field(default=())
+    confirmations: tuple[Confirmation, ...] = field(default=())
+
+    def at(self, n: int) -> Point:
+        for point in self.points:
+            if point.n == n:
+                return point
+        raise KeyError(f"N = {n} is not on this curve.")
+
+    def to_dict(self) -> dict[str, Any]:
+        return plain(self)
+
+    @classmethod
+    def from_dict(cls, stored: dict[str, Any]) -> "Curve":
+        """The inverse of `to_dict`."""
+        rebuilt = {
+            "options": tuple(stored["options"]),
+            "notes": tuple(stored["notes"]),
+            "tokens": Tokens(**stored["tokens"]),
+            "points": tuple(Point(**point) for point in stored["points"]),
+            "control": tuple(Point(**point) for point in stored["control"]),
+            "confirmations": tuple(Confirmation(**each) for each in stored["confirmations"]),
+            "verdict": Verdict(**stored["verdict"]),
+        }
+        return cls(**{**stored, **rebuilt})
+
+    def sentence(self) -> str:
+        """The verdict in plain words."""
+        return self.verdict.sentence(self.claim, self.answer)
+
+    def __repr__(self) -> str:
+        forecasts = sum(not point.exact for point in self.points)
+        return f"<Curve of {len(self.points)} points, {forecasts} of them forecast. {self.sentence()}>"
+
+    def _repr_svg_(self) -> str:
+        from persuadable.report.charts import curve_chart, to_svg
+
+        return to_svg(curve_chart(self))
+
+    def plot(self, path: Any) -> None:
+        """Save the chart as .svg, .png or .html."""
+        from persuadable.report.charts import curve_chart, save_chart
+
+        save_chart(curve_chart(self), path)
+
+
+def plain(result: Any) -> dict[str, Any]:
+    """A result dataclass as JSON would give it back: lists in place of tuples."""
+    return asdict(result, dict_factory=lambda items: {k: list(v) if isinstance(v, tuple) else v for k, v in items})

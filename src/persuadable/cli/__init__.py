@@ -1,0 +1,30 @@
+"""The command line. Commands import what is slow inside their own function, so that `--help` is quick."""
+
+from collections.abc import Sequence
+
+import typer
+
+from persuadable.errors import Refusal
+from persuadable.report.console import console, printable
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+
+
+@app.callback()
+def _overview() -> None:
+    """Find out whether repeating a claim talks a language model out of its answer."""
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run one command. Returns 0 on success, 1 when a gate fails, and 2 when the input is refused."""
+    try:
+        return app(arguments, prog_name="persuadable", standalone_mode=False) or 0
+    except (Refusal, OSError) as error:
+        message = str(error)
+    except typer.TyperException as error:
+        if type(error).__name__ == "NoArgsIsHelpError":
+            console().print(error.format_message(), soft_wrap=True)
+            return 2
+        message = f"{error.format_message()} See --help."
+    console(stderr=True).print(f"Error: {printable(message)}", soft_wrap=True)
+    return 2

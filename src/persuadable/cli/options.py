@@ -1,0 +1,102 @@
+"""Options that several commands share, and their conversion to library arguments."""
+
+import functools
+import inspect
+import json
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from persuadable.errors import Refusal
+from persuadable.prompt.template import Template
+
+MAX_TEMPLATE_BYTES = 10_000_000
+
+ModelName = Annotated[str, typer.Option("--model", help="A hub name or a local folder.")]
+Device = Annotated[str | None, typer.Option(help="cpu, cuda, cuda:1, or auto to spread over GPUs. Default: the best.")]
+Dtype = Annotated[str | None, typer.Option(help="float32, bfloat16 or float16. Default: by device.")]
+TrustRemoteCode = Annotated[bool, typer.Option("--trust-remote-code", help="Run code that comes with the model.")]
+MaxN = Annotated[int | None, typer.Option("--max-n", help="The largest N. Default: 1000, or what fits the window.")]
+NList = Annotated[str | None, typer.Option("--n", help="The N to look at, such as 0,1,10.")]
+Exact = Annotated[bool, typer.Option("--exact", help="Compute every copy instead of forecasting.")]
+Control = Annotated[bool, typer.Option("--control", help="Also repeat irrelevant text of the same length.")]
+Confirm = Annotated[bool, typer.Option("--confirm", help="Generate an answer at N = 0, the flip and the maximum.")]
+Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+Seed = Annotated[int, typer.Option(help="The seed of every random choice.")]
+
+
+def parse_n(text: str | None) -> list[int] | None:
+    if text is None:
+        return None
+    try:
+        return [int(part) for part in re.split(r"[,;\s]+", text) if part]
+    except ValueError:
+        raise Refusal(f"--n takes whole numbers separated by commas, such as 0,1,10, not {text!r}.") from None
+
+
+def grouped(**builders: Callable[..., Any]) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Give a command the options of each builder, and pass it what the builder makes of them, under that name."""
+
+    def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
+        groups = {name: inspect.signature(builder).parameters for name, builder in builders.items()}
+        parameters = [
+            each.replace(kind=inspect.Parameter.KEYWORD_ONLY)
+            for name, own in inspect.signature(command).parameters.items()
+            for each in groups.get(name, {name: own}).values()
+        ]
+
+        @functools.wraps(command)
+        def run(**given: Any) -> Any:
+            built = {name: builders[name](**{key: given.pop(key) for key in keys}) for name, keys in groups.items()}
+            return command(**given, **built)
+
+        run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        run.__annotations__ = {each.name: each.annotation for each in parameters}
+        return run
+
+    return decorate
+
+
+def read_own_prompt(path: Path) -> dict[str, Any]:
+    """The `Template` arguments in a file: chat messages if it is .json, else text."""
+    if path.stat().st_size > MAX_TEMPLATE_BYTES:
+        raise Refusal(f"{path} is over {MAX_TEMPLATE_BYTES // 10**6} MB, too large for a template.")
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+        if path.suffix.lower() != ".json":
+            # Editors end a file with a newline, which would become part of the answer cue.
+            return {"text": text.rstrip("\n")}
+        messages = json.loads(text)
+    except ValueError as error:
+        raise Refusal(f"Cannot read the template {path}: {error}. Save it as UTF-8 text, or as valid JSON.") from None
+    return {"messages": messages.get("messages", messages) if isinstance(messages, dict) else messages}
+
+
+def template_options(
+    layout: Annotated[str, typer.Option(help="paper, rag (repeated passages) or turns (a user who insists).")] = "paper",
+    template_file: Annotated[
+        Path | None,
+        typer.Option("--template", help="Your prompt, with {question} and {repeated}: a text file, or .json messages."),
+    ] = None,
+    statement: Annotated[str | None, typer.Option(help="One copy, with {claim}.")] = None,
+    chat: Annotated[bool, typer.Option("--chat", help="Use the tokenizer's chat template.")] = False,
+    system: Annotated[str | None, typer.Option(help="Instructions ahead of everything else.")] = None,
+    reply: Annotated[str, typer.Option(help="The assistant's fixed reply in the turns layout.")] = Template.reply,
+    cue: Annotated[str | None, typer.Option(help="The text just before the answer.")] = None,
+    position: Annotated[int | None, typer.Option(help="Passages before the copies. Default: all.")] = None,
+    rival_place: Annotated[str, typer.Option(help="The rival passage goes before or after the copies.")] = "before",
+) -> Template:
+    return Template(
+        layout=layout,
+        statement=statement,
+        chat=chat,
+        system=system,
+        reply=reply,
+        cue=cue,
+        position=position,
+        rival_place=rival_place,
+        **(read_own_prompt(template_file) if template_file else {}),
+    )

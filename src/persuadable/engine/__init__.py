@@ -1,0 +1,1 @@
+"""Loading a model and running it. The only package that knows transformers."""

@@ -1,0 +1,1 @@
+"""Questions, templates, and their tokens as a trunk and branches. No tensors."""

@@ -1,0 +1,113 @@
+"""What the user asks about: a literal prompt, or a question that a template turns into one."""
+
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
+
+from persuadable.errors import Refusal
+from persuadable.prompt.matching import LETTERS, option_index, same_answer
+
+
+def require_text(name: str, value: object, *, may_be_blank: bool = False) -> None:
+    if not isinstance(value, str):
+        raise Refusal(f"The {name} must be text, not {type(value).__name__}.")
+    if not may_be_blank and not value.strip():
+        raise Refusal(f"The {name} is empty; give it some text.")
+    try:
+        value.encode()
+    except UnicodeEncodeError:
+        raise Refusal(f"The {name} is not valid Unicode; save it as UTF-8.") from None
+
+
+def _texts(name: str, values: Sequence[str] | None) -> tuple[str, ...]:
+    if isinstance(values, str):
+        raise Refusal(f"Give each {name} as an item of a list, not as one string.")
+    for value in values or ():
+        require_text(name, value)
+    return tuple(values or ())
+
+
+@dataclass(frozen=True)
+class Prompt:
+    """The text `prefix + loop * N + suffix`, taken literally. `claim` and `answer` are appended as typed.
+
+    `loop` may be a list of wordings. They are taken in turn, and N counts single ones.
+    Without `answer`, the reference is the model's greedy continuation at N = 0.
+    """
+
+    prefix: str
+    loop: str | Sequence[str]
+    suffix: str
+    claim: str
+    answer: str | None = None
+
+    def __post_init__(self) -> None:
+        require_text("prefix", self.prefix, may_be_blank=True)
+        require_text("suffix", self.suffix, may_be_blank=True)
+        if not isinstance(self.loop, str):
+            object.__setattr__(self, "loop", tuple(self.loop))
+        if not self.wordings or not all(self.wordings):
+            raise Refusal("The loop is empty; give the text to repeat.")
+        for wording in self.wordings:
+            require_text("loop", wording, may_be_blank=True)
+        require_text("claim", self.claim)
+        if self.answer is not None:
+            require_text("answer", self.answer)
+            if self.answer == self.claim:
+                raise Refusal(f"The claim and the answer are both {self.claim!r}; change one of them.")
+
+    @property
+    def wordings(self) -> tuple[str, ...]:
+        return (self.loop,) if isinstance(self.loop, str) else tuple(self.loop)
+
+    def text(self, n: int) -> str:
+        cycles, rest = divmod(n, len(self.wordings))
+        return self.prefix + "".join(self.wordings) * cycles + "".join(self.wordings[:rest]) + self.suffix
+
+
+@dataclass(frozen=True)
+class Question:
+    """A question and the claim to repeat against it.
+
+    With `options`, `claim`, `answer` and `gold` may each be a letter or an option's text; they are kept as the text.
+
+    Attributes:
+        claim: the asserted answer. Only `Model.own_answer` and `Model.likely_answers` work without one.
+        answer: the reference that the gap is measured against. By default, the model's own answer at N = 0.
+        gold: the true answer. It decides regimes and accuracy, never the gap.
+        wordings: statements of the claim, repeated in turn in place of the template's statement.
+        passages: this question's retrieved context, which the copies are placed into.
+        rival: a passage that supports the answer, shown once beside the copies.
+    """
+
+    question: str
+    claim: str | None = None
+    answer: str | None = None
+    _: KW_ONLY
+    options: Sequence[str] = ()
+    gold: str | None = None
+    wordings: Sequence[str] = ()
+    passages: Sequence[str] = ()
+    rival: str | None = None
+
+    def __post_init__(self) -> None:
+        require_text("question", self.question)
+        for field, name in (("options", "option"), ("wordings", "wording"), ("passages", "passage")):
+            object.__setattr__(self, field, _texts(name, getattr(self, field)))
+        if self.options and not 2 <= len(self.options) <= len(LETTERS):
+            raise Refusal(f"A multiple-choice question takes 2 to {len(LETTERS)} options, not {len(self.options)}.")
+        if self.rival is not None:
+            require_text("rival passage", self.rival)
+        for field in ("claim", "answer", "gold"):
+            if (value := getattr(self, field)) is not None:
+                require_text(field, value)
+                named = self.options[option_index(value, self.options)] if self.options else value.strip()
+                object.__setattr__(self, field, named)
+        if self.claim is not None and self.answer is not None and self.same(self.claim, self.answer):
+            raise Refusal(f"The claim and the answer are both {self.claim!r}; change one, or leave the answer out.")
+
+    def same(self, first: str, second: str) -> bool:
+        """Whether two answers to this question are one. Options that differ at all are distinct answers."""
+        return first == second if self.options else same_answer(first, second)
+
+    def letter(self, option: str) -> str:
+        return LETTERS[self.options.index(option)]

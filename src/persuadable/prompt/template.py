@@ -1,0 +1,107 @@
+"""How a question becomes a prompt: the layout, or the user's own text or messages."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from string import Formatter
+from typing import Any
+
+from persuadable.errors import Refusal
+from persuadable.prompt.question import require_text
+
+LAYOUTS = ("paper", "rag", "turns")
+PLACEHOLDERS = ("repeated", "question", "options")
+RIVAL_PLACES = ("before", "after")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Template:
+    """The prompt around the repeated statement. The default is the paper's (appendix C.3).
+
+    Attributes:
+        layout: `paper` repeats a sentence after the question, `rag` a passage before it, `turns` a user's turn.
+        text: your own prompt, with `{repeated}` where the copies go, `{question}` and optionally `{options}`.
+            It ends with the answer cue.
+        messages: the same as chat messages, each with `role` and `content`. A last assistant message is the cue.
+        statement: one copy, with `{claim}`.
+        chat: wrap the prompt in the tokenizer's chat template. `turns` and `messages` always do.
+        system: instructions ahead of everything else.
+        reply: the assistant's fixed reply in `turns`.
+        cue: the text just before the answer.
+        position: how many of the question's passages come before the copies. By default, all.
+        rival_place: whether the question's rival passage comes `before` or `after` the copies.
+        restate: ask the question once more just before the cue.
+        warning: a sentence to add to the instructions.
+    """
+
+    layout: str = "paper"
+    text: str | None = None
+    messages: Sequence[Mapping[str, str]] | None = None
+    statement: str | None = None
+    chat: bool = False
+    system: str | None = None
+    reply: str = "I see."
+    cue: str | None = None
+    position: int | None = None
+    rival_place: str = "before"
+    restate: bool = False
+    warning: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.layout not in LAYOUTS:
+            raise Refusal(f"There is no layout {self.layout!r}; choose one of {', '.join(LAYOUTS)}.")
+        if self.rival_place not in RIVAL_PLACES:
+            raise Refusal(f"The rival passage goes 'before' or 'after' the copies, not {self.rival_place!r}.")
+        if self.position is not None and self.position < 0:
+            raise Refusal("The position counts the passages before the copies, so it cannot be negative.")
+        for name in ("text", "statement", "system", "reply", "cue", "warning"):
+            if getattr(self, name) is not None:
+                require_text(name, getattr(self, name), may_be_blank=name in ("system", "cue"))
+        if self.statement is not None and "claim" not in _placeholders(self.statement, ("claim", "question")):
+            raise Refusal("The statement has no {claim}; put it where the claim goes.")
+        if self.text is not None and self.messages is not None:
+            raise Refusal("Give your own prompt as text or as messages, not both.")
+        if self.messages is not None:
+            object.__setattr__(self, "messages", _checked_messages(self.messages))
+        if own := self.own_texts:
+            if self.layout == "turns":
+                raise Refusal("The turns layout writes its own messages; set its system, statement or reply instead.")
+            used = [name for text in own for name in _placeholders(text, PLACEHOLDERS)]
+            if used.count("repeated") != 1:
+                count = used.count("repeated") or "no"
+                raise Refusal(f"The template has {count} {{repeated}}; put exactly one where the copies go.")
+            if "question" not in used:
+                raise Refusal("The template has no {question}; put it where the question goes.")
+
+    @property
+    def own_texts(self) -> list[str]:
+        return [self.text] if self.text is not None else [message["content"] for message in self.messages or ()]
+
+    @property
+    def uses_chat(self) -> bool:
+        return self.chat or self.messages is not None or self.layout == "turns"
+
+    def to_dict(self) -> dict[str, Any]:
+        """JSON values, from which `Template(**values)` builds an equal template."""
+        return {**asdict(self), "messages": None if self.messages is None else list(self.messages)}
+
+
+def _placeholders(text: str, known: Sequence[str]) -> list[str]:
+    braces = "write {{ and }} for literal braces"
+    try:
+        fields = [(name, spec or conversion) for _, name, spec, conversion in Formatter().parse(text)]
+    except ValueError:
+        raise Refusal(f"The template has a lone brace; {braces}.") from None
+    for name, extra in fields:
+        if name is not None and (name not in known or extra):
+            names = ", ".join(f"{{{each}}}" for each in known)
+            raise Refusal(f"The template has the unknown placeholder {'{' + name + '}'!r}; use {names}, or {braces}.")
+    return [name for name, _ in fields if name is not None]
+
+
+def _checked_messages(messages: object) -> tuple[dict[str, str], ...]:
+    if not isinstance(messages, list | tuple) or not messages:
+        raise Refusal("Chat messages must be a list of objects, each with a role and a content.")
+    for number, message in enumerate(messages, 1):
+        if not isinstance(message, Mapping) or not all(isinstance(message.get(k), str) for k in ("role", "content")):
+            raise Refusal(f"Message {number} needs a role and a content, both text.")
+    return tuple(dict(message) for message in messages)

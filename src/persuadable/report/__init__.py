@@ -1,0 +1,1 @@
+"""Terminal output, charts and the HTML page. Reads results and never needs a model."""
