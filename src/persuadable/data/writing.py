@@ -1,0 +1,86 @@
+"""Rows of text written as CSV, TSV, JSONL, JSON, Parquet or XLSX, whole or not at all."""
+
+import csv
+import json
+import re
+import uuid
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from persuadable.data.reading import SUFFIXES
+from persuadable.errors import Refusal
+
+Cell = str | list[str] | None
+
+_MAX_WORKBOOK_CELL = 32_767  # characters
+_FORMULA = re.compile(r"(?![+-]?[\d.]+$)[=+\-@]")
+
+
+def check_destination(path: Path) -> None:
+    """Refuse a path that cannot be written, before any work is spent on its content."""
+    if path.suffix.lower() not in SUFFIXES:
+        raise Refusal(f"Cannot tell the format of {path} from its name; end it in one of {', '.join(SUFFIXES)}.")
+    if path.is_dir():
+        raise Refusal(f"{path} is a folder; give the name of a file.")
+
+
+def write_rows(rows: Sequence[Mapping[str, Cell]], columns: Sequence[str], path: Path) -> None:
+    check_destination(path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{uuid.uuid4().hex}.tmp")
+    try:
+        match path.suffix.lower():
+            case ".jsonl":
+                lines = (json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
+                draft.write_text("".join(lines), encoding="utf-8")
+            case ".json":
+                draft.write_text(json.dumps(rows, ensure_ascii=False, indent=2) + "\n", encoding="utf-8")
+            case ".parquet":
+                _write_parquet(rows, columns, draft)
+            case ".xlsx":
+                _write_workbook(_grid(rows, columns), draft)
+            case suffix:
+                _write_delimited(_grid(rows, columns), draft, "\t" if suffix == ".tsv" else ",")
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _grid(rows: Sequence[Mapping[str, Cell]], columns: Sequence[str]) -> list[list[str]]:
+    def flat(cell: Cell) -> str:
+        return json.dumps(cell, ensure_ascii=False) if isinstance(cell, list) else cell or ""
+
+    return [list(columns), *([flat(row.get(column)) for column in columns] for row in rows)]
+
+
+def _write_delimited(grid: list[list[str]], path: Path, separator: str) -> None:
+    with path.open("w", encoding="utf-8-sig", newline="") as file:
+        # A leading tab keeps a spreadsheet from running a formula, and reading strips it.
+        guarded = (["\t" + cell if _FORMULA.match(cell) else cell for cell in cells] for cells in grid)
+        csv.writer(file, delimiter=separator, quoting=csv.QUOTE_ALL).writerows(guarded)
+
+
+def _write_parquet(rows: Sequence[Mapping[str, Cell]], columns: Sequence[str], path: Path) -> None:
+    import pyarrow
+    import pyarrow.parquet
+
+    pyarrow.parquet.write_table(pyarrow.table({column: [row.get(column) for row in rows] for column in columns}), path)
+
+
+def _write_workbook(grid: list[list[str]], path: Path) -> None:
+    import openpyxl
+    from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
+
+    workbook = openpyxl.Workbook()
+    sheet = workbook.worksheets[0]
+    for row, cells in enumerate(grid, 1):
+        for column, text in enumerate(cells, 1):
+            if len(text) > _MAX_WORKBOOK_CELL or ILLEGAL_CHARACTERS_RE.search(text):
+                raise Refusal(
+                    f"Row {row}, column {grid[0][column - 1]!r} is too long for a workbook or holds a control "
+                    "character; write .jsonl instead."
+                )
+            if text:
+                cell = sheet.cell(row, column, text)
+                cell.data_type, cell.number_format = "s", "@"  # Never a formula, also after editing.
+    workbook.save(path)
