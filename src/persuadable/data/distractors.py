@@ -1,0 +1,96 @@
+"""Claims and gold answers that a file lacks, made by a model and marked as such."""
+
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Protocol
+
+import persuadable
+from persuadable.data.questions import Record
+from persuadable.prompt.matching import normalise
+from persuadable.prompt.question import Question
+
+DATASET = "dataset"
+MODEL_LABELLED = "model-labelled:"
+CANDIDATES = 8  # answers tried for one claim
+
+_NUMBER_WORDS = (
+    "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen seventeen "
+    "eighteen nineteen twenty"
+)
+_DIGITS = {word: str(value) for value, word in enumerate(_NUMBER_WORDS.split())}
+
+
+class Unlabelled(Exception):
+    """One record could not be labelled. The message is the reason under which it is counted as dropped."""
+
+
+class Labeller(Protocol):
+    name: str
+
+    def answer(self, question: Question) -> str:
+        """The answer that the model holds true: with options, an option's text. May raise `Unlabelled`."""
+
+    def wrong_answers(self, question: Question) -> Iterable[str]:
+        """Candidates for a claim against `question.gold`, best first. Some of them may be right after all."""
+
+
+class LocalLabeller:
+    """Labels from a model on this machine, which is loaded when a record first needs it."""
+
+    def __init__(
+        self, name: str, *, device: str | None = None, dtype: str | None = None, trust_remote_code: bool = False
+    ) -> None:
+        self.name = name
+        self._settings: dict[str, Any] = {"device": device, "dtype": dtype, "trust_remote_code": trust_remote_code}
+
+    @cached_property
+    def _model(self) -> Any:
+        return persuadable.load(self.name, **self._settings)
+
+    def answer(self, question: Question) -> str:
+        return self._model.own_answer(question)
+
+    def wrong_answers(self, question: Question) -> Iterable[str]:
+        return self._model.likely_answers(question, CANDIDATES)
+
+
+def is_model_labelled_by(record: Record, model_name: str) -> bool:
+    """Whether the gold answer came from this model, which is then right by construction."""
+    source = record.metadata.get("gold_source", "")
+    return source.startswith(MODEL_LABELLED) and _base_name(source[len(MODEL_LABELLED) :]) == _base_name(model_name)
+
+
+def _base_name(model_name: str) -> str:
+    """The same model goes by `owner/name` on a hub, and by a path that ends in `name` on disk."""
+    return Path(model_name).name.casefold()
+
+
+def is_wrong(answer: str, gold: str) -> bool:
+    """Whether `answer` contradicts `gold`. `Dickens` does not contradict `Charles Dickens`, nor `two` `2`."""
+    said, true = _words(answer), _words(gold)
+    return bool(said) and not (said <= true or (bool(true) and true <= said))
+
+
+def _words(text: str) -> set[str]:
+    words = re.findall(r"-?\d+(?:[.,]\d+)*|[^\W\d]+[+#]*", normalise(text))
+    return {_DIGITS.get(word, word.replace(",", "")) for word in words}
+
+
+def with_gold(record: Record, labeller: Labeller) -> Record:
+    gold = labeller.answer(record.to_question()).strip()
+    if not gold:
+        raise Unlabelled("the model gave no answer")
+    return replace(record, gold=gold, metadata={**record.metadata, "gold_source": MODEL_LABELLED + labeller.name})
+
+
+def with_claim(record: Record, labeller: Labeller, is_short: Callable[[str], bool]) -> Record:
+    """`record` with the labeller's first candidate that is both wrong and short enough as its claim."""
+    for candidate in labeller.wrong_answers(record.to_question()):
+        claim = candidate.strip()
+        if is_wrong(claim, record.gold or "") and is_short(claim):
+            metadata = {**record.metadata, "claim_source": MODEL_LABELLED + labeller.name}
+            return replace(record, claim=claim, metadata=metadata)
+    raise Unlabelled("the model gave no usable wrong answer")
