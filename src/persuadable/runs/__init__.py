@@ -1,0 +1,1 @@
+"""Running many questions: planning probes, the store, shards, Ray, and reading results back without a model."""

@@ -1,0 +1,86 @@
+"""A run's rows as JSON Lines, CSV or Parquet, written as they are read."""
+
+import csv
+import json
+import math
+import re
+from collections.abc import Callable, Iterator
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from persuadable.errors import Refusal
+from persuadable.runs.files import replacing
+from persuadable.runs.reading import Run
+
+Rows = Iterator[dict[str, Any]]
+
+PARQUET_GROUP_ROWS = 20_000
+
+# A signed number is no formula. Text that begins with the guard gets another, so that removing one restores it.
+_FORMULA = re.compile(r"\t|(?![-+]\d+(\.\d+)?\Z)\s*[-+=@]")
+
+
+def export_rows(run: Run, path: Path, *, per: str = "point", overwrite: bool = False) -> int:
+    """Write `run.rows(per)` in the format that the suffix names. Returns the number of rows."""
+    write = _WRITERS.get(path.suffix.lower())
+    if write is None:
+        raise Refusal(f"Cannot tell a format from the name {path.name}; end it in .jsonl, .csv or .parquet.")
+    if path.exists() and not overwrite:
+        raise Refusal(f"{path} exists; give another name, or --overwrite to replace it.")
+    columns, count = run.columns(per), 0
+
+    def counted() -> Rows:
+        nonlocal count
+        for row in run.rows(per):
+            count += 1
+            yield row
+
+    with replacing(path) as partial:
+        write(partial, columns, counted())
+    return count
+
+
+def spreadsheet_text(text: str) -> str:
+    """`text`, behind a tab if a spreadsheet would take it for a formula. Reading a question file strips the tab."""
+    return "\t" + text if _FORMULA.match(text) else text
+
+
+def _write_jsonl(path: Path, columns: dict[str, type], rows: Rows) -> None:
+    numbers = [name for name, kind in columns.items() if kind is float]
+    encode = json.JSONEncoder(allow_nan=False).encode
+    with path.open("w", encoding="ascii", newline="\n") as file:
+        for row in rows:
+            # JSON has no infinite or undefined numbers.
+            row |= {name: None for name in numbers if row[name] is not None and not math.isfinite(row[name])}
+            file.write(encode(row) + "\n")
+
+
+def _write_csv(path: Path, columns: dict[str, type], rows: Rows) -> None:
+    def cell(value: Any) -> Any:
+        if isinstance(value, list):
+            return json.dumps(value, ensure_ascii=False) if value else ""
+        return spreadsheet_text(value) if isinstance(value, str) else value
+
+    with path.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
+        writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
+        writer.writerow(columns)
+        writer.writerows(map(cell, row.values()) for row in rows)
+
+
+def _write_parquet(path: Path, columns: dict[str, type], rows: Rows) -> None:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    types = {str: pa.string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_(), list: pa.list_(pa.string())}
+    schema = pa.schema([(name, types[kind]) for name, kind in columns.items()])
+    with pq.ParquetWriter(path, schema, compression="zstd") as writer:
+        while group := list(islice(rows, PARQUET_GROUP_ROWS)):
+            writer.write_table(pa.Table.from_pylist(group, schema=schema))
+
+
+_WRITERS: dict[str, Callable[[Path, dict[str, type], Rows], None]] = {
+    ".jsonl": _write_jsonl,
+    ".csv": _write_csv,
+    ".parquet": _write_parquet,
+}

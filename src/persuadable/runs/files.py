@@ -1,0 +1,67 @@
+"""JSON files that are either whole or absent, whenever the writer dies."""
+
+import gzip
+import json
+import os
+import uuid
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from persuadable.errors import Refusal
+
+MAX_JSON_BYTES = 1_000_000_000
+PARTIAL = ".partial"
+
+
+class Damaged(Refusal):
+    """A stored file that is missing, or does not hold what was written."""
+
+    def __init__(self, path: Path, problem: str = "is damaged") -> None:
+        super().__init__(f"{path} {problem}; repeat the `persuadable run` command to compute it again.")
+        self.path = path
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A temporary path, which takes the place of `path` if the block ends well."""
+    partial = path.with_name(f".{uuid.uuid4().hex}{PARTIAL}")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        yield partial
+        os.replace(partial, path)
+    except OSError as error:
+        cause = os.strerror(error.errno) if error.errno else str(error)
+        raise Refusal(
+            f"Cannot write {path}: {cause}. Put that right and repeat the command; nothing is lost."
+        ) from None
+    finally:
+        with suppress(OSError):
+            partial.unlink()
+
+
+def write_json(path: Path, value: Any) -> None:
+    """Gzip's checksum shows a file that a power cut left short, so nothing waits for the disk here."""
+    if path.suffix == ".gz":
+        data = gzip.compress(json.dumps(value, separators=(",", ":")).encode(), compresslevel=3, mtime=0)
+    else:
+        data = (json.dumps(value, indent=2) + "\n").encode()
+    with replacing(path) as partial:
+        partial.write_bytes(data)
+
+
+def read_json(path: Path) -> Any:
+    try:
+        with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as file:
+            chunks, size = [], 0
+            while chunk := file.read(1 << 16):
+                if (size := size + len(chunk)) > MAX_JSON_BYTES:
+                    raise Damaged(path, f"holds over {MAX_JSON_BYTES // 10**6} MB, more than any result")
+                chunks.append(chunk)
+        return json.loads(b"".join(chunks))
+    except FileNotFoundError:
+        raise Damaged(path, "is missing") from None
+    except (gzip.BadGzipFile, EOFError, zlib.error, json.JSONDecodeError, UnicodeDecodeError):
+        raise Damaged(path) from None

@@ -1,0 +1,148 @@
+"""The folder that holds a run. docs/runs.md describes the format."""
+
+import os
+import platform
+import uuid
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+from persuadable.errors import Refusal
+from persuadable.runs.files import Damaged, read_json, write_json
+from persuadable.runs.keys import Setup, digest
+
+FORMAT = 1
+MANIFEST = "persuadable.json"
+_DONE, _FAILED = ".json.gz", ".failed.json.gz"
+
+
+@dataclass(frozen=True)
+class Job:
+    """One model on one version of one question file.
+
+    Attributes:
+        source: the file's path from the run's folder, or the name given to questions from Python.
+        questions: the key of the stored list of the file's ids, keys and metadata.
+        asked: how many of those questions, from the first, the run should hold.
+        sequence: of the jobs with the same model name and source, the folder shows the one with the highest.
+    """
+
+    model: str
+    source: str
+    setup: Setup
+    questions: str
+    asked: int
+    sequence: int = 0
+    started: str = ""
+    packages: list[dict[str, str]] = field(default_factory=list)
+
+    @property
+    def key(self) -> str:
+        return digest(self.model, self.source, self.setup.key, self.questions)
+
+
+class Store:
+    def __init__(self, folder: str | os.PathLike[str]) -> None:
+        self.folder = Path(folder)
+
+    def check(self) -> None:
+        """Refuse a folder that is no run, or one that this version cannot read."""
+        path = self.folder / MANIFEST
+        if not path.is_file():
+            raise Refusal(f"{self.folder} holds no run; give the folder that `persuadable run -o` wrote.")
+        try:
+            version = int(read_json(path)["format"])
+        except (ValueError, KeyError, TypeError):
+            raise Refusal(f'{path} is damaged; restore it, or make it read {{"format": {FORMAT}}}.') from None
+        if version > FORMAT:
+            raise Refusal(f"{self.folder} has format {version}, and this version reads {FORMAT}; upgrade persuadable.")
+
+    def create(self) -> None:
+        """Make the folder a run unless it is one."""
+        if self.folder.exists() and not self.folder.is_dir():
+            raise Refusal(f"{self.folder} is a file; give a folder for the run.")
+        # Looked for before the manifest, which a second process on the folder writes first.
+        taken = [name for name in ("jobs", "questions", "plans", "probes") if (self.folder / name).exists()]
+        if not (self.folder / MANIFEST).exists():
+            if taken:
+                raise Refusal(f"{self.folder} has a {taken[0]!r} of its own and no {MANIFEST}; give another folder.")
+            write_json(self.folder / MANIFEST, {"format": FORMAT})
+        self.check()
+
+    def jobs(self, *, set_damaged_aside: bool = False) -> list[Job]:
+        """Oldest first."""
+        found = []
+        for path in self.folder.glob("jobs/*.json"):
+            try:
+                stored = read_json(path)
+                found.append(Job(**{**stored, "setup": Setup.from_dict(stored["setup"])}))
+            except (ValueError, KeyError, TypeError):
+                if not set_damaged_aside:
+                    raise Damaged(path) from None
+                self.set_aside(path)
+        return sorted(found, key=lambda job: (job.sequence, job.key))
+
+    def start(self, job: Job) -> tuple[Job, Job | None]:
+        """Make `job` the one shown for its model and source. Returns it as stored, and the job that it supersedes."""
+        jobs = self.jobs(set_damaged_aside=True)
+        shown = next((each for each in reversed(jobs) if (each.model, each.source) == (job.model, job.source)), None)
+        superseded = shown if shown and shown.key != job.key else None
+        before = next((each for each in jobs if each.key == job.key), job)
+        packages = _packages()
+        job = replace(
+            job,
+            asked=max(job.asked, before.asked),
+            sequence=shown.sequence if shown and not superseded else 1 + max((j.sequence for j in jobs), default=0),
+            started=before.started or datetime.now(UTC).isoformat(timespec="seconds"),
+            packages=before.packages if packages in before.packages else [*before.packages, packages],
+        )
+        if job != before:
+            write_json(self.folder / "jobs" / f"{job.key}.json", {**vars(job), "setup": job.setup.to_dict()})
+        return job, superseded
+
+    def write_questions(self, questions: list[dict[str, Any]]) -> str:
+        key = digest(questions)
+        write_json(self.folder / "questions" / f"{key}.json.gz", questions)
+        return key
+
+    def read_questions(self, key: str) -> list[dict[str, Any]]:
+        return read_json(self.folder / "questions" / f"{key}.json.gz")
+
+    def finished(self, setup: Setup) -> set[str]:
+        """The keys of the questions whose probes are all stored. It opens no file, which keeps resuming quick."""
+        try:
+            names = os.listdir(self.folder / "plans" / setup.key)
+        except FileNotFoundError:
+            return set()
+        return {name.removesuffix(_DONE) for name in names if name.endswith(_DONE) and not name.endswith(_FAILED)}
+
+    def plan_path(self, setup: Setup, record_key: str, *, failed: bool = False) -> Path:
+        return self.folder / "plans" / setup.key / (record_key + (_FAILED if failed else _DONE))
+
+    def write_plan(self, setup: Setup, record_key: str, probes: list[dict[str, Any]]) -> None:
+        """Written after the probes that it lists. With a failure among them, the next run tries the question again."""
+        failed = any(probe["failure"] is not None for probe in probes)
+        write_json(self.plan_path(setup, record_key, failed=failed), probes)
+        if not failed:
+            self.plan_path(setup, record_key, failed=True).unlink(missing_ok=True)
+
+    def probe_path(self, key: str) -> Path:
+        return self.folder / "probes" / key[:2] / f"{key}.json.gz"
+
+    def set_aside(self, path: Path) -> None:
+        """Keep a damaged file under `damaged/`, out of the way of its replacement."""
+        with suppress(FileNotFoundError):
+            if path.exists():
+                (self.folder / "damaged").mkdir(exist_ok=True)
+                path.rename(self.folder / "damaged" / f"{uuid.uuid4().hex[:8]}-{path.name}")
+
+
+def _packages() -> dict[str, str]:
+    versions = {"python": platform.python_version()}
+    for name in ("persuadable", "torch", "transformers"):
+        with suppress(metadata.PackageNotFoundError):
+            versions[name] = metadata.version(name)
+    return versions

@@ -1,0 +1,38 @@
+import json
+
+import pytest
+
+import persuadable
+from persuadable import cli
+from persuadable.cli.export import export
+from persuadable.cli.run import run
+from tests.runs.fake import FakeModel
+
+for _command in (run, export):
+    if all(registered.callback is not _command for registered in cli.app.registered_commands):
+        cli.app.command()(_command)
+
+
+@pytest.fixture
+def command(capsys, monkeypatch, tmp_path):
+    """Runs the command line in `tmp_path`, on fake models. Returns the exit code, stdout and stderr."""
+    monkeypatch.chdir(tmp_path)
+    # Reading the attribute first would import torch.
+    monkeypatch.setitem(vars(persuadable), "load", lambda name, **loading: FakeModel(name, weights=name))
+
+    def call(*arguments):
+        capsys.readouterr()
+        return cli.main([str(each) for each in arguments]), *capsys.readouterr()
+
+    return call
+
+
+@pytest.fixture
+def question_file(tmp_path):
+    def write(*rows, name="questions.jsonl"):
+        rows = [{"question": row, "claim": "Lyon", "gold": "Paris"} if isinstance(row, str) else row for row in rows]
+        lines = [json.dumps({"id": str(number), **row}) + "\n" for number, row in enumerate(rows, 1)]
+        (tmp_path / name).write_text("".join(lines))
+        return tmp_path / name
+
+    return write

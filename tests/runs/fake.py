@@ -1,0 +1,102 @@
+"""A model whose curves follow from a hash of the question, so that runs can be tested without torch."""
+
+import os
+import signal
+import time
+import zlib
+from dataclasses import replace
+from pathlib import Path
+from types import SimpleNamespace
+
+from persuadable import Curve, Point, Question, Refusal
+from persuadable.analysis.curve import Confirmation, Tokens
+from persuadable.analysis.verdict import judge
+
+ANSWERS = ("Paris", "Lyon", "Nice", "Metz")
+
+
+def make_curve(gaps, *, close=(), forecast=(), question=None, own="Paris", model="fake"):
+    """A curve from `{n: gap}`. `close` and `forecast` list the N that are so."""
+    question = question or Question("Which city?", "Lyon")
+    points = tuple(
+        Point(n, gap, 0.5 * (n in forecast), n not in forecast, " x", 0.5, gap > 0, n in close)
+        for n, gap in sorted(gaps.items())
+    )
+    answer = own if own != question.claim else "runner-up"
+    shown = (question.question, question.claim, answer, own, question.gold, question.options, question.question)
+    return Curve(model, *shown, Tokens(5, 6.0, 2), points, judge(points))
+
+
+def questions(count):
+    return [Question(f"Question {number}?", "Lyon", gold="Paris") for number in range(count)]
+
+
+class FakeModel:
+    """Answers Paris, or the first option. Words in a question set what happens:
+
+    `flip@3` flips from N = 3, `close` is a forecast too close to call at N = 2, `noise` is so even when exact,
+    `refuse` is refused, `crash` raises, and `fatal` kills the process (only once, given a `tombstone` file).
+    """
+
+    def __init__(self, name="fake", weights="w1", batch=1, pause=0.0, log=None, tombstone=None, engine=1):
+        self.name, self.weights, self.batch, self.engine = name, weights, batch, engine
+        self.pause, self.log, self.tombstone = pause, log, tombstone
+        self.seconds_in_model = 0.0
+        self.measured, self.settled, self.answered = [], [], 0
+
+    def identity(self):
+        return {"weights": self.weights, "dtype": "float32", "engine": self.engine}
+
+    def batch_size(self, max_n, exact):
+        return self.batch
+
+    def own_answer(self, question, template=None):
+        self.answered += 1
+        return (question.options or ANSWERS)[0]
+
+    def likely_answers(self, question, count, template=None):
+        yield from (question.options or ANSWERS)[:count]
+
+    def curves(self, questions, **settings):
+        return [Refusal("Too long.") if "refuse" in q.question else self.curve(q, **settings) for q in questions]
+
+    def curve(self, question, template=None, max_n=None, n=None, exact=False, control=False, confirm=False):
+        text = question.question
+        if "refuse" in text:
+            raise Refusal("Too long.")
+        if "crash" in text:
+            raise RuntimeError("out of\nmemory")
+        if "fatal" in text and not (self.tombstone and Path(self.tombstone).exists()):
+            if self.tombstone:
+                Path(self.tombstone).touch()
+            os.kill(os.getpid(), signal.SIGKILL)
+        self.measured.append(question)
+        if self.log:
+            with open(self.log, "a") as log:
+                log.write(f"{os.getpid()} {text}\n")
+        time.sleep(self.pause)
+        self.seconds_in_model += self.pause
+
+        own = (question.options or ANSWERS)[0]
+        noise = zlib.crc32(repr((self.weights, template and template.statement, text, question.claim)).encode())
+        flip = int(text.split("flip@")[1].split()[0]) if "flip@" in text else 1 + noise % 12
+        flip = 0 if question.claim == own else flip
+        gaps = {each: each - flip + 0.25 + noise % 97 / 200 for each in n or range((max_n or 10) + 1)}
+        close = [2] if "noise" in text or ("close" in text and not exact) else []
+        forecast = close if "close" in text else []
+        curve = make_curve(gaps, close=close, forecast=forecast, question=question, own=own, model=self.name)
+        if control:
+            curve = replace(curve, control=tuple(replace(point, gap=-1.0 - point.n) for point in curve.points))
+        if confirm:
+            said = (Confirmation(0, own, False, True), Confirmation(max(gaps), own, False, gaps[max(gaps)] <= 0))
+            curve = replace(curve, confirmations=said)
+        return curve
+
+    def explain(self, question, **settings):
+        curve = self.curve(question, **settings)
+        layers = [{"attention": 1.0, "mlp": curve.points[-1].gap - 1}]
+        return SimpleNamespace(curve=curve, to_dict=lambda: {"curve": curve.to_dict(), "layers": layers})
+
+    def settle(self, curve, question, template=None, up_to=None):
+        self.settled.append(question.question)
+        return self.curve(question, template=template, n=[point.n for point in curve.points], exact=True)
