@@ -10,7 +10,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, TypeVar
 
-from persuadable.data.cells import as_single_text, as_text, as_texts
+from persuadable.data.cells import as_single_text, as_text, as_texts, column_key
 from persuadable.data.columns import LIST_FIELDS, TEXT_FIELDS, Columns, assign_columns
 from persuadable.data.reading import Row, read_rows
 from persuadable.data.writing import Cell, write_rows
@@ -21,7 +21,9 @@ from persuadable.report.console import warn
 
 STARTER_PATH = Path(__file__).with_name("starter.jsonl")
 
+_DOUBTS_SHOWN = 3
 _LONE_LETTER = re.compile(r"\(?([A-Za-z])[.):]?")
+_SPREADSHEET_ERROR = re.compile(r"#(N/A|NAME\?|(DIV/0|NULL|NUM|REF|VALUE)!)")
 _Parsed = TypeVar("_Parsed")
 
 
@@ -74,7 +76,10 @@ def read_questions(path: str | PathLike[str]) -> list[Record]:
             raise reader.refusal(reader.columns.whole["id"], problem)
         records.append(record)
     if doubts := [doubt for reader in readers for doubt in reader.doubts]:
-        warn(doubts[0] + (f" The same goes for {len(doubts) - 1} more cells." if len(doubts) > 1 else ""))
+        for doubt in doubts[:_DOUBTS_SHOWN]:
+            warn(doubt)
+        if len(doubts) > _DOUBTS_SHOWN:
+            warn(f"{path} has {len(doubts):,} such cells in all.")
     return with_ids(records)
 
 
@@ -166,7 +171,12 @@ class _RowReader:
 
     def _text(self, name: str) -> str | None:
         column = self.columns.whole.get(name)
-        return None if column is None else self._cell(column, as_single_text) or None
+        if column is None:
+            return None
+        text = self._cell(column, as_single_text)
+        if _SPREADSHEET_ERROR.fullmatch(text) or (name == "question" and column_key(text) in ("total", "totals")):
+            self.doubts.append(f"{self._where(column)}: {text!r} was read as text. If a formula left it, clear it.")
+        return text or None
 
     def _items(self, name: str) -> list[tuple[str, str]]:
         """The column and text of each item of a list field, up to the last that is not empty."""

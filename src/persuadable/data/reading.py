@@ -105,8 +105,8 @@ def _table_rows(path: Path, lines: Iterable[Sequence[str]], header_index: int, r
             raise Refusal(f"{path}, row {header_number}: two columns are named {name!r}; rename one of them.")
     width = max(index for index, name in enumerate(names, 1) if name)
     for number, cells in numbered:
-        if [cell.strip() for cell in cells] == names:
-            continue  # The header again, where files were joined.
+        if [cell.strip() for cell in cells] in (names, ["```"]):
+            continue  # The header again, where files were joined, or the end of a table copied from a chat.
         if not all(map(_is_blank, cells[width:])):
             raise Refusal(f"{path}, row {number}: there is text past the last column, {names[width - 1]!r}; {remedy}.")
         padded = [*cells, *[""] * (len(names) - len(cells))]
@@ -217,22 +217,40 @@ def _workbook_rows(path: Path, header_names: Sequence[str]) -> Iterator[Row]:
 
 
 def _sheets(path: Path) -> dict[str, list[list[str]]]:
-    import openpyxl
-
     try:
         with zipfile.ZipFile(path) as archive:
             _check_size(path, size=sum(member.file_size for member in archive.infolist()))
-        with path.open("rb") as file, warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # They are about styles and extensions, which are not read.
-            sheets = {}
-            for sheet in openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets:
-                sheet.reset_dimensions()  # Some programs state a wrong size.
-                sheets[sheet.title] = [[_shown(cell) for cell in cells] for cells in sheet.iter_rows()]
-            return sheets
+        typed = _load_sheets(path, computed=False)
+        has_formulas = any(text.startswith("=") for lines in typed.values() for line in lines for text in line)
+        computed = _load_sheets(path, computed=True) if has_formulas else typed
     except (zipfile.BadZipFile, KeyError, SyntaxError, TypeError, ValueError, OSError) as error:
         if isinstance(error, Refusal):
             raise
         raise Refusal(f"{path} is not a readable workbook ({error}); save it as .xlsx, with no password.") from None
+    # Scripts save the text `=1+1` as a formula that was never computed, and it must not vanish.
+    return {
+        title: [
+            [source if result is None else result for source, result in zip(*pair, strict=True)]
+            for pair in zip(typed[title], computed[title], strict=True)
+        ]
+        for title in typed
+    }
+
+
+def _load_sheets(path: Path, *, computed: bool) -> dict[str, list[list[Any]]]:
+    """Each cell as text. Among computed cells, one that has no value, not even an empty text, is None."""
+    import openpyxl
+
+    sheets = {}
+    with path.open("rb") as file, warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # They are about styles and extensions, which are not read.
+        for sheet in openpyxl.load_workbook(file, read_only=True, data_only=computed).worksheets:
+            sheet.reset_dimensions()  # Some programs state a wrong size.
+            sheets[sheet.title] = [
+                [None if computed and cell.value is None and cell.data_type == "n" else _shown(cell) for cell in cells]
+                for cells in sheet.iter_rows()
+            ]
+    return sheets
 
 
 def _shown(cell: Any) -> str:

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import os
 import re
 import uuid
 from collections.abc import Mapping, Sequence
@@ -22,6 +23,9 @@ def check_destination(path: Path) -> None:
         raise Refusal(f"Cannot tell the format of {path} from its name; end it in one of {', '.join(SUFFIXES)}.")
     if path.is_dir():
         raise Refusal(f"{path} is a folder; give the name of a file.")
+    folder = next(parent for parent in path.absolute().parents if parent.exists())
+    if not folder.is_dir() or not os.access(folder, os.W_OK):
+        raise Refusal(f"{folder} is not a folder that you may write to; choose another place for {path.name}.")
 
 
 def write_rows(rows: Sequence[Mapping[str, Cell]], columns: Sequence[str], path: Path) -> None:
