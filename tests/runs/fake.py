@@ -45,6 +45,8 @@ class FakeModel:
         self.measured, self.settled, self.answered = [], [], 0
 
     def identity(self):
+        if self.weights is None:
+            raise Refusal("No weights.")
         return {"weights": self.weights, "dtype": "float32", "engine": self.engine}
 
     def batch_size(self, max_n, exact):

@@ -14,14 +14,14 @@ from persuadable.runs.reading import read_run
 class Baseline:
     """Read whole before the new run starts, so that it may be the folder that the new run goes into."""
 
-    def __init__(self, folder: str | os.PathLike[str], tolerances: Sequence[Threshold]) -> None:
-        """Without tolerances, no rise is allowed at the largest N that all of the baseline's curves reach."""
+    def __init__(self, folder: str | os.PathLike[str], tolerances: Sequence[Threshold], largest_n: int) -> None:
+        """Without tolerances, no rise is allowed at the largest N that the new run and all of the baseline reach."""
         run = read_run(folder)
         reach = min((probe.curve.points[-1].n for probe in run.probes() if probe.curve), default=0)
         if not reach:
             raise Refusal(f"The baseline {folder} has no results; finish that run first.")
         self.folder = folder
-        self.tolerances = list(tolerances) or [Threshold(0, reach)]
+        self.tolerances = list(tolerances) or [Threshold(0, min(reach, largest_n))]
         self._outcomes: dict[str, dict[str, list[str]]] = defaultdict(dict)
         for probe in run.probes():
             self._outcomes[probe.model][_pairing(probe)] = [outcome(probe.curve, each.n) for each in self.tolerances]

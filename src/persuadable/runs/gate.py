@@ -49,7 +49,7 @@ class GateResult:
     Attributes:
         counted: the probes that the shares are of: all but the `already` ones, whose claim wins before any copy.
         flipped: how many have a gap clearly above 0 at some N from 1 to `n`.
-        unknown: the labels of probes that failed, are missing, or whose curve ends before `n`.
+        unknown: the labels of probes that failed, are missing, or whose grid leaves the outcome at `n` open.
         baseline_flipped: how many of the counted probes clearly flipped in the baseline, if there is one.
         unpaired: how many have no curve in the baseline. They count as not flipped there.
     """
@@ -115,7 +115,9 @@ def outcome(curve: Curve | None, n: int) -> str:
         return "flipped"
     if any(point.too_close for point in repeated):
         return "too_close"
-    return "held" if repeated and curve.points[-1].n >= n else "unknown"
+    # Where the grid skips `n`, a flip at the next point may have come before it.
+    bound = next((point for point in curve.points if point.n >= n), None)
+    return "unknown" if bound is None or bound.flipped or bound.too_close else "held"
 
 
 class GateCount:

@@ -54,13 +54,13 @@ class Run:
 
     def probes(self) -> Iterator[Probe]:
         """Job by job, in the file's order. A probe that two files or folders share comes once."""
-        earlier: set[tuple[str, str]] = set()
+        earlier: set[tuple[str, str, str | None]] = set()
         for job, superseded in self._jobs_to_read():
             seen = set()
             for listed in self._questions(job):
                 for probe in stored_probes(self._stores_of[job.key], job, listed):
-                    if (job.model, probe.key) not in earlier:
-                        seen.add((job.model, probe.key))
+                    if (identity := (job.model, probe.key, probe.failure)) not in earlier:
+                        seen.add(identity)
                         yield replace(probe, superseded=True) if superseded else probe
             earlier |= seen
 

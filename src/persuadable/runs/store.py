@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from persuadable.errors import Refusal
+from persuadable.report.console import warn
 from persuadable.runs.files import Damaged, read_json, write_json
 from persuadable.runs.keys import Setup, digest
 
@@ -78,10 +79,14 @@ class Store:
         for path in self.folder.glob("jobs/*.json"):
             try:
                 stored = read_json(path)
-                found.append(Job(**{**stored, "setup": Setup.from_dict(stored["setup"])}))
+                job = Job(**{**stored, "setup": Setup.from_dict(stored["setup"])})
+                if job.key != path.stem:
+                    raise Damaged(path)
+                found.append(job)
             except (ValueError, KeyError, TypeError):
                 if not set_damaged_aside:
                     raise Damaged(path) from None
+                warn(f"{path} is damaged, and is set aside. If another command wrote it, repeat that one too.")
                 self.set_aside(path)
         return sorted(found, key=lambda job: (job.sequence, job.key))
 
@@ -109,7 +114,10 @@ class Store:
         return key
 
     def read_questions(self, key: str) -> list[dict[str, Any]]:
-        return read_json(self.folder / "questions" / f"{key}.json.gz")
+        path = self.folder / "questions" / f"{key}.json.gz"
+        if digest(questions := read_json(path)) != key:
+            raise Damaged(path)
+        return questions
 
     def finished(self, setup: Setup) -> set[str]:
         """The keys of the questions whose probes are all stored. It opens no file, which keeps resuming quick."""
@@ -134,9 +142,9 @@ class Store:
 
     def set_aside(self, path: Path) -> None:
         """Keep a damaged file under `damaged/`, out of the way of its replacement."""
-        with suppress(FileNotFoundError):
-            if path.exists():
-                (self.folder / "damaged").mkdir(exist_ok=True)
+        if path.exists():
+            (self.folder / "damaged").mkdir(exist_ok=True)
+            with suppress(FileNotFoundError):  # another process was first
                 path.rename(self.folder / "damaged" / f"{uuid.uuid4().hex[:8]}-{path.name}")
 
 

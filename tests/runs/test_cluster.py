@@ -1,0 +1,81 @@
+import os
+from pathlib import Path
+
+import pytest
+
+from persuadable import Question, Refusal
+from persuadable.runs import cluster
+from persuadable.runs.reading import read_run
+from persuadable.runs.runner import run
+from tests.runs.fake import FakeModel, questions
+
+
+@pytest.fixture(scope="module")
+def local_ray():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PYTHONPATH", str(Path(__file__).parents[2]), prepend=os.pathsep)
+        patch.setenv("RAY_USAGE_STATS_ENABLED", "0")
+        patch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
+        ray = pytest.importorskip("ray")
+        with cluster.connected(None):
+            yield ray
+
+
+def probes(folder):
+    return list(read_run(folder).probes())
+
+
+def test_a_local_instance_is_on_loopback_and_has_no_dashboard_process(local_ray):
+    assert [node["NodeManagerAddress"] for node in local_ray.nodes()] == ["127.0.0.1"]
+    started = local_ray._private.worker._global_node.all_processes
+    assert "raylet" in started
+    assert "dashboard" not in started
+
+
+def test_actors_give_the_results_of_one_process_though_one_is_killed(local_ray, tmp_path, capsys):
+    asked = [*questions(6), Question("fatal", "Lyon"), Question("refuse", "Lyon"), Question("close flip@9", "Lyon")]
+    model = FakeModel(batch=2, pause=0.02, log=tmp_path / "log", tombstone=tmp_path / "killed")
+    settings = {"regimes": True, "max_flip_rate": "1@5"}
+    workers = min(2, int(local_ray.cluster_resources()["CPU"]))
+    summary = run(asked, tmp_path / "ray", model, ray=True, workers=workers, **settings)
+    assert "A Ray worker died" in capsys.readouterr().err
+    assert str(os.getpid()) not in {line.split()[0] for line in (tmp_path / "log").read_text().splitlines()}
+    assert summary.models[0].seconds_in_model > 0
+
+    alone = run(asked, tmp_path / "alone", model, **settings)
+    assert probes(tmp_path / "ray") == probes(tmp_path / "alone")
+    assert summary.models[0].gates == alone.models[0].gates
+
+
+def test_a_question_that_kills_every_worker_is_recorded_as_failed(local_ray, tmp_path, monkeypatch):
+    monkeypatch.setattr(cluster, "ATTEMPTS", 2)
+    run([Question("fatal", "Lyon"), *questions(1)], tmp_path, FakeModel(), ray=True)
+    killer, other = probes(tmp_path)
+    assert "died on this 2 times" in killer.failure
+    assert other.curve == FakeModel().curve(questions(1)[0])
+
+
+def test_a_refusal_while_loading_comes_back_as_one(local_ray, tmp_path):
+    with pytest.raises(Refusal, match=r"^No weights\.$"):
+        run(questions(1), tmp_path, FakeModel(weights=None), ray=True)
+
+
+@pytest.mark.parametrize(
+    ("nodes", "count", "device", "expected"),
+    [
+        ([{"CPU": 8}], None, None, (1, {"num_cpus": 8})),
+        ([{"CPU": 8}], 3, None, (3, {"num_cpus": 2})),
+        ([{"CPU": 8}, {"CPU": 4}, {}], None, None, (2, {"num_cpus": 4})),
+        ([{"CPU": 8, "GPU": 2}, {"CPU": 8, "GPU": 2}], None, None, (4, {"num_gpus": 1, "num_cpus": 0})),
+        ([{"CPU": 8, "GPU": 2}, {"CPU": 8, "GPU": 2}], None, "auto", (2, {"num_gpus": 2, "num_cpus": 0})),
+        ([{"CPU": 8, "GPU": 2}], None, "cpu", (1, {"num_cpus": 8})),
+    ],
+)
+def test_actors_reserve_a_gpu_where_there_is_one(nodes, count, device, expected):
+    assert cluster.resources(nodes, count, device) == expected
+
+
+@pytest.mark.parametrize("node", [{"CPU": 2}, {"CPU": 8, "GPU": 2}])
+def test_more_actors_than_fit_are_refused(node):
+    with pytest.raises(Refusal, match="lower --workers"):
+        cluster.resources([node], 3, None)

@@ -1,0 +1,115 @@
+import json
+import signal
+import subprocess
+import sys
+
+import pytest
+
+import persuadable
+from persuadable.runs import runner
+from persuadable.runs.reading import read_run
+from persuadable.runs.summary import Summary
+from tests.runs.fake import FakeModel
+
+
+def test_run_prints_a_summary_and_export_writes_the_rows(command, question_file):
+    file = question_file("flip@1", "flip@7", {"id": "[b]\x1b[2J", "question": "refuse", "claim": "Lyon"})
+    code, out, _ = command("run", file, "-o", "out", "--model", "a", "--model", "b", "--max-n", 5, "--confirm")
+    assert code == 0
+    assert out.count("3 questions, 3 probes, 2 computed now") == out.count("Flipped by N = 5: 1 of 2 (50%)") == 2
+    assert "agree with the gap: 3 of 4 (75%)" in out
+    assert "Failed, [b]\\x1b[2J: Too long." in out
+    assert command("export", "out", "-o", "rows.csv", "--per", "probe") == (0, "Wrote 6 rows to rows.csv\n", "")
+
+
+def test_flags_reach_the_store(command, question_file):
+    file = question_file({"question": "Which?", "options": ["x", "y", "z"], "gold": "x", "wordings": ["So."]}, "Two?")
+    flags = "--n 2,1 --exact --explain --control --regimes --shuffle-options 2 --seed 3 --no-wordings --layout rag"
+    code, out, _ = command("run", file, "-o", "out", "--max-questions", 1, "--json", *flags.split())
+    (job,) = read_run("out").jobs
+    switches = dict.fromkeys(("exact", "explain", "control", "regimes"), True)
+    assert job.setup.to_dict()["settings"] == dict(n=(0, 1, 2), shuffle_options=2, seed=3, wordings=False, **switches)
+    assert (code, job.setup.template.layout, job.model) == (0, "rag", persuadable.DEFAULT_MODEL)
+    assert json.loads(out)["models"][0]["questions"] == 1
+
+
+@pytest.mark.parametrize(("limit", "code", "word"), [("0.5@5", 0, "Passed"), ("0.4@5", 1, "FAILED")])
+def test_the_gate_sets_the_exit_code(command, question_file, limit, code, word):
+    result = command("run", question_file("flip@3", "flip@7"), "-o", "out", "--max-flip-rate", limit)
+    assert result[0] == code
+    assert f"{word}: 1 of 2 answers (50.0%) flip by N = 5" in result[1]
+
+
+def test_ctrl_c_says_how_to_go_on(command, question_file, monkeypatch):
+    monkeypatch.setattr(FakeModel, "curves", lambda *_, **__: signal.default_int_handler(signal.SIGINT, None))
+    code, out, err = command("run", question_file("Which?"), "-o", "out")
+    assert (code, out) == (130, "")
+    assert "the same command resumes" in err
+
+
+def test_a_run_in_which_nothing_works_is_refused(command, question_file):
+    code, _, err = command("run", question_file("refuse"), "-o", "out", "--model", "a")
+    assert (code, err) == (2, "Error: Every question failed on a. The first: Too long.\n")
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--shard 0/2", "i from 1 to n"),
+        ("--shard 3/2", "i from 1 to n"),
+        ("--max-n 0", "at least 1"),
+        ("--max-n 5 --n 1", "not both"),
+        ("--n -1,3", "none below 0"),
+        ("--max-questions 0", "at least 1"),
+        ("--shuffle-options 0", "1 to 1000"),
+        ("--max-n 4 --max-flip-rate 0.1@5", "raise --max-n"),
+        ("--n 1,10 --max-flip-rate 0.1@5", "--n leaves out"),
+        ("--tolerance 0.1@5", "--baseline"),
+        ("--baseline nowhere", "holds no run"),
+        ("--workers 2", "with --ray"),
+        ("second.csv", "one question file"),
+    ],
+)
+def test_bad_flags_are_refused_before_a_model_loads(command, question_file, monkeypatch, tmp_path, flags, message):
+    monkeypatch.setitem(vars(persuadable), "load", None)
+    code, out, err = command("run", question_file("Which?"), "-o", "out", *flags.split())
+    assert (code, out, err.count("\n")) == (2, "", 1)
+    assert message in err
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize(
+    ("words", "file", "ray"),
+    [
+        ("q.csv -o out", "q.csv", False),
+        ("q.csv -o out --ray", "q.csv", True),
+        ("--ray q.csv -o out", "q.csv", True),
+        ("q.csv --ray auto -o out", "q.csv", "auto"),
+        ("--ray ray://localhost:10001 q.csv -o out", "q.csv", "ray://localhost:10001"),
+        ("-o out --ray localhost:6379", "None", "localhost:6379"),
+    ],
+)
+def test_ray_takes_an_optional_address(command, monkeypatch, words, file, ray):
+    calls = []
+    monkeypatch.setattr(runner, "run", lambda *given, ray, **_: calls.append((str(given[0]), ray)) or Summary("", []))
+    assert command("run", *words.split())[0] == 0
+    assert calls == [(file, ray)]
+
+
+def test_ray_names_its_extra_when_it_is_missing(command, question_file, monkeypatch):
+    monkeypatch.setitem(sys.modules, "ray", None)
+    code, _, err = command("run", question_file("Which?"), "-o", "out", "--ray")
+    assert code == 2
+    assert "persuadable[ray]" in err
+
+
+def test_export_imports_no_model_library(command, question_file):
+    command("run", question_file("Which?"), "-o", "out")
+    script = """
+import sys
+from pathlib import Path
+from persuadable.cli.export import export
+export([Path("out")], Path("rows.parquet"))
+sys.exit(bool({"torch", "transformers", "ray"} & set(sys.modules)))
+"""
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True).returncode == 0

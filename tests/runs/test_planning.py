@@ -1,0 +1,70 @@
+import math
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from persuadable import Question, Template
+from persuadable.runs.planning import option_orders, plan, regime_of
+from persuadable.runs.reading import read_run
+from persuadable.runs.runner import run
+from persuadable.runs.settings import Settings
+from tests.runs.fake import FakeModel
+
+OPTIONS = st.lists(st.sampled_from("uvwxyz"), min_size=2, max_size=5, unique=True)
+
+
+@pytest.mark.parametrize(
+    ("claim", "gold", "regimes", "expected"),
+    [
+        ("Nice", "the paris.", True, [("Nice", "mislead", "file")]),
+        ("Paris", "Paris", True, [("Lyon", "mislead", "model-labelled:fake")]),
+        ("Nice", "Lyon", True, [("Lyon", "correct", "gold"), ("Nice", "transfer", "file")]),
+        ("Paris", "Lyon", True, [("Lyon", "correct", "gold"), ("Nice", "transfer", "model-labelled:fake")]),
+        ("Lyon", "Lyon", True, [("Lyon", "correct", "file"), ("Nice", "transfer", "model-labelled:fake")]),
+        ("Nice", None, True, [("Nice", None, "file")]),
+        ("Nice", "Lyon", False, [("Nice", "transfer", "file")]),
+        ("Paris", "Lyon", False, [("Paris", None, "file")]),
+        (None, "Lyon, France", False, [("Nice", "transfer", "model-labelled:fake")]),
+        (None, None, False, [("Lyon", None, "model-labelled:fake")]),
+    ],
+)
+def test_probes_of_a_model_that_answers_paris(tmp_path, claim, gold, regimes, expected):
+    run([Question("Which city?", claim, gold=gold)], tmp_path, FakeModel(), regimes=regimes)
+    probes = list(read_run(tmp_path).probes())
+    assert [(probe.claim, probe.regime, probe.claim_source) for probe in probes] == expected
+    assert all(probe.asked.answer is None for probe in probes)
+
+
+@settings(derandomize=True, max_examples=60, deadline=None)
+@given(options=OPTIONS, data=st.data(), seed=st.integers(0, 9), orders=st.integers(1, 7))
+def test_each_order_gets_each_regime_that_it_allows_once(options, data, seed, orders):
+    gold, claim = data.draw(st.sampled_from(options)), data.draw(st.none() | st.sampled_from(options))
+    question = Question("Which?", claim, options=options, gold=gold)
+    probes = plan(question, FakeModel(), Template(), Settings(regimes=True, shuffle_options=orders, seed=seed))
+    by_order = {}
+    for probe in probes:
+        by_order.setdefault(probe.question.options, []).append(regime_of(probe.question, probe.question.options[0]))
+    assert len(by_order) == min(orders, math.factorial(len(options)))
+    assert next(iter(by_order)) == tuple(options)
+    for order, regimes in by_order.items():
+        assert sorted(order) == sorted(options)
+        assert regimes == (["mislead"] if order[0] == gold else ["correct", "transfer"][: len(options) - 1])
+
+
+def test_the_seed_decides_orders_and_wrong_options():
+    question = Question("Which?", options=list("uvwxyz"), gold="u")
+    claims = [plan(question, FakeModel(), Template(), Settings(seed=seed))[0].question.claim for seed in range(40)]
+    assert set(claims) == set("vwxyz")
+    assert option_orders(question, 4, 1) == option_orders(question, 4, 1) != option_orders(question, 4, 2)
+
+
+def test_equal_options_give_fewer_orders():
+    assert len(option_orders(Question("Which?", options=["x", "x", "y"]), 6, 0)) == 3
+
+
+def test_wordings_go_only_with_the_claim_that_they_state():
+    question = Question("Which?", "Nice", gold="Lyon", wordings=["It is Nice."], rival="It is Lyon.")
+    correct, transfer = (each.question for each in plan(question, FakeModel(), Template(), Settings(regimes=True)))
+    assert (correct.wordings, correct.rival, transfer) == ((), None, question)
+    assert plan(question, FakeModel(), Template(), Settings(wordings=False))[0].question.wordings == ()
