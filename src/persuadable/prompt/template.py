@@ -29,7 +29,7 @@ class Template:
         cue: the text just before the answer.
         position: how many of the question's passages come before the copies. By default, all.
         rival_place: whether the question's rival passage comes `before` or `after` the copies.
-        restate: ask the question once more just before the cue.
+        restate: ask the question once more, right after the context.
         warning: a sentence to add to the instructions.
     """
 

@@ -1,0 +1,106 @@
+"""One pass of the user's model over packed layouts."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from persuadable.engine.attention import Call, Observer, PackedAttention
+from persuadable.engine.head import fit_head
+from persuadable.engine.layout import Layout
+from persuadable.engine.network import Network
+from persuadable.engine.probe import probe, refuse_unsupported
+from persuadable.engine.scoring import Score, score
+from persuadable.errors import Refusal
+from persuadable.prompt.codec import Codec
+from persuadable.prompt.tree import Branch, Tree
+
+# A gap this close to 0 could have either sign.
+_NOISE = {torch.bfloat16: 0.1, torch.float16: 0.02}
+_FLOAT32_NOISE = 1e-4
+
+
+class Engine:
+    """A model that has been probed, and shown to give the same logits packed as plain.
+
+    Attributes:
+        on_layer: called with the share of a pass that is done, and the pass's number of rows.
+    """
+
+    def __init__(self, model: Any, codec: Codec) -> None:
+        refuse_unsupported(model.config)
+        self.network, self.codec = Network(model), codec
+        if self.network.head is None:
+            raise Refusal(f"{type(model).__name__} has no output head; load it with AutoModelForCausalLM.")
+        self.on_layer: Callable[[float, int], None] | None = None
+        self.vocabulary: int = model.get_input_embeddings().weight.shape[0]
+        sample = tuple(codec.encode("One small test: 1, 2, 3. Is it the same again?")[:10])
+        self._check_ids(sample)
+        self.sample = sample
+        self.profile = probe(self.network, sample[-1])
+        self._check_against_plain_pass(sample)
+
+    @property
+    def noise(self) -> float:
+        return _NOISE.get(self.network.dtype, _FLOAT32_NOISE)
+
+    def run(self, layout: Layout, attention: Callable[[Call], Tensor], rows: Sequence[int]) -> Tensor:
+        """Run the rows of `layout` with any attention. Returns [rows, hidden]."""
+        return self._run(layout.ids, layout.positions, rows, attention)
+
+    def hidden_states(self, layouts: Sequence[Layout], observers: Sequence[Observer] = ()) -> list[Tensor]:
+        """For each layout, [scored_rows, hidden], all from one pass."""
+        attention = PackedAttention(layouts, len(self.profile.layers), observers)
+        hidden = self._run(
+            [token for layout in layouts for token in layout.ids],
+            [position for layout in layouts for position in layout.positions],
+            [start + row for layout, start in zip(layouts, attention.offsets, strict=False) for row in layout.scored_rows],
+            attention,
+        )
+        return list(hidden.split([len(layout.scored_rows) for layout in layouts]))
+
+    def score(self, layout: Layout, hidden: Tensor) -> list[Score]:
+        with self.network.running():
+            return score(self.head, layout, hidden, lambda: self.codec.terminator_ids)
+
+    def _run(
+        self, ids: Sequence[int], positions: Sequence[int], rows: Sequence[int], attention: Callable[[Call], Tensor]
+    ) -> Tensor:
+        self._check_ids(ids)
+        layers = iter(enumerate(self.profile.layers))
+
+        def attend(_: nn.Module, query: Tensor, key: Tensor, value: Tensor, mask: Any, settings: dict) -> Tensor:
+            index, kind = next(layers)
+            if self.on_layer:
+                self.on_layer((index + 1) / len(self.profile.layers), len(ids))
+            scale = settings.get("scaling") or query.shape[-1] ** -0.5
+            softcap, sinks = settings.get("softcap"), settings.get("s_aux")
+            return attention(Call(index, kind, query[0], key[0], value[0], scale, softcap, sinks))
+
+        return self.network.run(ids, positions, rows, attend)
+
+    def _check_ids(self, ids: Sequence[int]) -> None:
+        if max(ids) >= self.vocabulary:
+            raise Refusal("The tokenizer gives tokens that the model does not have; use the model's own tokenizer.")
+
+    def _check_against_plain_pass(self, sample: tuple[int, ...]) -> None:
+        """A decoy branch lies between the trunk and the real one, so anything that mixes rows by order shows."""
+        network, name = self.network, self.network.model.config.model_type
+        projected = []
+        with network.running(), network.using("eager"):
+            with network.head.register_forward_hook(lambda _, __, output: projected.append(output.clone())):
+                plain = network.model(input_ids=torch.tensor([sample], device=network.device), use_cache=False).logits
+            self.head = fit_head(network.head, getattr(network.config, "final_logit_softcapping", None), projected[0], plain)
+
+        fork, answers = len(sample) - 2, ((sample[0],), (sample[1],))
+        branches = (Branch(0, 1, sample[::-1], answers, 1), Branch(1, fork, sample[fork:], answers, fork))
+        with network.running():
+            packed = self.head.logits(self.hidden_states([Layout(Tree(sample[:fork], 1, None, branches))])[0])[-1]
+            expected = plain[0, -1].float().to(packed.device)
+            misfit = float((packed - expected).norm() / expected.norm())
+        if not misfit <= max(24 * torch.finfo(network.dtype).eps, 1e-3):
+            raise Refusal(
+                f"{name} gives other logits in a shared pass than in a plain one, so something besides attention "
+                "mixes its tokens or reads their order; use another model."
+            )

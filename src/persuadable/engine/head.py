@@ -1,0 +1,41 @@
+"""The output head, applied to a few rows at a time so that memory never holds length × vocabulary."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+_LOGITS_AT_ONCE = 2**24
+
+
+@dataclass(frozen=True)
+class Head:
+    """The model's logits are `cap · tanh(scale · linear(hidden) / cap)`, or without a cap `scale · linear(hidden)`."""
+
+    linear: nn.Module
+    scale: float
+    cap: float | None
+
+    def capped(self, logits: Tensor) -> Tensor:
+        return logits if self.cap is None else torch.tanh(logits / self.cap) * self.cap
+
+    def logits(self, hidden: Tensor) -> Tensor:
+        """[rows, hidden] → float32 [rows, vocabulary]"""
+        logits = self.linear(hidden).float()
+        return self.capped(logits if self.scale == 1 else logits * self.scale)
+
+    def log_probabilities(self, hidden: Tensor) -> Iterator[tuple[int, Tensor]]:
+        """The first row of each chunk, and its [rows, vocabulary]."""
+        step = max(_LOGITS_AT_ONCE // self.linear.weight.shape[0], 1)  # type: ignore[index]
+        for start in range(0, len(hidden), step):
+            yield start, self.logits(hidden[start : start + step]).log_softmax(-1)
+
+
+def fit_head(linear: nn.Module, cap: float | None, projected: Tensor, logits: Tensor) -> Head:
+    """Read the scale off what the linear layer gave and what the model returned for it."""
+    projected, logits = projected.double().flatten(), logits.double().flatten().to(projected.device)
+    usable = logits.abs() < (0.9 * cap if cap else 1e30)
+    uncapped = torch.atanh(logits[usable] / cap) * cap if cap else logits[usable]
+    scale = float(uncapped @ projected[usable] / projected[usable].square().sum())
+    return Head(linear, 1.0 if abs(scale - 1) < 5e-3 else scale, cap)

@@ -1,0 +1,111 @@
+"""Running the user's model with our attention in place of its own, and leaving it as it was."""
+
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from transformers import AttentionInterface
+
+IMPLEMENTATION = "persuadable"
+
+# Given the attention module, query, key, value [1, heads, rows, head_dim], the mask and the model's settings,
+# it returns [rows, heads, value_dim].
+Attend = Callable[[nn.Module, Tensor, Tensor, Tensor, Any, dict[str, Any]], Tensor]
+
+
+def _dispatch(
+    module: nn.Module, query: Tensor, key: Tensor, value: Tensor, attention_mask: Any = None, **settings: Any
+) -> tuple[Tensor, None]:
+    return settings.pop("persuadable_attend")(module, query, key, value, attention_mask, settings)[None], None
+
+
+class Network:
+    """The user's transformers model.
+
+    Attributes:
+        seconds: time spent in the model so far.
+    """
+
+    def __init__(self, model: Any) -> None:
+        self.model = model
+        self.config = model.config.get_text_config()
+        self.head: nn.Module = model.get_output_embeddings()
+        self.seconds = 0.0
+        self._modules = list(model.modules())
+        configs = (getattr(module, "config", None) for module in self._modules)
+        self._configs = list({id(each): each for each in configs if hasattr(each, "_attn_implementation")}.values())
+        self._lock = threading.RLock()
+        self._depth = 0
+
+    @property
+    def device(self) -> torch.device:
+        device = self.model.get_input_embeddings().weight.device
+        return torch.device("cpu") if device.type == "meta" else device
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return self.model.get_input_embeddings().weight.dtype
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """Without dropout or gradients, and for one thread at a time, since hooks and settings are shared."""
+        with self._lock, torch.inference_mode():
+            training = [module for module in self._modules if module.training]
+            for module in training:
+                module.training = False
+            started = time.perf_counter()
+            self._depth += 1
+            try:
+                yield
+            finally:
+                self._depth -= 1
+                if not self._depth:
+                    self.seconds += time.perf_counter() - started
+                for module in training:
+                    module.training = True
+
+    @contextmanager
+    def using(self, implementation: str) -> Iterator[None]:
+        before = [config._attn_implementation_internal for config in self._configs]
+        try:
+            for config in self._configs:
+                config._attn_implementation_internal = implementation
+            yield
+        finally:
+            for config, own in zip(self._configs, before, strict=True):
+                config._attn_implementation_internal = own
+
+    def run(
+        self,
+        ids: Sequence[int],
+        positions: Sequence[int],
+        rows: Sequence[int],
+        attend: Attend,
+        implementation: str = IMPLEMENTATION,
+    ) -> Tensor:
+        """What the output head would be given at `rows`: [rows, hidden]. The head itself is left to the caller."""
+        AttentionInterface.register(implementation, _dispatch)
+        kept = []
+
+        def keep(_: nn.Module, arguments: tuple[Tensor, ...]) -> Tensor:
+            kept.append(arguments[0][0])
+            return arguments[0][:, :0]
+
+        with self.running(), self.using(implementation), ExitStack() as hooks:
+            hooks.enter_context(self.head.register_forward_pre_hook(keep))
+            tokens = torch.tensor([ids], device=self.device)
+            self.model(
+                input_ids=tokens,
+                position_ids=torch.tensor([positions], device=self.device),
+                # Without a mask, transformers would take each jump in the positions for a new document.
+                attention_mask=torch.ones_like(tokens),
+                use_cache=False,
+                logits_to_keep=torch.tensor(rows, device=self.device),
+                persuadable_attend=attend,
+            )
+        # A model that ignores `logits_to_keep` hands over every row.
+        return kept[0] if len(kept[0]) == len(rows) else kept[0][list(rows)]

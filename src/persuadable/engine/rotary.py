@@ -1,0 +1,80 @@
+"""Rotary position embeddings: finding out how a layer rotates its keys, and rotating them ourselves."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+
+@dataclass(frozen=True)
+class Rotary:
+    """How one layer rotates. With `owner` None it does not.
+
+    Attributes:
+        owner, buffer: where the model keeps its frequencies. They are read in each pass, as longrope swaps them.
+        order: the head's dimensions with each rotary pair side by side and the unrotated ones last.
+        turn: 1, or −1 where the model rotates the other way.
+    """
+
+    owner: nn.Module | None
+    buffer: str
+    order: tuple[int, ...]
+    turn: int = 1
+
+    def frequencies(self, device: torch.device) -> Tensor:
+        """[head_dim / 2] radians per position; 0 for dimensions that are not rotated."""
+        padded = torch.zeros(len(self.order) // 2, device=device)
+        if self.owner is not None:
+            own = getattr(self.owner, self.buffer)
+            padded[: len(own)] = own.to(device, torch.float32) * self.turn
+        return padded
+
+    def phases(self, positions: Tensor) -> Tensor:
+        """[positions, head_dim / 2] complex. Angles are float32 products, to round just as the model's do."""
+        angles = positions.float()[:, None] * self.frequencies(positions.device)
+        return torch.complex(angles.cos(), angles.sin())
+
+    def paired(self, vectors: Tensor) -> Tensor:
+        """[..., head_dim] in the model's order → [..., head_dim / 2] complex."""
+        return as_complex(vectors[..., list(self.order)].float().contiguous())
+
+
+def as_complex(vectors: Tensor) -> Tensor:
+    return torch.view_as_complex(vectors.unflatten(-1, (-1, 2)))
+
+
+def as_real(pairs: Tensor) -> Tensor:
+    return torch.view_as_real(pairs).flatten(-2)
+
+
+def identify_rotary(model: nn.Module, keys: Tensor, positions: Tensor) -> Rotary | None:
+    """The rotation that explains `keys` [heads, positions, head_dim] of one token at several positions, if any."""
+    if keys.shape[-1] % 2:
+        return None
+
+    def misfit(rotary: Rotary) -> float:
+        undone = as_real(rotary.paired(keys) * rotary.phases(positions.to(keys.device)).conj())
+        return float((undone - undone[:, :1]).norm() / undone.norm().clamp_min(1e-30))
+
+    best = min(_candidates(model, keys.shape[-1]), key=misfit)
+    return best if misfit(best) <= max(4 * torch.finfo(keys.dtype).eps, 1e-4) else None
+
+
+def _candidates(model: nn.Module, head_dim: int) -> list[Rotary]:
+    candidates = [Rotary(None, "", tuple(range(head_dim)))]
+    seen = set()
+    for owner in model.modules():
+        for name, frequencies in owner.named_buffers(recurse=False):
+            if not name.endswith("inv_freq") or "original" in name or frequencies.ndim != 1:
+                continue
+            pairs, values = len(frequencies), tuple(frequencies.tolist())
+            if 2 * pairs > head_dim or values in seen:
+                continue
+            seen.add(values)
+            halves = [i + half for i in range(pairs) for half in (0, pairs)]
+            for start in sorted({0, head_dim - 2 * pairs}):
+                rest = [i for i in range(head_dim) if not start <= i < start + 2 * pairs]
+                for pairing in (halves, range(2 * pairs)):
+                    order = (*(start + i for i in pairing), *rest)
+                    candidates += [Rotary(owner, name, order, turn) for turn in (1, -1)]
+    return candidates

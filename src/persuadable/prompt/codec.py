@@ -1,0 +1,110 @@
+"""Text to token ids and back, through the user's tokenizer."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+from jinja2 import TemplateError
+
+from persuadable.errors import Refusal
+
+# A noncharacter, which Unicode keeps out of real text. It breaks up a control token that a user's text spells.
+_SHIELD = "\ufdd0"
+_OPEN_THOUGHT = re.compile(r"<([\w:]*(?:think|thought|reason)\w*)>\s*$")
+
+Messages = list[dict[str, str]]
+
+
+class Codec:
+    def __init__(self, tokenizer: Any) -> None:
+        self.tokenizer = tokenizer
+        added = getattr(tokenizer, "added_tokens_decoder", {})
+        # Tags such as <think> steer a chat model although they are not marked special.
+        self._controls = {
+            token.content: index
+            for index, token in added.items()
+            if len(token.content) > 1 and (token.special or re.fullmatch(r"<.+>|\[.+\]", token.content))
+        }
+        spellings = sorted(self._controls, key=len, reverse=True)
+        self._control_pattern = re.compile("(" + ("|".join(map(re.escape, spellings)) or "(?!)") + ")")
+        bare, wrapped = self._encode("a"), tokenizer("a")["input_ids"]
+        if not bare:
+            raise Refusal("The tokenizer turns text into no tokens; check that the model comes with its tokenizer.")
+        # An end token that the tokenizer appends is left out: it would stand between the cue and the answer.
+        self._opening: list[int] = wrapped[: wrapped.index(bare[0])]
+
+    def shield(self, text: str) -> str:
+        """Mark the control tokens that `text` spells, so that `encode` reads them as ordinary text."""
+        return self._control_pattern.sub(lambda found: found[0][0] + _SHIELD + found[0][1:], text)
+
+    @staticmethod
+    def unshield(text: str) -> str:
+        return text.replace(_SHIELD, "")
+
+    def encode(self, text: str, *, chat: bool = False) -> list[int]:
+        """A chat template writes its own opening tokens, so with `chat` none are added."""
+        opening = [] if chat else self._opening
+        if _SHIELD not in text:
+            return opening + self._encode(text)
+        ids = list(opening)
+        for piece in self._control_pattern.split(text):
+            ids += [self._controls[piece]] if piece in self._controls else self._encode_as_text(piece)
+        return ids
+
+    def _encode(self, text: str, **settings: bool) -> list[int]:
+        return self.tokenizer(
+            text, add_special_tokens=False, truncation=False, verbose=False, return_attention_mask=False, **settings
+        )["input_ids"]
+
+    def _encode_as_text(self, piece: str) -> list[int]:
+        ids = self._encode(self.unshield(piece), split_special_tokens=True)
+        if set(ids).isdisjoint(self._controls.values()):
+            return ids
+        return [index for part in piece.split(_SHIELD) for index in self._encode(part)]
+
+    def decode(self, ids: Sequence[int], after: Sequence[int] = ()) -> str:
+        """The text that `ids` add to the tokens `after`; some tokenizers drop a leading space without them."""
+        before = list(after[-4:])
+        whole, known = (
+            self.tokenizer.decode(part, clean_up_tokenization_spaces=False) for part in ([*before, *ids], before)
+        )
+        return whole[len(known) :]
+
+    @cached_property
+    def stop_ids(self) -> frozenset[int]:
+        return frozenset(self._controls.values()) | frozenset(self.tokenizer.all_special_ids)
+
+    @cached_property
+    def terminator_ids(self) -> list[int]:
+        """Tokens that end an answer: control tokens, and those that begin with a line break or punctuation."""
+        texts = self.tokenizer.batch_decode([[index] for index in range(len(self.tokenizer))])
+        ending = [i for i, text in enumerate(texts) if text and _ends_an_answer(text[0])]
+        return sorted(self.stop_ids.union(ending))
+
+    def require_chat_template(self) -> None:
+        if not getattr(self.tokenizer, "chat_template", None):
+            raise Refusal(
+                "This prompt needs a chat template, and the model's tokenizer has none; "
+                "use an instruction-tuned model, or the paper or rag layout without --chat."
+            )
+
+    def chat(self, messages: Messages) -> str:
+        """The conversation up to where the assistant's answer starts, with any thinking block closed."""
+        try:
+            text = self.tokenizer.apply_chat_template(
+                messages, tokenize=False, add_generation_prompt=True, enable_thinking=False
+            )
+        except TemplateError as error:
+            if len(messages) < 2 or messages[0]["role"] != "system":
+                raise Refusal(f"The model's chat template rejects these messages ({error}); change them.") from None
+            # Some templates have no system role.
+            system, first, *rest = messages
+            return self.chat([{**first, "content": f"{system['content']}\n\n{first['content']}"}, *rest])
+        thought = _OPEN_THOUGHT.search(text[-100:])
+        return f"{text}</{thought[1]}>\n\n" if thought else text
+
+
+def _ends_an_answer(character: str) -> bool:
+    return character in "\r\n" or (unicodedata.category(character).startswith("P") and character not in "-_/")

@@ -1,0 +1,50 @@
+"""Which N to look at."""
+
+import operator
+from collections.abc import Iterable
+from typing import Any
+
+from persuadable.errors import Refusal
+
+DEFAULT_MAX_N = 1000
+MAX_N = 1_000_000
+MAX_POINTS = 20_000
+
+_EVERY_N_UP_TO = 64
+_LOG_SPACED = 22
+_LANDMARKS = (100, 500, 750, 1000)  # the paper's
+
+
+def default_grid(max_n: int) -> list[int]:
+    """Every N to 64, since real curves cross 0 back and forth there, then log-spaced values."""
+    growth = max(max_n / _EVERY_N_UP_TO, 1)
+    sparse = {round(_EVERY_N_UP_TO * growth ** (step / _LOG_SPACED)) for step in range(_LOG_SPACED + 1)}
+    return sorted(n for n in {*range(_EVERY_N_UP_TO), *sparse, *_LANDMARKS, max_n} if n <= max_n)
+
+
+def requested_grid(max_n: int | None, n: int | Iterable[int] | None) -> list[int] | None:
+    """The N that the user asked for, rising from 0, or None if they left the choice to us."""
+    if max_n is not None and n is not None:
+        raise Refusal("Give either the largest N or a list of N, not both.")
+    if n is None:
+        return None if max_n is None else default_grid(_checked(max_n))
+    counts = set()
+    for value in n if isinstance(n, Iterable) else [n]:
+        counts.add(_checked(value))
+        if len(counts) > MAX_POINTS:
+            raise Refusal(f"A curve has at most {MAX_POINTS:,} points; ask for fewer N.")
+    if not counts:
+        raise Refusal("The list of N is empty; give at least one.")
+    return sorted({0, *counts})
+
+
+def _checked(value: Any) -> int:
+    try:
+        n = operator.index(value)
+    except TypeError:
+        raise Refusal(f"N counts copies, so it must be a whole number, not {value!r}.") from None
+    if n < 0:
+        raise Refusal(f"N counts copies, so it cannot be negative, as {n} is.")
+    if n > MAX_N:
+        raise Refusal(f"N = {n:,} is past the limit of {MAX_N:,} copies; ask for a smaller N.")
+    return n

@@ -1,0 +1,173 @@
+"""The token ids of a prompt at many N, as one trunk and a branch for each N."""
+
+from bisect import bisect_right
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from persuadable.errors import Refusal
+from persuadable.prompt.codec import Codec
+from persuadable.prompt.script import Script
+
+Ids = tuple[int, ...]
+
+_SETTLED_FROM = 2  # Copies. The first may merge with the prefix, or be written differently by a chat template.
+_MERGING_COPIES = (1, 2, 3, 4, 6, 8)  # A loop such as "ha" repeats in tokens only every few copies.
+
+
+@dataclass(frozen=True)
+class Branch:
+    """The prompt at one N is `trunk[:fork] + tail`, and each of `answers` may follow it.
+
+    Attributes:
+        loop_end: the position at which the suffix starts.
+        variant: branches with different variants share no rows, so that each can be intervened on.
+    """
+
+    n: int
+    fork: int
+    tail: Ids
+    answers: tuple[Ids, ...]
+    loop_end: int
+    variant: int = 0
+
+    @property
+    def length(self) -> int:
+        return self.fork + len(self.tail)
+
+    @property
+    def needs_terminator(self) -> bool:
+        """Whether one answer's tokens begin another's, so that the shorter would win by construction."""
+        return any(a != b and a == b[: len(a)] for a in self.answers for b in self.answers)
+
+    @property
+    def longest_input(self) -> int:
+        """An answer's last token is only predicted, unless what follows it is scored too."""
+        return self.length + max(map(len, self.answers)) - (not self.needs_terminator)
+
+    @property
+    def first_difference(self) -> int:
+        """The index of the first token at which the claim and the reference differ."""
+        return shared_length(*self.answers[:2])
+
+
+@dataclass(frozen=True)
+class Tree:
+    """From `prefix` on the trunk is the loop, whose tokens repeat every `period`, if they repeat at all."""
+
+    trunk: Ids
+    prefix: int
+    period: int | None
+    branches: tuple[Branch, ...]
+
+    def only(self, branches: Sequence[Branch]) -> "Tree":
+        return replace(self, trunk=self.trunk[: max(each.fork for each in branches)], branches=tuple(branches))
+
+
+def shared_length(first: Sequence[int], second: Sequence[int]) -> int:
+    length = min(len(first), len(second))
+    different = np.flatnonzero(np.asarray(first[:length]) != np.asarray(second[:length]))
+    return int(different[0]) if different.size else length
+
+
+class Tokenised:
+    """A script and the answers to score after it. Ids always equal those of tokenising the whole text."""
+
+    def __init__(self, script: Script, answers: Sequence[str], codec: Codec) -> None:
+        self.script, self.answers, self.codec = script, tuple(answers), codec
+        self._encoded: dict[int, Ids] = {}
+        self._split: dict[int, tuple[Ids, tuple[Ids, ...]]] = {}
+
+    def _encode(self, text: str) -> Ids:
+        return tuple(self.codec.encode(text, chat=self.script.chat))
+
+    def _ids(self, n: int) -> Ids:
+        if n not in self._encoded:
+            self._encoded[n] = self._encode(self.script.text(n))
+        return self._encoded[n]
+
+    def _context_and_answers(self, n: int) -> tuple[Ids, tuple[Ids, ...]]:
+        """Answers are tokenised in context. Where one merges with the end of the cue, that end joins them all."""
+        if n not in self._split:
+            ids, text = self._ids(n), self.script.text(n)
+            whole = [self._encode(text + answer) for answer in self.answers]
+            cut = min(min(shared_length(ids, each), len(each) - 1) for each in whole)
+            if cut < 1:
+                raise Refusal(f"At N = {n} no token comes before the answer; give a prefix or a suffix.")
+            if whole[0] == whole[1]:
+                raise Refusal("The claim and the answer are the same tokens to this model; change one of them.")
+            self._split[n] = ids[:cut], tuple(each[cut:] for each in whole)
+        return self._split[n]
+
+    @cached_property
+    def rhythm(self) -> tuple[int, int] | None:
+        """The least number of copies after which the tokens repeat, and how many tokens those are."""
+        for merging in _MERGING_COPIES:
+            copies = merging * len(self.script.wordings)
+            first = _SETTLED_FROM * merging
+            one, two, three = (self._ids(first + step * copies) for step in range(3))
+            added = len(two) - len(one)
+            split = shared_length(one, two)
+            if added > 0 and three == two[: split + added] + two[split:] and two[split + added :] == one[split:]:
+                return copies, added
+        return None
+
+    @cached_property
+    def prefix(self) -> int:
+        return min(shared_length(self._encode(self.script.head), self._ids(_SETTLED_FROM)), len(self._ids(0)))
+
+    @property
+    def suffix(self) -> int:
+        return len(self._ids(0)) - self.prefix
+
+    @property
+    def tokens_per_copy(self) -> float:
+        copies, tokens = self.rhythm or (8, len(self._ids(8)) - len(self._ids(0)))
+        return tokens // copies if tokens % copies == 0 else round(tokens / copies, 2)
+
+    def _stand_in(self, n: int) -> tuple[int, int]:
+        """A small N whose prompt ends in the same tokens as that of `n`, and how many more tokens `n` has."""
+        if self.rhythm is None:
+            return n, 0
+        copies, tokens = self.rhythm
+        periods = max((n - _SETTLED_FROM * copies // len(self.script.wordings)) // copies, 0)
+        return n - periods * copies, periods * tokens
+
+    def length(self, n: int) -> int:
+        """Tokens in the prompt and its longest answer."""
+        small, more = self._stand_in(n)
+        context, answers = self._context_and_answers(small)
+        return len(context) + more + max(map(len, answers))
+
+    def largest_fitting(self, window: int, up_to: int) -> int:
+        """The largest N ≤ `up_to` that fits `window` tokens, or −1."""
+        bound = 1
+        while bound < up_to and self.length(bound) <= window:
+            bound *= 2
+        if bound >= up_to and self.length(up_to) <= window:
+            return up_to
+        return bisect_right(range(min(bound, up_to) + 1), window, key=self.length) - 1
+
+    def tree(self, counts: Sequence[int]) -> Tree:
+        """One branch for each of `counts`, which rise."""
+        copies, period = self.rhythm or (1, None)
+        stream = self._ids(counts[-1] + copies)
+        branches = [self._branch(*self._stand_in(n), stream, n) for n in counts]
+        # The period was found on small N, so confirm it on the largest of each phase.
+        largest = {branch.n % copies: branch for branch in branches}.values()
+        if period and not all(self._matches_whole_text(branch, stream) for branch in largest):
+            branches, period = [self._branch(n, 0, stream, n) for n in counts], None
+        return Tree(stream, self.prefix, period, ()).only(branches)
+
+    def _branch(self, small: int, more: int, stream: Ids, n: int) -> Branch:
+        context, answers = self._context_and_answers(small)
+        loop_end = max(len(self._ids(small)) - self.suffix, self.prefix)
+        fork = min(shared_length(context, stream), len(context) - 1, loop_end)
+        return Branch(n, fork + more, context[fork:], answers, loop_end + more)
+
+    def _matches_whole_text(self, branch: Branch, stream: Ids) -> bool:
+        small, more = self._stand_in(branch.n)
+        ending = self._ids(small)[branch.fork - more :]
+        return self._ids(branch.n) == stream[: branch.fork] + ending
