@@ -1,7 +1,9 @@
 import csv
 import json
+import re
 import subprocess
 import sys
+import zipfile
 
 import openpyxl
 import pyarrow
@@ -108,6 +110,15 @@ def test_a_workbook_is_read_as_it_is_shown(tmp_path):
 def test_a_formula_that_was_never_computed_is_text(tmp_path):
     [record] = read_questions(save_workbook(tmp_path / "q.xlsx", quiz=[["question", "claim"], ["Which?", "=1+1"]]))
     assert record.claim == "=1+1"
+
+
+def test_a_computed_formula_gives_its_result(tmp_path):
+    typed = save_workbook(tmp_path / "typed.xlsx", quiz=[["question", "claim", "gold"], ["Which?", "=1+1", "=Z9"]])
+    with zipfile.ZipFile(typed) as source, zipfile.ZipFile(tmp_path / "q.xlsx", "w") as computed:
+        for name in source.namelist():
+            content = re.sub(rb"(<f>1\+1</f>)<v ?(/|></v)>", rb"\1<v>2</v>", source.read(name))
+            computed.writestr(name, content.replace(b"><f>Z9", b' t="str"><f>Z9'))
+    assert [(each.claim, each.gold) for each in read_questions(tmp_path / "q.xlsx")] == [("2", None)]
 
 
 def test_what_a_spreadsheet_left_behind_is_pointed_out(read, capsys):
