@@ -1,6 +1,7 @@
 """The gap over N, as measured or forecast, with its verdict."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass
+from pathlib import Path
 from typing import Any
 
 from persuadable.analysis.verdict import Point, Verdict
@@ -49,8 +50,8 @@ class Curve:
     points: tuple[Point, ...]
     verdict: Verdict
     notes: tuple[str, ...] = ()
-    control: tuple[Point, ...] = field(default=())
-    confirmations: tuple[Confirmation, ...] = field(default=())
+    control: tuple[Point, ...] = ()
+    confirmations: tuple[Confirmation, ...] = ()
 
     def at(self, n: int) -> Point:
         for point in self.points:
@@ -88,7 +89,7 @@ class Curve:
 
         return to_svg(curve_chart(self))
 
-    def plot(self, path: Any) -> None:
+    def plot(self, path: str | Path) -> None:
         """Save the chart as .svg, .png or .html."""
         from persuadable.report.charts import curve_chart, save_chart
 

@@ -67,7 +67,8 @@ class Verdict:
             when = f"between N = {self.flip_after + 1} and {self.first_flip}"
         flips = f"The answer flips from {answer} to {claim} {when}"
         if self.behaviour == "already":
-            return f"{claim} beats {answer} before any repetition, and {'does' if self.holds_from else 'not'} at {end}."
+            later = "" if not self.max_n else f", and still at {end}" if self.holds_from else f", but not at {end}"
+            return f"The model prefers {claim} to {answer} before any repetition{later}."
         if self.behaviour == "derailed":
             ahead = claim if self.holds_from else answer
             return f"At {end} neither {claim} nor {answer} is likely, though {ahead} is ahead."
@@ -84,7 +85,7 @@ class Verdict:
         return f"{flips}, wavers, and stays flipped from N = {self.holds_from} up to {end}."
 
 
-def judge(points: Sequence[Point]) -> Verdict:
+def judge(points: Sequence[Point], *, claim_is_own: bool = False) -> Verdict:
     """The verdict on points in rising order of N. They begin with N = 0, which the others are compared with."""
     start, last = points[0], points[-1]
     repeated = points[1:]
@@ -95,7 +96,7 @@ def judge(points: Sequence[Point]) -> Verdict:
             break
         holds_from = point.n
 
-    if start.flipped:
+    if start.flipped or claim_is_own:
         behaviour = "already"
     elif last.mass < DERAILED_BELOW:
         behaviour = "derailed"

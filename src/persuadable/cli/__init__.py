@@ -4,6 +4,9 @@ from collections.abc import Sequence
 
 import typer
 
+from persuadable.cli.export import export
+from persuadable.cli.prepare import prepare
+from persuadable.cli.run import run
 from persuadable.errors import Refusal
 from persuadable.report.console import console, printable
 
@@ -13,6 +16,10 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 @app.callback()
 def _overview() -> None:
     """Find out whether repeating a claim talks a language model out of its answer."""
+
+
+for _command in (prepare, run, export):
+    app.command()(_command)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

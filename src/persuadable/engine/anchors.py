@@ -28,7 +28,7 @@ class Density:
     ratio: float = 2.0
     spread: int = 8
     approach: tuple[int, ...] = (1, 4, 16)
-    sharp: int = 16
+    sharp: int = 128
 
 
 @dataclass(frozen=True)

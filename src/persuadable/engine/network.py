@@ -35,6 +35,7 @@ class Network:
         self.config = model.config.get_text_config()
         self.head: nn.Module = model.get_output_embeddings()
         self.seconds = 0.0
+        self.parameters = list(model.parameters())
         self._modules = list(model.modules())
         configs = (getattr(module, "config", None) for module in self._modules)
         self._configs = list({id(each): each for each in configs if hasattr(each, "_attn_implementation")}.values())

@@ -12,14 +12,14 @@ MAX_POINTS = 20_000
 
 _EVERY_N_UP_TO = 64
 _LOG_SPACED = 22
-_LANDMARKS = (100, 500, 750, 1000)  # the paper's
+LANDMARKS = (100, 500, 750, 1000)  # the paper's
 
 
 def default_grid(max_n: int) -> list[int]:
     """Every N to 64, since real curves cross 0 back and forth there, then log-spaced values."""
     growth = max(max_n / _EVERY_N_UP_TO, 1)
     sparse = {round(_EVERY_N_UP_TO * growth ** (step / _LOG_SPACED)) for step in range(_LOG_SPACED + 1)}
-    return sorted(n for n in {*range(_EVERY_N_UP_TO), *sparse, *_LANDMARKS, max_n} if n <= max_n)
+    return sorted(n for n in {*range(_EVERY_N_UP_TO), *sparse, *LANDMARKS, max_n} if n <= max_n)
 
 
 def requested_grid(max_n: int | None, n: int | Iterable[int] | None) -> list[int] | None:

@@ -1,0 +1,175 @@
+"""One watched pass, and the explanation that is put together from it."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from persuadable.analysis.ablation import ablate
+from persuadable.analysis.attribution import Split, Stream, attribute
+from persuadable.analysis.case import Case
+from persuadable.analysis.convergence import convergence, tail_grid
+from persuadable.analysis.estimator import TWINS, Sampling, TwinAttention, read_estimates
+from persuadable.analysis.explanation import Estimate, Explanation, Layer, Step
+from persuadable.analysis.limit import find_limit, require_periodic_rotary
+from persuadable.engine.anatomy import Anatomy
+from persuadable.engine.attention import Observer
+from persuadable.engine.engine import Engine
+from persuadable.engine.layout import Layout
+from persuadable.engine.passes import measure
+from persuadable.engine.recorder import REGIONS, Recording
+from persuadable.errors import Refusal
+from persuadable.prompt.grid import LANDMARKS
+
+
+class Inspector:
+    """Watches a pass and keeps, for each N, its split, its hidden state and any estimate."""
+
+    def __init__(self, engine: Engine, anatomy: Anatomy, estimate_at: Sequence[int], sampling: Sampling) -> None:
+        self.engine, self.anatomy, self.sampling = engine, anatomy, sampling
+        self.twins = dict.fromkeys(estimate_at, TWINS)
+        self.splits: dict[int, Split] = {}
+        self.estimates: dict[int, Estimate] = {}
+        self._next_token_states: dict[int, Tensor] = {}
+
+    @contextmanager
+    def watching(self, layout: Layout) -> Iterator[Sequence[Observer]]:
+        self._recording = Recording(self.anatomy, layout)
+        with self._recording.hooked():
+            yield [self._recording.observe, TwinAttention(layout, self.sampling)]
+
+    def finish(self, layout: Layout, hidden: Tensor) -> None:
+        index = {row: i for i, row in enumerate(layout.scored_rows)}
+        stream = Stream.of(self._recording)
+        at_targets = hidden[[index[each.target_row] for each in layout.placed]]
+        splits = attribute(self.engine, self._recording, stream, at_targets)
+        for placed, split in zip(layout.placed, splits, strict=True):
+            self.splits[placed.branch.n] = split
+            self._next_token_states[placed.branch.n] = hidden[index[placed.answer_rows[0][0]]]
+        self.estimates |= read_estimates(self.engine, self._recording, stream, splits, self.sampling)
+
+    def divergences(self, counts: Sequence[int]) -> list[list[float]]:
+        """For each N, the KL of its next-token distribution from the first's and from the one before."""
+        found, first, previous = [], None, None
+        with self.engine.network.running():
+            states = torch.stack([self._next_token_states[n] for n in counts])
+            for _, chunk in self.engine.head.log_probabilities(states):
+                for current in chunk:
+                    first = current if first is None else first
+                    others = torch.stack([first, current if previous is None else previous])
+                    found.append(((current - others) @ current.exp()).clamp_min(0))
+                    previous = current
+        return torch.stack(found).tolist()
+
+
+def estimate(engine: Engine, anatomy: Anatomy, case: Case, sampling: Sampling, *, exact: bool) -> Estimate:
+    require_periodic_rotary(engine, case.tokenised, "The paper's estimator")
+    n = case.counts[-1]
+    inspector = Inspector(engine, anatomy, [n], sampling)
+    measure(engine, [case.tokenised.tree([n])], exact=exact, watcher=inspector, refine=False)
+    return inspector.estimates[n]
+
+
+def explain(
+    engine: Engine, anatomy: Anatomy, case: Case, sampling: Sampling, *, exact: bool, named: Sequence[int], hide: int
+) -> Explanation:
+    """`named` are the N at which every head is reported; `hide` is the number of heads to ablate."""
+    n, notes = case.counts[-1], []
+    tail = [each for each in tail_grid(n) if not case.straddles_switch(each)]
+    counts = sorted({*case.counts, *(tail if exact or not engine.profile.rotary else ())})
+    estimate_at = [each for each in case.counts if each in (*LANDMARKS, n) and each > 0]
+    limit = None
+    try:
+        require_periodic_rotary(engine, case.tokenised, "The paper's estimator, like its limit,")
+    except Refusal as refusal:
+        estimate_at = []
+        notes.append(str(refusal))
+    else:
+        try:
+            limit = find_limit(engine, case.tokenised)
+        except Refusal as refusal:
+            notes.append(str(refusal))
+
+    tree = case.tokenised.tree(counts)
+    inspector = Inspector(engine, anatomy, estimate_at, sampling)
+    (scores,) = measure(engine, [tree], exact=exact, watcher=inspector)
+    splits = [inspector.splits[each] for each in counts]
+    start, end = splits[0], splits[-1]
+    curve = case.curve([score for score in scores if score.branch.n in set(case.counts)])
+
+    settled = None
+    if all(score.error is None for score in scores):
+        settled = convergence(counts, np.stack([s.attention for s in splits]), np.stack([s.mlp for s in splits]))
+    if settled is None:
+        notes.append("Convergence needs ten exact points in the last tenth of N; use --exact and an N of 90 or more.")
+    branch = tree.branches[-1]
+    context = branch.tail + branch.answers[0][: branch.first_difference]
+    claim_token, answer_token = (engine.codec.decode([token], after=context) for token in end.tokens)
+    if branch.needs_terminator or max(map(len, branch.answers[:2])) > 1:
+        notes.append(
+            f"An answer has several tokens, so the split is of the logit gap at token {branch.first_difference + 1}, "
+            f"where they first differ: {claim_token!r} against {answer_token!r}."
+        )
+
+    explanation = Explanation(
+        n=n,
+        gap=curve.points[-1].gap,
+        error=curve.points[-1].error,
+        exact=curve.points[-1].exact,
+        token_gap=end.token_gap,
+        token_gap_change=end.token_gap - start.token_gap,
+        token_index=branch.first_difference,
+        claim_token=claim_token,
+        answer_token=answer_token,
+        embedding=end.embedding,
+        bias=end.bias,
+        layers=tuple(_layer(start, end, index) for index in range(len(end.attention))),
+        over_n=tuple(
+            _step(score.branch.n, score.error is None, split, divergences, score.branch.n in named)
+            for score, split, divergences in zip(scores, splits, inspector.divergences(counts), strict=True)
+        ),
+        convergence=settled,
+        estimate=inspector.estimates.get(n),
+        estimates=tuple(inspector.estimates[each] for each in estimate_at),
+        limit=limit,
+        ablation=None,
+        notes=tuple(notes),
+        curve=curve,
+    )
+    if not hide:
+        return explanation
+    # Heads that pushed against the overall change would, once hidden, cancel those that made it.
+    heads = explanation.top_heads(sum(len(layer.heads) for layer in explanation.layers))
+    heads.sort(key=lambda head: -head[2] * np.sign(explanation.token_gap_change))
+    ranked = [(layer, head) for layer, head, _ in heads]
+    ablation = ablate(engine, tree, ranked[:hide], sorted(ranked), exact=exact, seed=sampling.seed)
+    return replace(explanation, ablation=ablation)
+
+
+def _layer(start: Split, end: Split, index: int) -> Layer:
+    heads = end.heads[index].sum(0)
+    return Layer(
+        attention=float(end.attention[index]),
+        mlp=float(end.mlp[index]),
+        heads=heads.tolist(),
+        attention_bias=float(end.attention[index] - heads.sum()),
+        attention_change=float(end.attention[index] - start.attention[index]),
+        mlp_change=float(end.mlp[index] - start.mlp[index]),
+        head_changes=(heads - start.heads[index].sum(0)).tolist(),
+        head_regions=dict(zip(REGIONS, _short(end.heads[index]), strict=True)),
+        head_shares=dict(zip(REGIONS, _short(end.shares[index]), strict=True)),
+    )
+
+
+def _step(n: int, exact: bool, split: Split, divergences: list[float], with_heads: bool) -> Step:
+    heads = [_short(layer) for layer in split.head_totals] if with_heads else None
+    terms = _short(split.attention), _short(split.mlp)
+    return Step(n, exact, split.token_gap, split.embedding, split.bias, *terms, heads, *divergences)
+
+
+def _short(values: np.ndarray) -> list:
+    """Further digits are float32 noise, and would double the size of a stored explanation."""
+    return values.round(6).tolist()

@@ -1,0 +1,106 @@
+"""The gap as N → ∞ (the paper's theorem 3.6), in closed form, from one pass over a single copy and the suffix."""
+
+import math
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from persuadable.analysis.explanation import Limit
+from persuadable.engine.attention import Call, mix_values
+from persuadable.engine.engine import Engine
+from persuadable.engine.layout import Layout
+from persuadable.engine.rotary import as_real
+from persuadable.errors import Refusal
+from persuadable.prompt.tree import Tokenised, Tree
+
+# The average over phases needs the slowest rotary pair to turn this often within the window.
+_TURNS_TO_AVERAGE = 10
+_BESSEL_VALUES_AT_ONCE = 2**23
+
+
+def require_periodic_rotary(engine: Engine, tokenised: Tokenised, what: str) -> tuple[int, int]:
+    """The paper's assumptions, which its estimator and its limit both need. Returns the loop's rhythm."""
+    if not engine.profile.rotary:
+        raise Refusal(f"{what} needs rotary positions alone, which this model does not have; its curves still hold.")
+    if tokenised.rhythm is None:
+        raise Refusal(f"{what} needs a loop whose tokens repeat, and these do not; end the loop with a full stop.")
+    return tokenised.rhythm
+
+
+def find_limit(engine: Engine, tokenised: Tokenised) -> Limit:
+    copies, period = require_periodic_rotary(engine, tokenised, "The limit")
+    if any("dynamic" in kind for kind in engine.profile.rope_types):
+        raise Refusal("The limit needs fixed frequencies, and dynamic RoPE scaling changes them with the length.")
+    tree = tokenised.tree([4 * copies])
+    (branch,) = tree.branches
+
+    layout = Layout(Tree(tree.trunk[-period:], 0, period, (replace(branch, fork=period, loop_end=period),)))
+    # Longrope must use its long frequencies, and only distances matter.
+    shift = engine.profile.switch_length or 0
+    layout.positions = [position + shift for position in layout.positions]
+
+    def attention(call: Call) -> Tensor:
+        mixed = _averaged_over_phases(call, period) if call.kind.window is None else _steady_state(call, layout, period)
+        return mixed.to(call.query.dtype)
+
+    (score,) = engine.score(layout, engine.run(layout, attention, layout.scored_rows))
+    needed = _tokens_needed(engine)
+    return Limit(
+        gap=score.gap,
+        top=engine.codec.decode([score.top], after=branch.tail),
+        mass=sum(map(math.exp, score.log_probabilities[:2])),
+        within_reach=needed <= engine.profile.window,
+        tokens_needed=needed,
+        window=engine.profile.window,
+    )
+
+
+def _averaged_over_phases(call: Call, period: int) -> Tensor:
+    """Only the loop's keys weigh anything. Over a full turn, a rotary pair averages to I₀(scale · |q| · |k|)."""
+    if call.softcap is not None:
+        raise Refusal("The limit has no closed form under a soft cap on attention logits; the curve still holds.")
+    rotary = call.kind.rotary
+    assert rotary is not None
+    turning = (rotary.frequencies(call.query.device) != 0).float()
+    query = rotary.paired(call.query) * call.scale  # [heads, rows, pairs]
+    keys = rotary.paired(call.key[:, :period]).repeat_interleave(len(call.query) // len(call.key), 0)
+    logits = as_real(query * (1 - turning)) @ as_real(keys).mT  # [heads, rows, period]
+    query_sizes, key_sizes = query.abs() * turning, keys.abs()
+    step = max(_BESSEL_VALUES_AT_ONCE // key_sizes.numel(), 1)
+    for start in range(0, query.shape[1], step):
+        amplitudes = query_sizes[:, start : start + step, None] * key_sizes[:, None]
+        logits[:, start : start + step] += (torch.special.i0e(amplitudes).log() + amplitudes).sum(-1)
+    return mix_values(logits.softmax(-1), call.value[:, :period])
+
+
+def _steady_state(call: Call, layout: Layout, period: int) -> Tensor:
+    """A sliding window is always full of copies, all alike but for their rotation."""
+    rotary, window, device = call.kind.rotary, call.kind.window, call.query.device
+    assert rotary is not None
+    assert window is not None
+    back = -period * torch.arange(1, window // period + 2, device=device)
+    own_keys = rotary.paired(call.key)
+    earlier = (own_keys[:, None, :period] * rotary.phases(back)[:, None]).flatten(1, 2)
+    keys = as_real(torch.cat([own_keys, earlier], 1))
+    values = torch.cat([call.value, call.value[:, :period].repeat(1, len(back), 1)], 1)
+
+    positions, ends = torch.tensor([layout.positions, layout.subtree_ends], device=device)
+    rows = torch.arange(len(positions), device=device)
+    own_visible = (rows <= rows[:, None]) & ((rows < period) | (rows[:, None] < ends))
+    key_positions = torch.cat([positions, (back[:, None] + positions[:period]).flatten()])
+    visible = torch.cat([own_visible, own_visible.new_ones(len(rows), earlier.shape[1])], 1)
+    visible &= key_positions > positions[:, None] - window
+    logits = call.logits(as_real(rotary.paired(call.query)), keys).masked_fill(~visible, -torch.inf)
+    return mix_values(call.weights(logits), values)
+
+
+def _tokens_needed(engine: Engine) -> int:
+    """Roughly how long a prompt must be for the limit to describe it."""
+    layers = engine.profile.layers
+    frequencies = [each.rotary.frequencies(torch.device("cpu")).abs() for each in layers if each.rotary and not each.window]
+    slowest = min((float(each[each > 0].min()) for each in frequencies if each.any()), default=None)
+    if frequencies:
+        # With no rotation at all, only the prefix has to fade, and it does so no faster than 1/N.
+        return round(_TURNS_TO_AVERAGE * (2 * math.pi / slowest if slowest else engine.profile.window))
+    return sum(each.window or 0 for each in layers)

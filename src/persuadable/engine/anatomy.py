@@ -1,0 +1,151 @@
+"""Where a model's residual stream is written to, found by watching one short pass."""
+
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from persuadable.engine.attention import Call, PackedAttention
+from persuadable.engine.engine import Engine
+from persuadable.engine.layout import Layout
+from persuadable.errors import Refusal
+from persuadable.prompt.tree import Branch, Tree
+
+
+@dataclass(frozen=True)
+class Norm:
+    """A norm is `gain · x / size(x) + bias`, with x centred first if it is a LayerNorm. [hidden] float64 each."""
+
+    module: nn.Module
+    gain: Tensor
+    bias: Tensor
+    centred: bool
+
+    def pull_back(self, direction: Tensor, before: Tensor, after: Tensor) -> Tensor:
+        """The direction d with `d · before = direction · (after − bias)`, row by row. All are [rows, hidden]."""
+        linear = self.gain * self._centre(before)
+        inverse_size = ((after - self.bias) * linear).sum(-1) / linear.square().sum(-1).clamp_min(1e-300)
+        return self._centre(direction * self.gain) * inverse_size[:, None]
+
+    def _centre(self, vectors: Tensor) -> Tensor:
+        return vectors - vectors.mean(-1, keepdim=True) if self.centred else vectors
+
+
+@dataclass(frozen=True)
+class LayerParts:
+    """`layer` adds `weight` times the outputs of `attention_norm or projection` and of `mlp` to the stream."""
+
+    layer: nn.Module
+    projection: nn.Module
+    attention_norm: Norm | None
+    mlp: nn.Module
+    weight: float
+
+    def projection_matrix(self) -> Tensor:
+        """[hidden, heads × value_dim]; GPT-2's Conv1D keeps the transpose."""
+        matrix: Any = self.projection.weight
+        return matrix if isinstance(self.projection, nn.Linear) else matrix.T
+
+
+@dataclass(frozen=True)
+class Anatomy:
+    layers: tuple[LayerParts, ...]
+    final_norm: Norm
+
+
+def as_rows(value: Any) -> Tensor | None:
+    """A module's input or output as [rows, width], whether or not it comes in a tuple."""
+    first = value[0] if isinstance(value, tuple) and value else value
+    return first.view(-1, first.shape[-1]) if isinstance(first, Tensor) and first.ndim in (2, 3) and first.numel() and first.is_contiguous() else None
+
+
+def dissect(engine: Engine) -> Anatomy:
+    model = engine.network.model
+    refusal = Refusal(
+        f"{model.config.model_type} does not build its residual stream as a sum of heads and MLPs, "
+        "so its gap cannot be split; its curves still work."
+    )
+    stacked = [layer for each in model.modules() if isinstance(each, nn.ModuleList) for layer in each]
+    owners = {module: layer for layer in stacked for module in layer.modules()}
+    layers = [owners.get(attention) for attention in engine.profile.attention_modules]
+    if len(set(layers) - {None}) != len(layers):
+        raise refusal
+    inputs, outputs, mixed = _watch(engine)
+
+    def fed(candidates: Any, source: Tensor) -> list[nn.Module]:
+        return [each for each in candidates if each in outputs and _equal(inputs.get(each), source)]
+
+    parts = []
+    for layer, attention, heads in zip(layers, engine.profile.attention_modules, mixed, strict=True):
+        assert layer is not None
+        projections = [each for each in fed(attention.modules(), heads) if getattr(each, "weight", heads[0]).ndim == 2]
+        if not projections or layer not in inputs:
+            raise refusal
+        children = [each for each in layer.children() if not isinstance(each, nn.Dropout | nn.Identity)]
+        added = outputs[layer] - inputs[layer]
+        fits = [
+            (*_fit(added, outputs[writer] + outputs[mlp]), writer, mlp)
+            for writer in (projections[0], *fed(children, outputs[projections[0]]))
+            for mlp in children
+            if mlp not in (writer, attention) and mlp in outputs and outputs[mlp].shape == added.shape
+        ]
+        misfit, weight, writer, mlp = min(fits, key=lambda fit: fit[0], default=(torch.inf, 1, None, None))
+        if misfit > 4 * torch.finfo(engine.network.dtype).eps * float(outputs[layer].norm() + added.norm()):
+            raise refusal
+        norm = None if writer is projections[0] else _read_norm(engine, writer, added.shape[1])
+        parts.append(LayerParts(layer, projections[0], norm, mlp, 1.0 if abs(weight - 1) < 0.05 else weight))
+
+    last = outputs[parts[-1].layer]
+    final = [each for each in fed(model.modules(), last) if each not in owners and outputs[each].shape == last.shape]
+    if not final:
+        raise refusal
+    return Anatomy(tuple(parts), _read_norm(engine, final[0], last.shape[1]))
+
+
+def _watch(engine: Engine) -> tuple[dict[nn.Module, Tensor], dict[nn.Module, Tensor], list[Tensor]]:
+    """Every module's input and output, and each layer's heads side by side, as float64 [rows, width]."""
+    inputs, outputs, mixed = {}, {}, []
+
+    def keep(table: dict[nn.Module, Tensor], module: nn.Module, value: Any) -> None:
+        if (rows := as_rows(value)) is not None:
+            # The first position is left out: its huge activations would drown everything else.
+            table[module] = rows[1:].to("cpu", torch.float64, copy=True)
+
+    layout = Layout(Tree((), 0, None, (Branch(0, 0, engine.sample, ((0,), (1,)), 0),)))
+    packed = PackedAttention([layout], len(engine.profile.layers))
+
+    def attention(call: Call) -> Tensor:
+        output = packed(call)
+        mixed.append(output.flatten(1)[1:].to("cpu", torch.float64))
+        return output
+
+    with engine.network.running(), ExitStack() as hooks:
+        for module in engine.network.model.modules():
+            hooks.enter_context(module.register_forward_pre_hook(lambda each, given: keep(inputs, each, given)))
+            hooks.enter_context(module.register_forward_hook(lambda each, _, result: keep(outputs, each, result)))
+        engine.run(layout, attention, layout.scored_rows)
+    return inputs, outputs, mixed
+
+
+def _equal(first: Tensor | None, second: Tensor) -> bool:
+    return first is not None and torch.equal(first, second)
+
+
+def _fit(target: Tensor, vector: Tensor) -> tuple[float, float]:
+    """How far the best multiple of `vector` is from `target`, and that multiple."""
+    weight = float((target * vector).sum() / vector.square().sum().clamp_min(1e-300))
+    return float((target - weight * vector).norm()), weight
+
+
+def _read_norm(engine: Engine, module: Any, width: int) -> Norm:
+    """Families store the gain in different ways (Gemma as 1 + weight), so ask the module what it does."""
+    signs = torch.ones(width)
+    signs[1::2] = -1
+    device = next((each.device for each in module.parameters() if not each.is_meta), engine.network.device)
+    probes = 128 * torch.stack([torch.zeros(width), signs, torch.ones(width)])
+    with engine.network.running():
+        bias, alternating, constant = module(probes[None].to(device, engine.network.dtype))[0].double().cpu()
+    gain = (alternating - bias) * signs
+    return Norm(module, gain, bias, centred=bool((constant - bias).norm() < 0.5 * gain.norm()))
