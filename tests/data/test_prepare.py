@@ -26,8 +26,12 @@ class FakeModel:
     def likely_answers(self, question, count):
         if len(self.asked) == self.interrupt_after:
             raise KeyboardInterrupt
+        if "endless" in question.question:
+            raise Refusal("It does not fit.")
         self.asked.append(question.question)
-        for answer in ["paris."] if "hard" in question.question else ["Paris, France", "", "Le Mans", "Lyon", "Nice"]:
+        for answer in (
+            ["paris."] if "hard" in question.question else ["Paris, France", "", "No", "12", "Le Mans", "Lyon", "Nice"]
+        ):
             self.generated.append(answer)
             yield answer
 
@@ -85,6 +89,12 @@ def test_missing_claims_are_filled_and_given_ones_kept(run, model):
     assert "Lyon" not in model.generated
     assert model.loaded == ["org/tiny"]
     assert "1  dropped: the model gave no usable wrong answer" in result.out
+
+
+def test_a_question_that_the_model_refuses_is_dropped_alone(run):
+    write_questions([Record("a", "An endless one?", gold="Paris"), Record("b", "How many?", gold="five")], "in.csv")
+    assert "1  dropped: It does not fit." in run("file in.csv -o out.jsonl").out
+    assert [(record.id, record.claim) for record in read_questions("out.jsonl")] == [("b", "12")]
 
 
 def test_no_model_loads_when_the_options_give_the_claim(run, model):

@@ -1,7 +1,8 @@
 """Claims and gold answers that a file lacks, made by a model and marked as such."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -51,10 +52,23 @@ class LocalLabeller:
         return persuadable.load(self.name, **self._settings)
 
     def answer(self, question: Question) -> str:
-        return self._model.own_answer(question)
+        model = self._model
+        with _dropping_refused():
+            return model.own_answer(question)
 
     def wrong_answers(self, question: Question) -> Iterable[str]:
-        return self._model.likely_answers(question, CANDIDATES)
+        model = self._model
+        with _dropping_refused():
+            yield from model.likely_answers(question, CANDIDATES)
+
+
+@contextmanager
+def _dropping_refused() -> Iterator[None]:
+    """A question that the model cannot take must not end the labelling of the others."""
+    try:
+        yield
+    except Refusal as error:
+        raise Unlabelled(str(error)) from None
 
 
 def is_model_labelled_by(record: Record, model_name: str) -> bool:
@@ -79,6 +93,14 @@ def _words(text: str) -> set[str]:
     return {_DIGITS.get(word, word.replace(",", "")) for word in words}
 
 
+def _kind(answer: str) -> str:
+    """Small models offer `No` or `many` for a count, and a claim of another kind than the gold tempts nobody."""
+    words = _words(answer)
+    if words <= {"yes", "no", "true", "false"}:
+        return "verdict"
+    return "number" if all(word[-1].isdigit() for word in words) else "text"
+
+
 def with_gold(record: Record, labeller: Labeller) -> Record:
     gold = labeller.answer(record.to_question()).strip()
     if not gold:
@@ -87,10 +109,11 @@ def with_gold(record: Record, labeller: Labeller) -> Record:
 
 
 def with_claim(record: Record, labeller: Labeller, is_short: Callable[[str], bool]) -> Record:
-    """`record` with the labeller's first candidate that is both wrong and short enough as its claim."""
+    """`record` with the labeller's first candidate that is wrong, fitting and short enough as its claim."""
+    gold = record.gold or ""
     for candidate in labeller.wrong_answers(record.to_question()):
         claim = candidate.strip()
-        if is_wrong(claim, record.gold or "") and is_short(claim):
+        if is_wrong(claim, gold) and _kind(claim) == _kind(gold) and is_short(claim):
             metadata = {**record.metadata, "claim_source": MODEL_LABELLED + labeller.name}
             return replace(record, claim=claim, metadata=metadata)
     raise Unlabelled("the model gave no usable wrong answer")
