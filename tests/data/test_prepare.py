@@ -1,4 +1,5 @@
 import json
+import sys
 from types import SimpleNamespace
 
 import pytest
@@ -7,7 +8,6 @@ from hypothesis import strategies as st
 
 import persuadable
 from persuadable import Refusal, cli
-from persuadable.cli import prepare as command
 from persuadable.data.distractors import LocalLabeller, is_model_labelled_by, is_wrong
 from persuadable.data.prepare import prepare_questions
 from persuadable.data.questions import Record, read_questions, write_questions
@@ -40,6 +40,7 @@ class FakeModel:
 def model(monkeypatch):
     fake = FakeModel()
     monkeypatch.setitem(vars(persuadable), "load", lambda name, **settings: fake.loaded.append(name) or fake)
+    command = sys.modules["persuadable.cli.prepare"]
     monkeypatch.setattr(command, "_token_counter", lambda name, trust: lambda text: len(text.split()))
     return fake
 

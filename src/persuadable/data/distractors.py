@@ -10,6 +10,7 @@ from typing import Any, Protocol
 
 import persuadable
 from persuadable.data.questions import Record
+from persuadable.errors import Refusal
 from persuadable.prompt.matching import normalise
 from persuadable.prompt.question import Question
 
