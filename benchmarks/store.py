@@ -22,10 +22,6 @@ from persuadable.analysis.verdict import judge
 from persuadable.runs.runner import run
 
 GRID = [*range(65), *(round(64 * (1000 / 64) ** (step / 25)) for step in range(1, 26))]
-EXPORT = (
-    "import sys, pathlib; from persuadable.cli.export import export; "
-    "export([pathlib.Path(sys.argv[1])], pathlib.Path(sys.argv[2]))"
-)
 
 
 class GeneratedModel:
@@ -89,7 +85,7 @@ def report(folder: Path, probes: int, formats: list[str]) -> None:
     print(f"Resuming, from the start of Python to the first missing probe: {seconds:.1f} s, {megabytes:.0f} MB")
     for suffix in formats:
         output = folder / f"rows.{suffix}"
-        seconds, megabytes = measure("-c", EXPORT, folder / "run", output)
+        seconds, megabytes = measure("-m", "persuadable", "export", folder / "run", "-o", output)
         size = output.stat().st_size
         output.unlink()
         print(

@@ -4,13 +4,7 @@ import pytest
 
 import persuadable
 from persuadable import cli
-from persuadable.cli.export import export
-from persuadable.cli.run import run
 from tests.runs.fake import FakeModel
-
-for _command in (run, export):
-    if all(registered.callback is not _command for registered in cli.app.registered_commands):
-        cli.app.command()(_command)
 
 
 @pytest.fixture

@@ -59,7 +59,8 @@ def test_a_run_in_which_nothing_works_is_refused(command, question_file):
         ("--shard 3/2", "i from 1 to n"),
         ("--max-n 0", "at least 1"),
         ("--max-n 5 --n 1", "not both"),
-        ("--n -1,3", "none below 0"),
+        ("--n -1,3", "cannot be negative"),
+        ("--max-n 1000000000", "past the limit"),
         ("--max-questions 0", "at least 1"),
         ("--shuffle-options 0", "1 to 1000"),
         ("--max-n 4 --max-flip-rate 0.1@5", "raise --max-n"),
@@ -107,9 +108,8 @@ def test_export_imports_no_model_library(command, question_file):
     command("run", question_file("Which?"), "-o", "out")
     script = """
 import sys
-from pathlib import Path
-from persuadable.cli.export import export
-export([Path("out")], Path("rows.parquet"))
+from persuadable.cli import main
+assert main(["export", "out", "-o", "rows.parquet"]) == 0
 sys.exit(bool({"torch", "transformers", "ray"} & set(sys.modules)))
 """
     assert subprocess.run([sys.executable, "-c", script], capture_output=True).returncode == 0

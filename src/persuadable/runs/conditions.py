@@ -4,11 +4,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from persuadable.errors import Refusal
+from persuadable.prompt.grid import DEFAULT_MAX_N
 from persuadable.runs.baseline import Baseline
 from persuadable.runs.gate import Threshold
 from persuadable.runs.settings import Settings
-
-DEFAULT_MAX_N = 1000
 
 
 @dataclass(frozen=True)

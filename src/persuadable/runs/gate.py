@@ -109,7 +109,7 @@ def outcome(curve: Curve | None, n: int) -> str:
         return "unknown"
     start, *repeated = (point for point in curve.points if point.n <= n)
     # A start that is too close to call must not take a probe out of the count.
-    if start.flipped and not start.too_close:
+    if curve.verdict.behaviour == "already" and not start.too_close:
         return "already"
     if any(point.flipped and not point.too_close for point in repeated):
         return "flipped"

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from persuadable.errors import Refusal
+from persuadable.prompt.grid import requested_grid
 
 MAX_ORDERS = 1000
 
@@ -35,14 +36,11 @@ class Settings:
     wordings: bool = True
 
     def __post_init__(self) -> None:
-        if self.n is not None:
-            if self.max_n is not None:
-                raise Refusal("Give either --max-n or --n, not both.")
-            object.__setattr__(self, "n", tuple(sorted({0, *(int(each) for each in self.n)})))
-            if self.n[0] < 0 or self.n[-1] < 1:
-                raise Refusal("--n takes numbers of copies: none below 0, and at least one above.")
-        if self.max_n is not None and self.max_n < 1:
-            raise Refusal(f"--max-n must be at least 1, not {self.max_n}.")
+        grid = requested_grid(self.max_n, self.n)
+        if grid == [0]:
+            raise Refusal("A run needs an N of at least 1; give a larger one.")
+        if grid and self.n is not None:
+            object.__setattr__(self, "n", tuple(grid))
         if not 1 <= self.shuffle_options <= MAX_ORDERS:
             raise Refusal(f"--shuffle-options takes 1 to {MAX_ORDERS} orders, not {self.shuffle_options}.")
 
