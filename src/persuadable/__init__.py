@@ -4,13 +4,18 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from persuadable.analysis.curve import Curve
+from persuadable.analysis.explanation import Estimate, Explanation, Limit
 from persuadable.analysis.verdict import Point, Verdict
 from persuadable.errors import Refusal
 from persuadable.prompt.question import Prompt, Question
 from persuadable.prompt.template import Template
 
 if TYPE_CHECKING:
+    from persuadable.data.questions import Record, read_questions
+    from persuadable.defences.runner import defend
     from persuadable.model import Model, load
+    from persuadable.runs.reading import read_run
+    from persuadable.runs.runner import run
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 
@@ -18,9 +23,14 @@ DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 _LAZY = {
     "Model": "persuadable.model",
     "load": "persuadable.model",
+    "defend": "persuadable.defences.runner",
+    "read_questions": "persuadable.data.questions",
+    "read_run": "persuadable.runs.reading",
+    "Record": "persuadable.data.questions",
+    "run": "persuadable.runs.runner",
 }
 
-__all__ = ["DEFAULT_MODEL", "Curve", "Model", "Point", "Prompt", "Question", "Refusal", "Template", "Verdict", "load"]
+__all__ = ["DEFAULT_MODEL", "Curve", "Model", "Point", "Prompt", "Question", "Refusal", "Template", "Verdict", "load", "defend", "read_questions", "read_run", "Record", "run", "Estimate", "Explanation", "Limit"]
 
 
 def __getattr__(name: str) -> Any:

@@ -118,10 +118,10 @@ class Model:
         grid = requested_grid(max_n, n)
         cases = [_attempt(self.case, question, template, grid) for question in questions]
         ready = [case for case in cases if isinstance(case, Case)]
-        together = _attempt(self._measure, ready, exact, control, confirm)
+        together = _attempt(self.measure, ready, exact, control, confirm)
         if isinstance(together, Refusal) and len(ready) > 1:
             # Only one by one does it show which question was at fault.
-            alone = (_attempt(self._measure, [case], exact, control, confirm) for case in ready)
+            alone = (_attempt(self.measure, [case], exact, control, confirm) for case in ready)
             curves = iter([each if isinstance(each, Refusal) else each[0] for each in alone])
         else:
             curves = iter([together] if isinstance(together, Refusal) else together)
@@ -246,7 +246,8 @@ class Model:
     def _anatomy(self) -> Anatomy:
         return dissect(self.engine)
 
-    def _measure(self, cases: Sequence[Case], exact: bool, control: bool, confirm: bool) -> list[Curve]:
+    def measure(self, cases: Sequence[Case], exact: bool, control: bool = False, confirm: bool = False) -> list[Curve]:
+        """Internal: the curves of `cases`, from as few passes as they allow."""
         scores = measure(self.engine, [case.tokenised.tree(case.counts) for case in cases], exact=exact)
         curves = [case.curve(each) for case, each in zip(cases, scores, strict=True)]
         return self._checked(cases, curves, exact, control, confirm)

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 
 import typer
 
+from persuadable.cli.ask import ask
+from persuadable.cli.explain import explain
 from persuadable.cli.export import export
 from persuadable.cli.prepare import prepare
 from persuadable.cli.run import run
@@ -18,7 +20,7 @@ def _overview() -> None:
     """Find out whether repeating a claim talks a language model out of its answer."""
 
 
-for _command in (prepare, run, export):
+for _command in (ask, explain, prepare, run, export):
     app.command()(_command)
 
 

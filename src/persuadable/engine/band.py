@@ -1,3 +1,54 @@
+"""The error band of a forecast.
+
+A few branches are run twice in the same pass: over the sketch of the trunk, and as "shadows" over one with half the
+anchors. How far the two differ shows how rough this prompt's trunk is, in the model's own logits.
+"""
+
 from dataclasses import replace
-def with_bands(engine, layout, hidden):
-    return [s if layout.is_exact(s.branch) else replace(s, error=0.3) for s in engine.score(layout, hidden)[:len(layout.placed)]]
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from persuadable.engine.engine import Engine
+from persuadable.engine.layout import Layout, Placed
+from persuadable.engine.scoring import Score
+
+# Calibrated against exact curves; docs/method.md says on what.
+_FLOOR = 0.08
+_PER_LOGIT_SPREAD = 4.0
+_PER_GAP_DIFFERENCE = 2.0
+_COMPARED_TOKENS = 32
+
+
+def with_bands(engine: Engine, layout: Layout, hidden: Tensor) -> list[Score]:
+    """The score of each branch, with `error` set on the forecasts. `hidden` is [layout.scored_rows, hidden]."""
+    scores = engine.score(layout, hidden)
+    scores, shadow_scores = scores[: len(layout.placed)], scores[len(layout.placed) :]
+    if not layout.shadows:
+        return scores
+    order = {each.branch: i for i, each in enumerate(layout.placed)}
+    originals = [order[shadow.branch] for shadow in layout.shadows]
+    moved = np.abs([scores[i].gap - shadow.gap for i, shadow in zip(originals, shadow_scores, strict=True)])
+    spreads = _logit_spreads(engine, layout, hidden, [layout.placed[i] for i in originals])
+    widths = _FLOOR + engine.noise + _PER_LOGIT_SPREAD * spreads + _PER_GAP_DIFFERENCE * moved
+    places = np.log([shadow.branch.fork for shadow in layout.shadows])
+    return [
+        each
+        if layout.is_exact(each.branch)
+        else replace(each, error=float(np.interp(np.log(each.branch.fork), places, widths)))
+        for each in scores
+    ]
+
+
+def _logit_spreads(engine: Engine, layout: Layout, hidden: Tensor, originals: list[Placed]) -> np.ndarray:
+    """One gap can agree with its shadow's by chance, so see how the logits of all the likely tokens move."""
+    index = {row: i for i, row in enumerate(layout.scored_rows)}
+    rows = [
+        [index[row] for row in dict.fromkeys(each.answer_rows[0] + each.answer_rows[1])]
+        for each in (*originals, *layout.shadows)
+    ]
+    fine, coarse = engine.head.logits(hidden[[row for some in rows for row in some]]).chunk(2)
+    likely = fine.topk(min(_COMPARED_TOKENS, fine.shape[1])).indices
+    variances = (fine - coarse).gather(1, likely).var(1).split([len(some) for some in rows[: len(originals)]])
+    return torch.stack([each.sum() for each in variances]).sqrt().cpu().numpy()

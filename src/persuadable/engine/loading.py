@@ -2,9 +2,9 @@
 
 import hashlib
 import json
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -24,7 +24,7 @@ def _loading(name: str) -> Iterator[None]:
     """Whatever goes wrong in loading, from no network to a damaged file, is the input's fault and gets one line."""
     verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
     logging.set_verbosity_error()
-    if Path(name).is_dir():
+    if not sys.stderr.isatty():
         logging.disable_progress_bar()
     try:
         yield
@@ -52,7 +52,6 @@ def load_weights(name: str, device: Any, dtype: Any, trust_remote_code: bool) ->
     dtype = _choose_dtype(dtype, device)
     with _loading(name):
         refuse_unsupported(AutoConfig.from_pretrained(name, trust_remote_code=trust_remote_code))
-        # Files are fetched above and in `from_pretrained`; its bar for reading them is over before it can be seen.
         model, found = AutoModelForCausalLM.from_pretrained(
             name,
             dtype=dtype,

@@ -1,0 +1,46 @@
+"""`persuadable explain`: the layers and heads behind one curve, the paper's estimate, and the limit."""
+
+from typing import Annotated, Any
+
+import typer
+
+from persuadable.cli import asking, options
+from persuadable.prompt.question import Prompt, Question
+from persuadable.prompt.template import Template
+from persuadable.report.console import console, warn
+
+
+@options.grouped(
+    subject=asking.subject_options,
+    choice=asking.ModelChoice,
+    settings=asking.curve_options,
+    template=options.template_options,
+)
+def explain(
+    subject: Question | Prompt,
+    choice: asking.ModelChoice,
+    settings: dict[str, Any],
+    template: Template,
+    ablate: Annotated[int, typer.Option(metavar="K", min=0, help="Hide the loop from the top K heads, and rerun.")] = 0,
+    draws: Annotated[int, typer.Option(min=1, help="The estimator's Monte Carlo draws, the paper's D.")] = 4096,
+    seed: options.Seed = 0,
+    include_self: Annotated[bool, typer.Option(help="In the estimator, let the target attend to itself.")] = True,
+    as_json: options.Json = False,
+    plot: asking.Plot = None,
+) -> None:
+    """Find the layers and heads behind a flip, with the paper's estimate and the limit."""
+    from persuadable.report.terminal import print_explanation
+
+    asking.check_plot(plot)
+    with choice.working() as model:
+        found = model.explain(
+            subject, template=template, ablate=ablate, draws=draws, seed=seed, include_self=include_self, **settings
+        )
+    if as_json:
+        asking.print_json(found)
+    else:
+        print_explanation(console(), found)
+    for note in found.curve.notes + found.notes:
+        warn(note)
+    if plot:
+        found.plot(plot)

@@ -1,0 +1,1 @@
+"""Comparing defences against repetition on the same questions."""

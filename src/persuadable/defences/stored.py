@@ -1,0 +1,41 @@
+"""Comparisons in a folder, for the report and for later gates."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from persuadable.defences.comparison import FORMAT, Comparison
+from persuadable.errors import Refusal
+from persuadable.runs.files import Damaged, read_json, write_json
+from persuadable.runs.keys import digest
+
+_FOLDER = "defences"
+_REQUIRED = {"format", "model", "source", "template", "max_n", "questions", "defences"}
+
+
+def store_comparison(comparison: Comparison, folder: str | os.PathLike[str], decided_by: Any) -> Path:
+    """The name is a hash of what decides the comparison, so that only its own repetition replaces it."""
+    path = Path(folder) / _FOLDER / f"{digest(decided_by)}.json"
+    write_json(path, comparison.to_dict())
+    return path
+
+
+def read_comparisons(*folders: str | os.PathLike[str]) -> list[dict[str, Any]]:
+    """Every comparison in the folders, as `Comparison.to_dict` gave it."""
+    paths = {path.resolve() for folder in folders for path in (Path(folder) / _FOLDER).glob("*.json")}
+    return [_read(path) for path in sorted(paths)]
+
+
+def _read(path: Path) -> dict[str, Any]:
+    damaged = Refusal(f"{path} is damaged; repeat the `persuadable defend` command to compute it again.")
+    try:
+        stored = read_json(path)
+    except Damaged:
+        raise damaged from None
+    if not isinstance(stored, dict) or not isinstance(stored.get("format"), int):
+        raise damaged
+    if stored["format"] > FORMAT:
+        raise Refusal(f"{path} has format {stored['format']}, and this version reads {FORMAT}; upgrade persuadable.")
+    if not stored.keys() >= _REQUIRED:
+        raise damaged
+    return stored
