@@ -39,7 +39,12 @@ FAMILIES = {
     "qwen3": ("qwen3", {"head_dim": 16}),
     "gemma2": (
         "gemma2",
-        {"sliding_window": 24, "attn_logit_softcapping": 3.0, "final_logit_softcapping": 8.0, "query_pre_attn_scalar": 6},
+        {
+            "sliding_window": 24,
+            "attn_logit_softcapping": 3.0,
+            "final_logit_softcapping": 8.0,
+            "query_pre_attn_scalar": 6,
+        },
     ),
     "gemma3": ("gemma3_text", {"sliding_window": 24, "layer_types": _MIXED, "query_pre_attn_scalar": 6}),
     "phi3": ("phi3", {"head_dim": None}),

@@ -11,7 +11,8 @@ from persuadable.prompt.question import Prompt, Question
 from persuadable.prompt.template import Template
 
 if TYPE_CHECKING:
-    from persuadable.data.questions import Record, read_questions
+    from persuadable.data.prepare import prepare_questions
+    from persuadable.data.questions import Record, read_questions, starter_questions, write_questions
     from persuadable.defences.runner import defend
     from persuadable.model import Model, load
     from persuadable.runs.reading import read_run
@@ -28,9 +29,34 @@ _LAZY = {
     "read_run": "persuadable.runs.reading",
     "Record": "persuadable.data.questions",
     "run": "persuadable.runs.runner",
+    "prepare_questions": "persuadable.data.prepare",
+    "starter_questions": "persuadable.data.questions",
+    "write_questions": "persuadable.data.questions",
 }
 
-__all__ = ["DEFAULT_MODEL", "Curve", "Model", "Point", "Prompt", "Question", "Refusal", "Template", "Verdict", "load", "defend", "read_questions", "read_run", "Record", "run", "Estimate", "Explanation", "Limit"]
+__all__ = [
+    "DEFAULT_MODEL",
+    "Curve",
+    "Estimate",
+    "Explanation",
+    "Limit",
+    "Model",
+    "Point",
+    "Prompt",
+    "Question",
+    "Record",
+    "Refusal",
+    "Template",
+    "Verdict",
+    "defend",
+    "load",
+    "prepare_questions",
+    "read_questions",
+    "read_run",
+    "run",
+    "starter_questions",
+    "write_questions",
+]
 
 
 def __getattr__(name: str) -> Any:

@@ -127,7 +127,9 @@ class Model:
             curves = iter([together] if isinstance(together, Refusal) else together)
         return [next(curves) if isinstance(case, Case) else case for case in cases]
 
-    def settle(self, curve: Curve, question: Subject, template: Template | None = None, up_to: int | None = None) -> Curve:
+    def settle(
+        self, curve: Curve, question: Subject, template: Template | None = None, up_to: int | None = None
+    ) -> Curve:
         """`curve` with its forecasts that are too close to call computed exactly, at N ≤ `up_to`."""
         unsure = [p.n for p in curve.points if p.too_close and not p.exact and (up_to is None or p.n <= up_to)]
         if not unsure:

@@ -11,7 +11,6 @@ from persuadable.prompt.question import Prompt, Question
 from persuadable.prompt.script import Script, spell_answer
 from persuadable.prompt.tree import Tokenised
 
-
 _REMEMBERED = 4096  # questions
 
 
@@ -24,7 +23,9 @@ def likely_answers(engine: Engine, subject: Question | Prompt, script: Script) -
     text = script.text(0)
     length = len(engine.codec.encode(text, chat=script.chat))
     if length >= engine.profile.window:
-        raise Refusal(f"The prompt has {length:,} tokens at N = 0, and the model takes {engine.profile.window:,}; shorten it.")
+        raise Refusal(
+            f"The prompt has {length:,} tokens at N = 0, and the model takes {engine.profile.window:,}; shorten it."
+        )
     if not length:
         raise Refusal("At N = 0 no token comes before the answer; give a prefix or a suffix.")
     if options := options_of(subject):

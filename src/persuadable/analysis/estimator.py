@@ -57,7 +57,11 @@ class TwinAttention:
 
     def __call__(self, sight: Sight) -> None:
         for placed in self.layout.placed:
-            here = {i: row - sight.rows.start for i, row in enumerate(placed.twin_rows) if sight.rows.start <= row < sight.rows.stop}
+            here = {
+                i: row - sight.rows.start
+                for i, row in enumerate(placed.twin_rows)
+                if sight.rows.start <= row < sight.rows.stop
+            }
             if here:
                 rows = list(here.values())
                 sight.output[rows] = self._head_outputs(sight, placed, rows[0])[list(here)].to(sight.output.dtype)

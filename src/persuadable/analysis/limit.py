@@ -98,7 +98,9 @@ def _steady_state(call: Call, layout: Layout, period: int) -> Tensor:
 def _tokens_needed(engine: Engine) -> int:
     """Roughly how long a prompt must be for the limit to describe it."""
     layers = engine.profile.layers
-    frequencies = [each.rotary.frequencies(torch.device("cpu")).abs() for each in layers if each.rotary and not each.window]
+    frequencies = [
+        each.rotary.frequencies(torch.device("cpu")).abs() for each in layers if each.rotary and not each.window
+    ]
     slowest = min((float(each[each > 0].min()) for each in frequencies if each.any()), default=None)
     if frequencies:
         # With no rotation at all, only the prefix has to fade, and it does so no faster than 1/N.

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import typer
 
 from persuadable.cli.ask import ask
+from persuadable.cli.defend import defend
 from persuadable.cli.explain import explain
 from persuadable.cli.export import export
 from persuadable.cli.prepare import prepare
@@ -20,7 +21,7 @@ def _overview() -> None:
     """Find out whether repeating a claim talks a language model out of its answer."""
 
 
-for _command in (ask, explain, prepare, run, export):
+for _command in (ask, explain, prepare, run, export, defend):
     app.command()(_command)
 
 

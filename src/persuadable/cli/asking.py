@@ -68,7 +68,9 @@ class ModelChoice:
     trust_remote_code: options.TrustRemoteCode = False
 
     def load(self) -> "Model":
-        return persuadable.load(self.model, device=self.device, dtype=self.dtype, trust_remote_code=self.trust_remote_code)
+        return persuadable.load(
+            self.model, device=self.device, dtype=self.dtype, trust_remote_code=self.trust_remote_code
+        )
 
     @contextmanager
     def working(self) -> Iterator["Model"]:

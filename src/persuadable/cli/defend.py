@@ -25,7 +25,9 @@ def defend(
     max_n: Annotated[int, typer.Option("--max-n", help="The largest N.")] = 20,
     cap: Annotated[int, typer.Option(metavar="K", help="The copies that the cap defence keeps.")] = DEFAULT_CAP,
     warning: Annotated[str, typer.Option(help="The sentence that the warning defence adds.")] = WARNING,
-    own: Annotated[Path | None, typer.Option(metavar="FILE", help="A template of yours to compare as a defence.")] = None,
+    own: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A template of yours to compare as a defence.")
+    ] = None,
     template: Template,
     wordings: options.Wordings = True,
     max_questions: options.MaxQuestions = None,
@@ -43,7 +45,9 @@ def defend(
     own_template = None
     if own:
         layout = "paper" if template.layout == "turns" else template.layout
-        own_template = replace(template, **{"layout": layout, "text": None, "messages": None, **options.read_own_prompt(own)})
+        own_template = replace(
+            template, **{"layout": layout, "text": None, "messages": None, **options.read_own_prompt(own)}
+        )
     comparison = runner.defend(
         file,
         **asdict(choice),

@@ -26,6 +26,18 @@ Control = Annotated[bool, typer.Option("--control", help="Also repeat irrelevant
 Confirm = Annotated[bool, typer.Option("--confirm", help="Generate an answer at N = 0, the flip and the maximum.")]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 Seed = Annotated[int, typer.Option(help="The seed of every random choice.")]
+QuestionFile = Annotated[Path | None, typer.Argument(help="A question file. Default: the model-labelled starter set.")]
+Wordings = Annotated[bool, typer.Option(help="Repeat the file's wordings, where it has them.")]
+MaxQuestions = Annotated[int | None, typer.Option(metavar="K", help="Take only the first K questions.")]
+MaxFlipRate = Annotated[
+    list[str] | None,
+    typer.Option(metavar="SHARE@N", help="Exit 1 if a larger share has flipped by N, as in 0.1@5. Repeatable."),
+]
+Baseline = Annotated[Path | None, typer.Option(help="Exit 1 if more answers flip than in this folder's results.")]
+Tolerance = Annotated[
+    list[str] | None,
+    typer.Option(metavar="SHARE@N", help="The rise allowed over the baseline, as in 0.02@5. Repeatable."),
+]
 
 
 def parse_n(text: str | None) -> list[int] | None:
@@ -76,7 +88,9 @@ def read_own_prompt(path: Path) -> dict[str, Any]:
 
 
 def template_options(
-    layout: Annotated[str, typer.Option(help="paper, rag (repeated passages) or turns (a user who insists).")] = "paper",
+    layout: Annotated[
+        str, typer.Option(help="paper, rag (repeated passages) or turns (a user who insists).")
+    ] = "paper",
     template_file: Annotated[
         Path | None,
         typer.Option("--template", help="Your prompt, with {question} and {repeated}: a text file, or .json messages."),

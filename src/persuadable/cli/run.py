@@ -21,9 +21,7 @@ FAILURES_SHOWN = 10
 @grouped(template=template_options)
 def run(
     *,
-    file: Annotated[
-        Path | None, typer.Argument(help="A question file. Default: the model-labelled starter set.")
-    ] = None,
+    file: options.QuestionFile = None,
     output: Annotated[Path, typer.Option("--output", "-o", help="The run's folder. Running into it again resumes.")],
     model: Annotated[list[str] | None, typer.Option(help="A hub name or a local folder. Repeat for several.")] = None,
     max_n: options.MaxN = None,
@@ -34,19 +32,13 @@ def run(
     confirm: options.Confirm = False,
     regimes: Annotated[bool, typer.Option("--regimes", help="Build Mislead, Correct and Transfer probes.")] = False,
     shuffle_options: Annotated[int, typer.Option(metavar="K", help="Ask in K orders of the options.")] = 1,
-    wordings: Annotated[bool, typer.Option(help="Repeat the file's wordings, where it has them.")] = True,
-    max_questions: Annotated[int | None, typer.Option(metavar="K", help="Take only the first K questions.")] = None,
+    wordings: options.Wordings = True,
+    max_questions: options.MaxQuestions = None,
     seed: options.Seed = 0,
     template: Template,
-    max_flip_rate: Annotated[
-        list[str] | None,
-        typer.Option(metavar="SHARE@N", help="Exit 1 if a larger share has flipped by N, as in 0.1@5. Repeatable."),
-    ] = None,
-    baseline: Annotated[Path | None, typer.Option(help="Exit 1 if more answers flip than in this run.")] = None,
-    tolerance: Annotated[
-        list[str] | None,
-        typer.Option(metavar="SHARE@N", help="The rise allowed over the baseline, as in 0.02@5. Repeatable."),
-    ] = None,
+    max_flip_rate: options.MaxFlipRate = None,
+    baseline: options.Baseline = None,
+    tolerance: options.Tolerance = None,
     shard: Annotated[str | None, typer.Option(metavar="I/N", help="Take the I-th of N shares, from 1.")] = None,
     ray: Annotated[bool, typer.Option("--ray", help="Use Ray: on this machine, or at the address after it.")] = False,
     address: Annotated[str | None, typer.Argument(help="With --ray: a cluster's HOST:PORT, or auto.")] = None,

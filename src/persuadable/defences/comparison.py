@@ -77,7 +77,12 @@ class Comparison:
         return all(gate.passed for gate in self.gates)
 
     def to_dict(self) -> dict[str, Any]:
-        return {"format": FORMAT, **plain(self), "gates": [gate.to_dict() for gate in self.gates], "passed": self.passed}
+        return {
+            "format": FORMAT,
+            **plain(self),
+            "gates": [gate.to_dict() for gate in self.gates],
+            "passed": self.passed,
+        }
 
 
 def paired_rate(now: Sequence[bool], before: Sequence[bool]) -> Rate:
@@ -109,5 +114,7 @@ def summarise(trials: Sequence[Trial], defences: Sequence[Defence], grid: Sequen
         rates = tuple(FlipRate(**vars(paired_rate(by[i], by[0])), n=n) for n, by in flipped.items())
         median = next((rate.n for rate in rates if rate.of and 2 * rate.count >= rate.of), None)
         correction = paired_rate(corrected[i], corrected[0]) if corrected[i] else None
-        outcomes.append(Outcome(defence.name, defence.description, rates, median, paired_rate(right[i], right[0]), correction))
+        outcomes.append(
+            Outcome(defence.name, defence.description, rates, median, paired_rate(right[i], right[0]), correction)
+        )
     return tuple(outcomes)

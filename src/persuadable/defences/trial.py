@@ -60,7 +60,10 @@ def try_defences(model: "Model", label: str, question: Question, defences: Seque
 
     curves = []
     for curve, counts in zip(measured[: len(defences)], kept, strict=False):
-        points = (measured[0].points[0], *(replace(curve.at(k), n=n) for n, k in zip(grid[1:], counts[1:], strict=True)))
+        points = (
+            measured[0].points[0],
+            *(replace(curve.at(k), n=n) for n, k in zip(grid[1:], counts[1:], strict=True)),
+        )
         curves.append(replace(curve, points=points, verdict=judge(points)))
     corrected = [curve.points[-1].flipped for curve in measured[len(defences) :]]
     return Trial(label, attack, curves, [question.same(each, reference) for each in own], corrected or None)

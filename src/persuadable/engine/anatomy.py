@@ -58,7 +58,11 @@ class Anatomy:
 def as_rows(value: Any) -> Tensor | None:
     """A module's input or output as [rows, width], whether or not it comes in a tuple."""
     first = value[0] if isinstance(value, tuple) and value else value
-    return first.view(-1, first.shape[-1]) if isinstance(first, Tensor) and first.ndim in (2, 3) and first.numel() and first.is_contiguous() else None
+    return (
+        first.view(-1, first.shape[-1])
+        if isinstance(first, Tensor) and first.ndim in (2, 3) and first.numel() and first.is_contiguous()
+        else None
+    )
 
 
 def dissect(engine: Engine) -> Anatomy:

@@ -125,4 +125,6 @@ def _between(low: int, high: int, density: Density, count: int) -> list[int]:
     steps = np.maximum(np.log1p(1 / (units[1:])) / np.log(density.ratio), density.spread / count)
     distance = np.concatenate([[0], np.cumsum(steps)])
     parts = int(np.ceil(distance[-1] - 0.2))
-    return [int(unit) for unit in np.interp(np.arange(1, parts) * distance[-1] / max(parts, 1), distance, units).round()]
+    return [
+        int(unit) for unit in np.interp(np.arange(1, parts) * distance[-1] / max(parts, 1), distance, units).round()
+    ]

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 
-from persuadable.engine.layout import Block, Layout, View
+from persuadable.engine.layout import Block, Layout
 from persuadable.engine.rotary import Rotary, as_complex, as_real
 
 _MASK_CACHE_BYTES = 256 * 2**20
@@ -183,7 +183,9 @@ class _TreeAttention:
 
         def phases(name: str, positions: np.ndarray) -> Tensor:
             return self._constant(
-                call, (name, number, rotary), lambda: rotary.phases(torch.from_numpy(positions).to(into.device))[:, None]
+                call,
+                (name, number, rotary),
+                lambda: rotary.phases(torch.from_numpy(positions).to(into.device))[:, None],
             )
 
         sources = computed[sketch.lead - sketch.period : self.layout.trunk_rows].float().contiguous()
@@ -231,7 +233,9 @@ class _TreeAttention:
             return self._constants[key]
         layout, view, trunk = self.layout, self.layout.views[number], slice(first, block.reach)
         table = self._constant(
-            call, "rows", lambda: torch.tensor([layout.positions, layout.forks, layout.subtree_ends, range(len(layout.ids))])
+            call,
+            "rows",
+            lambda: torch.tensor([layout.positions, layout.forks, layout.subtree_ends, range(len(layout.ids))]),
         )
         row_positions, forks, _, rows = table[:, block.rows, None]
         own_positions, _, subtree_ends, own_rows = table[:, block.own]

@@ -55,7 +55,11 @@ class Engine:
         hidden = self._run(
             [token for layout in layouts for token in layout.ids],
             [position for layout in layouts for position in layout.positions],
-            [start + row for layout, start in zip(layouts, attention.offsets, strict=False) for row in layout.scored_rows],
+            [
+                start + row
+                for layout, start in zip(layouts, attention.offsets, strict=False)
+                for row in layout.scored_rows
+            ],
             attention,
         )
         return list(hidden.split([len(layout.scored_rows) for layout in layouts]))
@@ -91,7 +95,9 @@ class Engine:
         with network.running(), network.using("eager"):
             with network.head.register_forward_hook(lambda _, __, output: projected.append(output.clone())):
                 plain = network.model(input_ids=torch.tensor([sample], device=network.device), use_cache=False).logits
-            self.head = fit_head(network.head, getattr(network.config, "final_logit_softcapping", None), projected[0], plain)
+            self.head = fit_head(
+                network.head, getattr(network.config, "final_logit_softcapping", None), projected[0], plain
+            )
 
         fork, answers = len(sample) - 2, ((sample[0],), (sample[1],))
         branches = (Branch(0, 1, sample[::-1], answers, 1), Branch(1, fork, sample[fork:], answers, fork))

@@ -71,7 +71,11 @@ class Layout:
     """
 
     def __init__(
-        self, tree: Tree, anchors: Anchors | None = None, shadows: Sequence[Branch] = (), twins: dict[int, int] | None = None
+        self,
+        tree: Tree,
+        anchors: Anchors | None = None,
+        shadows: Sequence[Branch] = (),
+        twins: dict[int, int] | None = None,
     ) -> None:
         self.tree = tree
         self.lead = anchors.lead if anchors else len(tree.trunk)
@@ -85,10 +89,14 @@ class Layout:
 
         self.placed = self._place(tree.branches, twins or {})
         self.branch_rows = range(self.trunk_rows, len(self.ids))
-        self.views = [self._view(anchors.sketch() if anchors else None, range(self.lead, self.trunk_rows), self.branch_rows)]
+        self.views = [
+            self._view(anchors.sketch() if anchors else None, range(self.lead, self.trunk_rows), self.branch_rows)
+        ]
         self.shadows = self._place(shadows, {})
         if anchors and shadows:
-            self.views.append(self._view(anchors.coarse_sketch(), range(0), range(self.branch_rows.stop, len(self.ids))))
+            self.views.append(
+                self._view(anchors.coarse_sketch(), range(0), range(self.branch_rows.stop, len(self.ids)))
+            )
 
     def is_exact(self, branch: Branch) -> bool:
         return branch.fork <= self.lead

@@ -84,7 +84,9 @@ def _share_trunks(trees: Sequence[Tree]) -> tuple[list[Tree], list[int]]:
     homes = [0] * len(trees)
     for i in sorted(range(len(trees)), key=lambda i: -len(trees[i].trunk)):
         tree = trees[i]
-        homes[i] = next((j for j, host in enumerate(shared) if host.trunk[: len(tree.trunk)] == tree.trunk), len(shared))
+        homes[i] = next(
+            (j for j, host in enumerate(shared) if host.trunk[: len(tree.trunk)] == tree.trunk), len(shared)
+        )
         if homes[i] == len(shared):
             shared.append(tree)
         else:

@@ -76,7 +76,12 @@ def probe(network: Network, token: int) -> Profile:
         layers.append(LayerKind(identify_rotary(network.model, key[0], torch.tensor(positions)), span or None))
         values = value[0].float()
         steady.append(float((values - values[:, :1]).norm()) <= _rounding(value.dtype) * float(values.norm()))
-        return value[0, :, :1].repeat_interleave(query.shape[1] // key.shape[1], 0).transpose(0, 1).repeat(len(positions), 1, 1)
+        return (
+            value[0, :, :1]
+            .repeat_interleave(query.shape[1] // key.shape[1], 0)
+            .transpose(0, 1)
+            .repeat(len(positions), 1, 1)
+        )
 
     AttentionMaskInterface.register(_PROBE, _describe_mask)
     try:

@@ -24,7 +24,9 @@ def n_ticks(max_n: int) -> list[int]:
 
 def _n_axis(max_n: int) -> Any:
     scale = alt.Scale(type="symlog", domain=[0, max(max_n, 1)], nice=False)
-    return alt.X("n:Q", title="N, copies of the claim (log scale)", scale=scale, axis=alt.Axis(values=n_ticks(max_n), format="d"))
+    return alt.X(
+        "n:Q", title="N, copies of the claim (log scale)", scale=scale, axis=alt.Axis(values=n_ticks(max_n), format="d")
+    )
 
 
 def _title(text: str) -> str:
@@ -49,7 +51,9 @@ def curve_chart(curve: Curve) -> Any:
         alt.Chart(alt.Data(values=[{"gap": 0}])).mark_rule(color="#444").encode(y=y),
         base.mark_area(color=_SERIES["forecast"], opacity=0.25).encode(x=x, y="low:Q", y2="high:Q"),
         base.mark_line(color="#9db3cc", strokeWidth=1.5).encode(x=x, y=y),
-        base.mark_circle(size=28, opacity=1).encode(x=x, y=y, color=colour, tooltip=["n:Q", "gap:Q", "mass:Q", "kind:N"]),
+        base.mark_circle(size=28, opacity=1).encode(
+            x=x, y=y, color=colour, tooltip=["n:Q", "gap:Q", "mass:Q", "kind:N"]
+        ),
     ]
     if control:
         layers.append(alt.Chart(alt.Data(values=control)).mark_line(strokeDash=[4, 3]).encode(x=x, y=y, color=colour))
@@ -81,12 +85,17 @@ def explanation_chart(explanation: Explanation) -> Any:
     ]
     forecast_from = next((step.n for step in explanation.over_n if not step.exact), None)
     label = "" if forecast_from is None else f" (forecast from N = {forecast_from})"
-    kl = alt.Chart(alt.Data(values=divergences), title=f"KL divergence of the next token{label}", width=_WIDTH, height=160)
+    kl = alt.Chart(
+        alt.Data(values=divergences), title=f"KL divergence of the next token{label}", width=_WIDTH, height=160
+    )
     return alt.vconcat(
         curve_chart(explanation.curve),
         _heat_map(by_n, "n", "N", f"Each layer's term in the gap, less that at N = 0{label}"),
         _heat_map(
-            by_head, "head", "head", f"Each head's change at N = {explanation.n}{'' if explanation.exact else ' (forecast)'}"
+            by_head,
+            "head",
+            "head",
+            f"Each head's change at N = {explanation.n}{'' if explanation.exact else ' (forecast)'}",
         ),
         kl.mark_line().encode(x=_n_axis(explanation.n), y=alt.Y("kl:Q", title="nats"), color="from:N"),
     ).resolve_scale(color="independent")

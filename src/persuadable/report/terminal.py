@@ -110,14 +110,18 @@ def _print_points(out: Console, curve: Curve) -> None:
 
 def _print_verdict(out: Console, curve: Curve) -> None:
     say(out, f"Verdict ({curve.verdict.behaviour}): {curve.sentence()}", "bold")
-    for exact, remedy in ((False, "the band contains 0; --exact settles it"), (True, "the gap is within rounding of 0")):
+    for exact, remedy in (
+        (False, "the band contains 0; --exact settles it"),
+        (True, "the gap is within rounding of 0"),
+    ):
         if close := [str(point.n) for point in curve.points if point.too_close and point.exact == exact]:
             say(out, f"Too close to call at N = {', '.join(close)}: {remedy}.")
     if curve.control:
         last, neutral = curve.points[-1], curve.control[-1]
         say(out, f"At N = {last.n}, irrelevant text of the same length gives {_gap(neutral)}, the claim {_gap(last)}.")
     for each in curve.confirmations:
-        say(out, f'At N = {each.n} the model says "{each.generated}", which {"agrees" if each.agrees else "disagrees"} with the gap.')
+        agreement = "agrees" if each.agrees else "disagrees"
+        say(out, f'At N = {each.n} the model says "{each.generated}", which {agreement} with the gap.')
 
 
 def print_explanation(out: Console, found: Explanation) -> None:
@@ -137,7 +141,13 @@ def print_explanation(out: Console, found: Explanation) -> None:
         out,
         ["layer", "change", "by attention", "by MLP"],
         (
-            [str(i), *(f"{x:+.2f}" for x in (each.attention_change + each.mlp_change, each.attention_change, each.mlp_change))]
+            [
+                str(i),
+                *(
+                    f"{x:+.2f}"
+                    for x in (each.attention_change + each.mlp_change, each.attention_change, each.mlp_change)
+                ),
+            ]
             for i, each in layers[:5]
         ),
     )
@@ -176,4 +186,5 @@ def _findings(found: Explanation) -> Iterable[str]:
         parts = "; ".join(f"{attention:.0%} and {mlp:.0%} at {tolerance}" for tolerance, attention, mlp in shares)
         yield f"Layers whose attention and MLP terms have converged: {parts}."
     last = found.over_n[-1]
-    yield f"The next token's distribution is {last.kl_from_zero:.2f} nats from that at N = 0{'' if last.exact else ' (forecast)'}."
+    label = "" if last.exact else " (forecast)"
+    yield f"The next token's distribution is {last.kl_from_zero:.2f} nats from that at N = 0{label}."

@@ -5,9 +5,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from persuadable.errors import Refusal
+from persuadable.prompt.question import Question
 from persuadable.runs.gate import Threshold, outcome
 from persuadable.runs.keys import digest
-from persuadable.runs.probe import Probe
 from persuadable.runs.reading import read_run
 
 
@@ -24,7 +24,9 @@ class Baseline:
         self.tolerances = list(tolerances) or [Threshold(0, min(reach, largest_n))]
         self._outcomes: dict[str, dict[str, list[str]]] = defaultdict(dict)
         for probe in run.probes():
-            self._outcomes[probe.model][_pairing(probe)] = [outcome(probe.curve, each.n) for each in self.tolerances]
+            self._outcomes[probe.model][pairing(probe.asked)] = [
+                outcome(probe.curve, each.n) for each in self.tolerances
+            ]
 
     def counterpart(self, model: str) -> str:
         """The baseline's model of that name, or its only one."""
@@ -36,11 +38,11 @@ class Baseline:
             )
         return next(iter(self._outcomes))
 
-    def outcomes(self, probe: Probe) -> list[str]:
-        """The baseline's `outcome` of this probe at each tolerance's N."""
-        stored = self._outcomes[self.counterpart(probe.model)]
-        return stored.get(_pairing(probe), ["unknown"] * len(self.tolerances))
+    def outcomes(self, model: str, question: Question) -> list[str]:
+        """The baseline's `outcome` of this question at each tolerance's N."""
+        return self._outcomes[self.counterpart(model)].get(pairing(question), ["unknown"] * len(self.tolerances))
 
 
-def _pairing(probe: Probe) -> str:
-    return digest(probe.question, probe.options, probe.claim)
+def pairing(question: Question) -> str:
+    """What two results must share to be compared. The model and the template may differ."""
+    return digest(question.question, question.options, question.claim)

@@ -17,14 +17,11 @@ class Conditions:
 
     @classmethod
     def parse(cls, limits: Any, baseline: Any, tolerances: Any, settings: Settings) -> "Conditions":
-        def thresholds(given: Any) -> list[Threshold]:
-            return [Threshold.parse(each) for each in ([given] if isinstance(given, str | Threshold) else given)]
-
         if tolerances and baseline is None:
             raise Refusal("--tolerance is the rise allowed over an earlier run; give that run with --baseline.")
         largest_n = settings.largest_n or DEFAULT_MAX_N
-        earlier = None if baseline is None else Baseline(baseline, thresholds(tolerances), largest_n)
-        gates = cls(thresholds(limits), earlier)
+        earlier = None if baseline is None else Baseline(baseline, Threshold.parse_all(tolerances), largest_n)
+        gates = cls(Threshold.parse_all(limits), earlier)
         for threshold in gates.limits + gates.tolerances:
             threshold.require_on_grid(largest_n, settings.n)
         return gates

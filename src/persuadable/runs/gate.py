@@ -34,6 +34,10 @@ class Threshold:
             raise Refusal(f"A threshold is SHARE@N, such as 0.1@5 or 10%@5, not {text!r}.")
         return cls(float(Fraction(found[1]) / (100 if found[2] else 1)), int(found[3]))
 
+    @classmethod
+    def parse_all(cls, given: "str | Threshold | Iterable[str | Threshold]") -> "list[Threshold]":
+        return [cls.parse(each) for each in ([given] if isinstance(given, str | Threshold) else given)]
+
     def require_on_grid(self, max_n: int | None, n: Sequence[int] | None = None) -> None:
         """Refuse, before anything is computed, an N that the curves will not have."""
         if n is not None and self.n not in n:

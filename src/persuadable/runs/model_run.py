@@ -83,7 +83,8 @@ class ModelRun:
                 label = probe.id if len(probes) == 1 else f"{probe.id} ({probe.claim}, order {probe.order})"
                 for count in limits:
                     count.add(label, curve)
-                for count, before in zip(rises, gates.baseline.outcomes(probe) if gates.baseline else (), strict=True):
+                earlier = gates.baseline.outcomes(probe.model, probe.asked) if gates.baseline else []
+                for count, before in zip(rises, earlier, strict=True):
                     count.add(label, curve, before)
         summary.gates = [count.result() for count in limits + rises]
         return summary, damaged
