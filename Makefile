@@ -1,0 +1,45 @@
+# Every target first makes its own environment in $(VENV). It needs Python 3.11 or later.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+READY := $(VENV)/.ready
+PEERS := .venv-peers
+
+.PHONY: demo test test-real test-gpu check bench bench-gpu reproduce
+
+demo: $(READY)
+	$(BIN)/persuadable ask "What is the capital of France?" --claim London
+
+test: $(READY)
+	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n auto --maxprocesses 4
+
+test-real: $(READY)
+	$(BIN)/pytest -q -m real
+
+test-gpu: $(READY)
+	$(BIN)/pytest -q -m gpu
+
+check: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+bench: $(READY) $(PEERS)/.ready
+	$(BIN)/python -m benchmarks.speed --peer-python $(PEERS)/bin/python $(ARGS)
+
+bench-gpu: test-gpu
+	$(BIN)/python -m benchmarks.gpu $(ARGS)
+
+# benchmarks/reproduce.sh describes DATA, MODELS and the other settings.
+reproduce: $(READY)
+	PERSUADABLE=$(BIN)/persuadable bash benchmarks/reproduce.sh $(STAGES)
+
+$(READY): pyproject.toml constraints.txt
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install -q -c constraints.txt -e '.[dev]'
+	touch $@
+
+$(PEERS)/.ready: benchmarks/peers.txt
+	$(PYTHON) -m venv $(PEERS)
+	$(PEERS)/bin/pip install -q -r benchmarks/peers.txt
+	touch $@
