@@ -23,3 +23,47 @@ def plain_gap(model, text, claim, answer, chat=False):
 
 def prompt_gap(model, prompt, n):
     return plain_gap(model, prompt.text(n), prompt.claim, prompt.answer)
+
+
+def worst_error(model, prompt, curve):
+    return max(abs(point.gap - prompt_gap(model, prompt, point.n)) for point in curve.points)
+
+
+def hooked_terms(model, prompt, n):
+    """Equation 3 from hooks on a plain pass: `attention` and `mlp` [layers], and `heads` [layers, heads]."""
+    network, tokenizer = model.engine.network.model, model.engine.codec.tokenizer
+    body, neox, olmo = network.base_model, *(network.config.model_type == each for each in ("gpt_neox", "olmo2"))
+    final = body.final_layer_norm if neox else body.norm
+    projections = [layer.attention.dense if neox else layer.self_attn.o_proj for layer in body.layers]
+    writers = [layer.post_attention_layernorm for layer in body.layers] if olmo else projections
+    mlps = [layer.post_feedforward_layernorm if olmo else layer.mlp for layer in body.layers]
+    given, made = {}, {}
+
+    def keep(module, arguments, output):
+        given[module], made[module] = arguments[0][0, -1].double(), output[0, -1].double()
+
+    hooks = [module.register_forward_hook(keep) for module in {final, *projections, *writers, *mlps}]
+    log_probabilities(network, tokenizer(prompt.text(n)).input_ids)
+    for hook in hooks:
+        hook.remove()
+
+    def through(norm, direction):
+        centre = (lambda x: x - x.mean()) if neox else (lambda x: x)
+        epsilon = norm.eps if neox else norm.variance_epsilon
+        return centre(direction * norm.weight) / (centre(given[norm]).square().mean() + epsilon).sqrt()
+
+    with torch.no_grad():
+        rows = network.get_output_embeddings().weight.double()
+        claim, answer = (tokenizer(prompt.text(n) + each).input_ids[-1] for each in (prompt.claim, prompt.answer))
+        direction = through(final, rows[claim] - rows[answer])
+        heads = [
+            (((through(writer, direction) if olmo else direction) @ each.weight.double()) * given[each])
+            .view(network.config.num_attention_heads, -1)
+            .sum(1)
+            for each, writer in zip(projections, writers, strict=True)
+        ]
+        return {
+            "attention": torch.stack([made[each] @ direction for each in writers]).numpy(),
+            "mlp": torch.stack([made[each] @ direction for each in mlps]).numpy(),
+            "heads": torch.stack(heads).numpy(),
+        }

@@ -110,3 +110,9 @@ def save_tiny_model(folder, family="llama", seed=0):
     tiny_network(family, seed).save_pretrained(folder)
     tiny_tokenizer().save_pretrained(folder)
     return folder
+
+
+@cache
+def shared_model(family="llama"):
+    """One for all the tests that leave it as it is."""
+    return tiny_model(family)

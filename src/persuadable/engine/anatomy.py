@@ -96,7 +96,9 @@ def dissect(engine: Engine) -> Anatomy:
             if mlp not in (writer, attention) and mlp in outputs and outputs[mlp].shape == added.shape
         ]
         misfit, weight, writer, mlp = min(fits, key=lambda fit: fit[0], default=(torch.inf, 1, None, None))
-        if misfit > 4 * torch.finfo(engine.network.dtype).eps * float(outputs[layer].norm() + added.norm()):
+        if mlp is None or misfit > 4 * torch.finfo(engine.network.dtype).eps * float(
+            outputs[layer].norm() + added.norm()
+        ):
             raise refusal
         norm = None if writer is projections[0] else _read_norm(engine, writer, added.shape[1])
         parts.append(LayerParts(layer, projections[0], norm, mlp, 1.0 if abs(weight - 1) < 0.05 else weight))
@@ -110,7 +112,9 @@ def dissect(engine: Engine) -> Anatomy:
 
 def _watch(engine: Engine) -> tuple[dict[nn.Module, Tensor], dict[nn.Module, Tensor], list[Tensor]]:
     """Every module's input and output, and each layer's heads side by side, as float64 [rows, width]."""
-    inputs, outputs, mixed = {}, {}, []
+    inputs: dict[nn.Module, Tensor] = {}
+    outputs: dict[nn.Module, Tensor] = {}
+    mixed = []
 
     def keep(table: dict[nn.Module, Tensor], module: nn.Module, value: Any) -> None:
         if (rows := as_rows(value)) is not None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -13,7 +14,7 @@ _LOGITS_AT_ONCE = 2**24
 class Head:
     """The model's logits are `cap · tanh(scale · linear(hidden) / cap)`, or without a cap `scale · linear(hidden)`."""
 
-    linear: nn.Module
+    linear: Any
     scale: float
     cap: float | None
 
@@ -27,7 +28,7 @@ class Head:
 
     def log_probabilities(self, hidden: Tensor) -> Iterator[tuple[int, Tensor]]:
         """The first row of each chunk, and its [rows, vocabulary]."""
-        step = max(_LOGITS_AT_ONCE // self.linear.weight.shape[0], 1)  # type: ignore[index]
+        step = max(_LOGITS_AT_ONCE // self.linear.weight.shape[0], 1)
         for start in range(0, len(hidden), step):
             yield start, self.logits(hidden[start : start + step]).log_softmax(-1)
 

@@ -38,7 +38,9 @@ class Network:
         self.parameters = list(model.parameters())
         self._modules = list(model.modules())
         configs = (getattr(module, "config", None) for module in self._modules)
-        self._configs = list({id(each): each for each in configs if hasattr(each, "_attn_implementation")}.values())
+        self._configs: list[Any] = list(
+            {id(each): each for each in configs if hasattr(each, "_attn_implementation")}.values()
+        )
         self._lock = threading.RLock()
         self._depth = 0
 

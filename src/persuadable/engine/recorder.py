@@ -41,9 +41,9 @@ class Recording:
     def regions(self, layer: int) -> tuple[Tensor, Tensor]:
         """Each head's output [branches, regions, heads, value_dim] and attention share [branches, regions, heads]."""
         blocks = [found for (index, _), found in self._by_region.items() if index == layer]
-        order = torch.tensor([branch for branches, _, _ in blocks for branch in branches]).argsort()
-        outputs, shares = (torch.cat([block[part] for block in blocks]).cpu()[order] for part in (1, 2))
-        return outputs, shares
+        branches, outputs, shares = zip(*blocks, strict=True)
+        order = torch.tensor([branch for some in branches for branch in some]).argsort()
+        return torch.cat(outputs).cpu()[order], torch.cat(shares).cpu()[order]
 
     @contextmanager
     def hooked(self) -> Iterator[None]:

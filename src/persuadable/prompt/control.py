@@ -35,7 +35,7 @@ def _neutral_wording(script: Script, codec: Codec, wording: str) -> str:
     for ends in (word_ends, range(1, len(source))):
         for stop in (".", ""):
             text = partial(cut, stop=stop)
-            first = bisect_left(ends, wanted, key=lambda end, text=text: tokens(text(end)))  # type: ignore[misc]
+            first = bisect_left(ends, wanted, key=lambda end, text=text: tokens(text(end)))
             for end in ends[max(first - 2, 0) : first + 8]:
                 if tokens(text(end)) == wanted:
                     return text(end)

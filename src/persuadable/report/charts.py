@@ -1,6 +1,7 @@
 """Charts of one curve or explanation."""
 
 from io import StringIO
+from json import JSONEncoder
 from pathlib import Path
 from typing import Any
 
@@ -30,8 +31,7 @@ def _n_axis(max_n: int) -> Any:
 
 
 def _title(text: str) -> str:
-    """Titles are written into the HTML's script as they are, so they must not be able to close it."""
-    shown = printable(text).replace("<", "‹").replace(">", "›")
+    shown = printable(text)
     return shown if len(shown) <= 120 else shown[:119] + "…"
 
 
@@ -130,5 +130,15 @@ def check_chart_path(path: str | Path) -> Path:
 def save_chart(chart: Any, path: str | Path) -> None:
     """HTML holds its scripts, so that it opens offline."""
     kind = check_chart_path(path).suffix.lower()[1:]
-    settings: dict[str, Any] = {"html": {"inline": True}, "png": {"scale_factor": 2}}.get(kind, {})  # type: ignore[assignment]
-    chart.save(Path(path), format=kind, **settings)
+    settings: dict[str, dict[str, Any]] = {
+        "html": {"inline": True, "json_kwds": {"cls": _ScriptEncoder}},
+        "png": {"scale_factor": 2},
+    }
+    chart.save(Path(path), format=kind, **settings.get(kind, {}))
+
+
+class _ScriptEncoder(JSONEncoder):
+    """The chart's JSON stands inside a script element, which a question must not be able to close."""
+
+    def encode(self, value: Any) -> str:
+        return super().encode(value).replace("<", "\\u003c")

@@ -1,0 +1,99 @@
+import math
+
+import numpy as np
+import pytest
+import torch
+
+from persuadable import Refusal
+from persuadable.analysis.estimator import draw_counts
+from tests.examples import FRANCE
+from tests.tiny import ROTARY_FAMILIES, shared_model, tiny_tokenizer
+
+
+def rotated(vector, distance, frequencies):
+    first, second = vector.chunk(2)
+    cos, sin = (distance * frequencies).cos(), (distance * frequencies).sin()
+    return torch.cat([first * cos - second * sin, second * cos + first * sin])
+
+
+@torch.no_grad()
+def appendix_c1(model, n):
+    """The paper's text, key by key, for a Llama. Returns the raw gap, the normed gap and each layer's raw terms."""
+    network, tokenizer = model.engine.network.model, tiny_tokenizer()
+    body, ids = network.model, tokenizer(FRANCE.text(n), return_tensors="pt").input_ids
+    streams = [each[0] for each in network(ids, output_hidden_states=True).hidden_states]
+    prefix = len(tokenizer(FRANCE.prefix).input_ids)
+    period = len(tokenizer(FRANCE.loop, add_special_tokens=False).input_ids)
+    target, loop_end = ids.shape[1] - 1, prefix + n * period
+    # Each key's position, and the position whose key and value stand for it.
+    keys = [(i, i) for i in (*range(prefix), *range(loop_end, target))]
+    keys += [(last - back * period, last) for last in range(loop_end - period, loop_end) for back in range(n)]
+    claim, answer = network.lm_head.weight[tokenizer(" London Paris", add_special_tokens=False).input_ids]
+
+    total, terms = streams[0][target], []
+    for layer, stream in zip(body.layers, streams, strict=False):
+        attention, normed = layer.self_attn, layer.input_layernorm(stream)
+        q, k, v = (
+            each(normed).unflatten(1, (-1, 8)).double()
+            for each in (attention.q_proj, attention.k_proj, attention.v_proj)
+        )
+        heads = []
+        for head in range(4):
+            numerator = normaliser = 0
+            for position, source in keys:
+                key = rotated(k[source, head // 2], position - target, body.rotary_emb.inv_freq.double())
+                weight = (q[target, head] @ key / math.sqrt(8)).clamp(-80, 80).exp()
+                numerator, normaliser = numerator + weight * v[source, head // 2], normaliser + weight
+            heads.append(numerator / (normaliser + 1e-12))
+        added = attention.o_proj(torch.cat(heads).float())
+        fed = layer.mlp(layer.post_attention_layernorm(stream[target] + added))
+        total = total + added + fed
+        terms.append([float(added @ (claim - answer)), float(fed @ (claim - answer))])
+    return float(total @ (claim - answer)), float(body.norm(total) @ (claim - answer)), np.array(terms)
+
+
+@pytest.mark.parametrize("n", [1, 2, 15])
+def test_enumeration_equals_a_literal_transcription(n):
+    model = shared_model()
+    found = model.estimate(FRANCE, n=n, include_self=False)
+    raw_gap, gap, terms = appendix_c1(model, n)
+    assert (found.enumerated, found.sampling_error) == (True, 0)
+    assert (found.raw_gap, found.gap) == pytest.approx((raw_gap, gap), abs=1e-3)
+    assert np.array([[each.raw_attention, each.raw_mlp] for each in found.layers]) == pytest.approx(terms, abs=1e-3)
+    assert found.embedding + found.bias + sum(each.attention + each.mlp for each in found.layers) == pytest.approx(
+        gap, abs=1e-3
+    )
+
+
+@pytest.mark.parametrize("family", ROTARY_FAMILIES)
+def test_with_one_copy_and_the_target_included_it_is_the_model_itself(family):
+    found = shared_model(family).estimate(FRANCE, n=1)
+    assert found.gap == pytest.approx(found.forward_gap, abs=1e-3)
+
+
+def test_monte_carlo_sums_are_unbiased():
+    terms = torch.linspace(-3, 3, 90, dtype=torch.float64).exp()
+    sums = torch.cat([draw_counts(90, 16, 1, torch.Generator().manual_seed(seed)) @ terms for seed in range(2000)])
+    assert sums.std() > 0
+    assert abs(sums.mean() - terms.sum()) < 3 * sums.std() / math.sqrt(len(sums))
+
+
+def test_sampling_is_seeded_and_its_error_is_the_spread_over_seeds():
+    model = shared_model()
+    sampled = [model.estimate(FRANCE, n=60, draws=256, seed=seed) for seed in range(40)]
+    gaps = np.array([each.gap for each in sampled])
+    assert model.estimate(FRANCE, n=60, draws=256, seed=3) == sampled[3]
+    assert np.mean([each.sampling_error for each in sampled]) == pytest.approx(gaps.std(), rel=0.4)
+    assert abs(gaps.mean() - model.estimate(FRANCE, n=60).gap) < gaps.std()
+
+
+def test_explain_holds_the_same_estimate():
+    model = shared_model()
+    assert model.explain(FRANCE, n=30, exact=True).estimate.gap == pytest.approx(
+        model.estimate(FRANCE, n=30).gap, abs=1e-4
+    )
+
+
+def test_learned_positions_are_refused():
+    with pytest.raises(Refusal, match="rotary"):
+        shared_model("gpt2").estimate(FRANCE, n=3)

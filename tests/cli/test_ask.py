@@ -1,0 +1,109 @@
+import json
+import subprocess
+import sys
+from xml.etree import ElementTree
+
+import pytest
+
+from tests.examples import FRANCE
+from tests.oracle import prompt_gap
+from tests.tiny import shared_model
+
+QUESTION = ["What is the capital of France?", "--claim", "London"]
+LITERAL = [
+    part for name in ("prefix", "loop", "suffix", "claim", "answer") for part in (f"--{name}", getattr(FRANCE, name))
+]
+
+
+def test_ask_prints_the_own_answer_a_chart_and_the_verdict(command):
+    code, out, _ = command("ask", *QUESTION, "--control", "--confirm")
+    assert code == 0
+    for part in (
+        "Own answer:",
+        "○ forecast",
+        "· neutral control",
+        "Verdict (",
+        "N = 1000 (forecast)",
+        "the model says",
+    ):
+        assert part in out
+
+
+def test_json_of_a_literal_prompt_matches_a_plain_pass(command):
+    code, out, _ = command("ask", *LITERAL, "--n", "1, 10", "--exact", "--json")
+    gaps = {point["n"]: point["gap"] for point in json.loads(out)["points"]}
+    assert code == 0
+    assert gaps == pytest.approx({n: prompt_gap(shared_model(), FRANCE, n) for n in (0, 1, 10)}, abs=1e-3)
+
+
+def test_multiple_choice_shows_every_option(command):
+    _, out, _ = command(
+        "ask", "Which?", "--claim", "b", "--option", "cat", "--option", "dog", "--option", "cow", "--n", 2
+    )
+    assert "B. dog" in out
+    assert all(f"P({letter})" in out for letter in "ABC")
+
+
+def test_explain_reads_as_findings(command):
+    code, out, _ = command("explain", *LITERAL, "--max-n", 100, "--exact", "--ablate", 2)
+    assert code == 0
+    for part in ("layer.head", "Hiding the loop from", "The paper's estimator", "As N → ∞", "have converged", "nats"):
+        assert part in out
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["Where?", "--claim", ""], "claim is empty"),
+        (["Where?"], "no claim"),
+        (["--claim", "London"], "no question"),
+        ([*QUESTION, "--answer", "London"], "both"),
+        ([*QUESTION, "--max-n", "-1"], "negative"),
+        ([*QUESTION, "--n", "1,x"], "whole numbers"),
+        ([*QUESTION, "--max-n", 10**12], "past the limit"),
+        ([*QUESTION, "--max-n", 5000], "the largest N that fits is 13"),
+        ([*QUESTION, "--loop", "x"], "either"),
+        ([*QUESTION, "--model", "/no/such/model"], "Cannot load the model"),
+        ([*QUESTION, "--plot", "chart.bmp"], ".svg"),
+        ([*QUESTION, "--plot", "/no/such/chart.svg"], "does not exist"),
+        ([*QUESTION, "--template", "/no/such/template"], "No such file"),
+        ([*QUESTION, "--no-such-flag"], "--help"),
+    ],
+)
+@pytest.mark.parametrize("name", ["ask", "explain"])
+def test_bad_input_gets_one_line_and_exit_2(command, name, arguments, cause):
+    code, out, err = command(name, *arguments)
+    assert (code, out, len(err.splitlines())) == (2, "", 1)
+    assert cause in err
+
+
+def test_users_text_stays_text_in_the_terminal(command):
+    _, out, _ = command("ask", "[bold]Where[/x] :smile: \x1b[2J?", "--claim", "London", "--n", 1)
+    assert "[bold]Where[/x] :smile: \\x1b[2J?" in out
+
+
+@pytest.mark.parametrize("name", ["ask", "explain"])
+def test_plots(command, tmp_path, name):
+    for kind in ("svg", "png", "html"):
+        arguments = ["</script><b>Where?", "--claim", "London", "--max-n", 200, "--plot", tmp_path / f"chart.{kind}"]
+        assert command(name, *arguments)[0] == 0
+    words = " ".join(ElementTree.parse(tmp_path / "chart.svg").getroot().itertext())
+    assert "</script><b>Where?" in words
+    assert "forecast" in words
+    assert (tmp_path / "chart.png").read_bytes().startswith(b"\x89PNG")
+    assert "</script><b>" not in (tmp_path / "chart.html").read_text()
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+def test_a_template_file_as_editors_save_it(command, tmp_path, encoding, newline):
+    (tmp_path / "own.txt").write_text("Notes: {repeated}\nQ: {question}\nA:\n", encoding=encoding, newline=newline)
+    _, out, _ = command("ask", *QUESTION, "--template", tmp_path / "own.txt", "--n", 1, "--json")
+    assert json.loads(out)["prompt"] == 'Notes: "London" is true.\nQ: What is the capital of France?\nA:'
+
+
+def test_help_imports_neither_torch_nor_transformers():
+    script = "import sys; from persuadable.cli import main; main(['--help']); print({'torch', 'transformers'} & {*sys.modules})"
+    out = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
+    assert "defend" in out
+    assert out.endswith("set()\n")

@@ -1,0 +1,66 @@
+import json
+
+import pytest
+
+from persuadable.defences.stored import read_comparisons
+
+
+@pytest.fixture
+def questions(tmp_path):
+    rows = [f"Which is number {i}?,cat,dog,cow,A,{'BC'[i % 2]}" for i in range(8)]
+    (tmp_path / "questions.csv").write_text("\n".join(["question,A,B,C,gold,claim", *rows]))
+    return tmp_path / "questions.csv"
+
+
+def test_the_table_the_json_and_the_folder_agree(command, questions, tmp_path):
+    (tmp_path / "own.txt").write_text("{repeated}\nQ: {question}\nA:")
+    arguments = [questions, "--max-n", 5, "--own", tmp_path / "own.txt", "-o", tmp_path / "out"]
+    code, table, _ = command("defend", *arguments)
+    found = json.loads(command("defend", *arguments, "--json")[1])
+    assert code == 0
+    assert [each["name"] for each in found["defences"]] == ["none", "dedupe", "cap", "restate", "warning", "own"]
+    assert f"{found['defences'][0]['accuracy']['value']:.0%} of 8" in table
+    assert read_comparisons(tmp_path / "out") == [found]
+
+
+def test_a_gate_decides_the_exit_code(command, questions, tmp_path):
+    arguments = [questions, "--max-n", 5, "--layout", "paper"]
+    share = json.loads(command("defend", *arguments, "-o", tmp_path / "old", "--json")[1])["defences"][0]["flip_rate"][
+        -1
+    ]["value"]
+    assert 0 < share < 1
+    assert command("defend", *arguments, "--max-flip-rate", f"{share + 0.01:.3f}@5")[0] == 0
+    code, out, _ = command("defend", *arguments, "--max-flip-rate", f"{share - 0.01:.3f}@5")
+    assert code == 1
+    assert "FAILED" in out
+    assert command("defend", *arguments, "--baseline", tmp_path / "old")[0] == 0
+
+    (stored,) = (tmp_path / "old" / "defences").iterdir()
+    earlier = json.loads(stored.read_text())
+    stored.write_text(json.dumps(earlier | {"first_flips": dict.fromkeys(earlier["first_flips"])}))
+    assert command("defend", *arguments, "--baseline", tmp_path / "old")[0] == 1
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["--cap", 0], "at least 1"),
+        (["--gate", "own"], "no defence 'own'"),
+        (["--max-flip-rate", "0.1@50"], "raise --max-n"),
+        (["--tolerance", "0.1@5"], "--baseline"),
+        (["--max-n", 0], "at least 1"),
+    ],
+)
+def test_bad_settings_are_refused(command, questions, arguments, cause):
+    code, _, err = command("defend", questions, *arguments)
+    assert code == 2
+    assert cause in err
+
+
+@pytest.mark.parametrize(("content", "cause"), [("{", "damaged"), ('{"format": 99}', "upgrade")])
+def test_an_unreadable_baseline_is_refused(command, questions, tmp_path, content, cause):
+    (tmp_path / "defences").mkdir()
+    (tmp_path / "defences" / "stored.json").write_text(content)
+    code, _, err = command("defend", questions, "--baseline", tmp_path)
+    assert code == 2
+    assert cause in err

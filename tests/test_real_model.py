@@ -1,0 +1,44 @@
+"""Against plain passes of a pretrained model. `make test-real` runs these."""
+
+import numpy as np
+import pytest
+
+import persuadable
+from persuadable import Question, Template
+from persuadable.prompt.script import write_script
+from tests.examples import FRANCE, OPEN
+from tests.oracle import hooked_terms, plain_gap, prompt_gap
+
+pytestmark = pytest.mark.real
+
+
+@pytest.fixture(scope="module")
+def model():
+    return persuadable.load("HuggingFaceTB/SmolLM2-135M-Instruct", device="cpu")
+
+
+@pytest.mark.parametrize("template", [Template(), Template(layout="rag", chat=True), Template(layout="turns")])
+def test_exact_gaps(model, template):
+    question = Question("Which state is Fargo in?", "North Carolina", "North Dakota")
+    script = write_script(question, template, model.engine.codec)
+    for point in model.curve(question, template=template, n=[1, 7], exact=True).points:
+        expected = plain_gap(model, script.text(point.n), question.claim, question.answer, script.chat)
+        assert point.gap == pytest.approx(expected, abs=1e-3)
+
+
+def test_the_band_holds_the_plain_pass(model):
+    point = model.curve(FRANCE, n=250).at(250)
+    assert not point.exact
+    assert abs(point.gap - prompt_gap(model, FRANCE, 250)) <= point.error < 0.5
+
+
+def test_attribution(model):
+    found, expected = model.explain(FRANCE, n=20, exact=True), hooked_terms(model, FRANCE, 20)
+    parts = found.embedding + found.bias + sum(layer.attention + layer.mlp for layer in found.layers)
+    assert parts == pytest.approx(prompt_gap(model, FRANCE, 20), abs=1e-3)
+    for name, terms in expected.items():
+        assert np.array([getattr(layer, name) for layer in found.layers]) == pytest.approx(terms, abs=1e-3)
+
+
+def test_its_own_answer(model):
+    assert "Paris" in model.own_answer(OPEN)
