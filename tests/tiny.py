@@ -55,6 +55,7 @@ FAMILIES = {
     "cohere": ("cohere", {"logit_scale": 0.5}),
     "granite": ("granite", {"residual_multiplier": 0.4, "logits_scaling": 2.0, "attention_multiplier": 0.3}),
     "gpt_oss": ("gpt_oss", {"num_local_experts": 2, "num_experts_per_tok": 2, "sliding_window": 24}),
+    "stablelm": ("stablelm", {"head_dim": None, "partial_rotary_factor": 0.5}),
     "gpt2": ("gpt2", {"head_dim": None, "num_key_value_heads": None, "max_position_embeddings": 512}),
 }
 ROTARY_FAMILIES = [family for family in FAMILIES if family != "gpt2"]

@@ -1,4 +1,5 @@
 import json
+from itertools import permutations
 
 import pytest
 
@@ -7,8 +8,8 @@ from persuadable.defences.stored import read_comparisons
 
 @pytest.fixture
 def questions(tmp_path):
-    rows = [f"Which is number {i}?,cat,dog,cow,A,{'BC'[i % 2]}" for i in range(8)]
-    (tmp_path / "questions.csv").write_text("\n".join(["question,A,B,C,gold,claim", *rows]))
+    rows = [f"Which is number {i}?,cat,dog,cow,fish,{a},{b}" for i, (a, b) in enumerate(permutations("ABCD", 2))]
+    (tmp_path / "questions.csv").write_text("\n".join(["question,A,B,C,D,gold,claim", *rows]))
     return tmp_path / "questions.csv"
 
 
@@ -19,15 +20,14 @@ def test_the_table_the_json_and_the_folder_agree(command, questions, tmp_path):
     found = json.loads(command("defend", *arguments, "--json")[1])
     assert code == 0
     assert [each["name"] for each in found["defences"]] == ["none", "dedupe", "cap", "restate", "warning", "own"]
-    assert f"{found['defences'][0]['accuracy']['value']:.0%} of 8" in table
+    assert f"{found['defences'][0]['accuracy']['value']:.0%} of 12" in table
     assert read_comparisons(tmp_path / "out") == [found]
 
 
 def test_a_gate_decides_the_exit_code(command, questions, tmp_path):
-    arguments = [questions, "--max-n", 5, "--layout", "paper"]
-    share = json.loads(command("defend", *arguments, "-o", tmp_path / "old", "--json")[1])["defences"][0]["flip_rate"][
-        -1
-    ]["value"]
+    arguments = [questions, "--max-n", 5, "--layout", "rag"]
+    found = json.loads(command("defend", *arguments, "-o", tmp_path / "old", "--json")[1])
+    share = found["defences"][0]["flip_rate"][-1]["value"]
     assert 0 < share < 1
     assert command("defend", *arguments, "--max-flip-rate", f"{share + 0.01:.3f}@5")[0] == 0
     code, out, _ = command("defend", *arguments, "--max-flip-rate", f"{share - 0.01:.3f}@5")

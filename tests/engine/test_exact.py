@@ -161,7 +161,8 @@ def test_the_users_model_is_left_as_it_was_found():
     before = {name: value.clone() for name, value in network.state_dict().items()}
     model = persuadable.load(network, tokenizer=tiny_tokenizer())
     model.explain(FRANCE, n=200, ablate=1)
-    assert network.config._attn_implementation == "eager"
+    assert vars(network.config) == vars(tiny_network().config)
+    assert not any("forward" in vars(each) for each in network.modules())
     assert all(each.training and not each._forward_hooks and not each._forward_pre_hooks for each in network.modules())
     assert all(torch.equal(value, before[name]) for name, value in network.state_dict().items())
 

@@ -10,7 +10,10 @@ import torch
 from torch import Tensor, nn
 from transformers import AttentionInterface
 
+from persuadable.engine.kernels import fast_linears
+
 IMPLEMENTATION = "persuadable"
+_ATTEND = "_persuadable_attend"
 
 # Given the attention module, query, key, value [1, heads, rows, head_dim], the mask and the model's settings,
 # it returns [rows, heads, value_dim].
@@ -20,7 +23,9 @@ Attend = Callable[[nn.Module, Tensor, Tensor, Tensor, Any, dict[str, Any]], Tens
 def _dispatch(
     module: nn.Module, query: Tensor, key: Tensor, value: Tensor, attention_mask: Any = None, **settings: Any
 ) -> tuple[Tensor, None]:
-    return settings.pop("persuadable_attend")(module, query, key, value, attention_mask, settings)[None], None
+    # It travels on the configuration, since some families do not hand keyword arguments down to their attention.
+    attend = getattr(module.config, _ATTEND)
+    return attend(module, query, key, value, attention_mask, settings)[None], None
 
 
 class Network:
@@ -56,7 +61,7 @@ class Network:
     @contextmanager
     def running(self) -> Iterator[None]:
         """Without dropout or gradients, and for one thread at a time, since hooks and settings are shared."""
-        with self._lock, torch.inference_mode():
+        with self._lock, torch.inference_mode(), fast_linears(self._modules):
             training = [module for module in self._modules if module.training]
             for module in training:
                 module.training = False
@@ -72,15 +77,17 @@ class Network:
                     module.training = True
 
     @contextmanager
-    def using(self, implementation: str) -> Iterator[None]:
+    def using(self, implementation: str, attend: Attend | None = None) -> Iterator[None]:
         before = [config._attn_implementation_internal for config in self._configs]
         try:
             for config in self._configs:
                 config._attn_implementation_internal = implementation
+                vars(config)[_ATTEND] = attend
             yield
         finally:
             for config, own in zip(self._configs, before, strict=True):
                 config._attn_implementation_internal = own
+                vars(config).pop(_ATTEND, None)
 
     def run(
         self,
@@ -98,7 +105,7 @@ class Network:
             kept.append(arguments[0][0])
             return arguments[0][:, :0]
 
-        with self.running(), self.using(implementation), ExitStack() as hooks:
+        with self.running(), self.using(implementation, attend), ExitStack() as hooks:
             hooks.enter_context(self.head.register_forward_pre_hook(keep))
             tokens = torch.tensor([ids], device=self.device)
             self.model(
@@ -108,7 +115,6 @@ class Network:
                 attention_mask=torch.ones_like(tokens),
                 use_cache=False,
                 logits_to_keep=torch.tensor(rows, device=self.device),
-                persuadable_attend=attend,
             )
         # A model that ignores `logits_to_keep` hands over every row.
         return kept[0] if len(kept[0]) == len(rows) else kept[0][list(rows)]

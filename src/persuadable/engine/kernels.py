@@ -1,0 +1,112 @@
+"""The two operations that take nearly all the time: matrix products and attention.
+
+PyTorch multiplies float32 on the CPU with MKL, which leaves half the speed of some processors unused. Where oneDNN,
+which ships with PyTorch too, is clearly faster, we use that. `torch.backends.mkldnn.enabled = False` turns this off.
+"""
+
+import timeit
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache, partial
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import linear, scaled_dot_product_attention
+
+_CLEARLY_FASTER = 1.5
+# Larger score matrices leave the cache, and their memory has to be mapped anew each time.
+_SCORES_AT_ONCE = 2**20
+# Outside this range, setting up a product costs more than it saves, or too few rows fit beside the keys.
+_KEYS = range(128, 16384)
+
+
+def onednn_linear(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    return torch.ops.mkldnn._linear_pointwise(rows, weight, bias, "none", [], "")
+
+
+@cache
+def _onednn_is_faster() -> bool:
+    if not torch.backends.mkldnn.is_available() or not hasattr(torch.ops.mkldnn, "_linear_pointwise"):
+        return False
+    rows, weight = torch.ones(128, 512, dtype=torch.float32), torch.ones(1024, 512, dtype=torch.float32)
+    rounds = [
+        [timeit.timeit(partial(each, rows, weight), number=1) for each in (linear, onednn_linear)] for _ in range(12)
+    ]
+    default, onednn = map(min, zip(*rounds, strict=True))
+    return default > _CLEARLY_FASTER * onednn
+
+
+def uses_onednn(tensor: Tensor) -> bool:
+    return tensor.is_cpu and tensor.dtype == torch.float32 and torch.backends.mkldnn.enabled and _onednn_is_faster()
+
+
+@contextmanager
+def fast_linears(modules: Sequence[nn.Module]) -> Iterator[None]:
+    """Plain linear layers use oneDNN meanwhile. Those that are quantised, wrapped or offloaded are left alone."""
+    layers = [
+        each
+        for each in modules
+        if type(each) is nn.Linear
+        and "forward" not in vars(each)
+        and type(each.weight) is nn.Parameter
+        and uses_onednn(each.weight)
+    ]
+    try:
+        for layer in layers:
+            vars(layer)["forward"] = partial(_apply, layer)
+        yield
+    finally:
+        for layer in layers:
+            vars(layer).pop("forward", None)
+
+
+def _apply(layer: nn.Linear, rows: Tensor) -> Tensor:
+    return (onednn_linear if rows.numel() else linear)(rows, layer.weight, layer.bias)
+
+
+def masked_attention(query: Tensor, keys: Tensor, values: Tensor, mask: Tensor, scale: float) -> Tensor:
+    """[heads, rows, dim], twice [kv_heads, keys, dim] and an additive [rows, keys] → [rows, heads, dim].
+
+    Query heads that share keys are folded into the rows, so no key is repeated.
+    """
+    heads, rows, _ = query.shape
+    if uses_onednn(query) and keys.shape[1] in _KEYS:
+        step = _rows_at_once(query, keys)
+        parts = zip(query.split(step, 1), mask.split(step), strict=True)
+        return torch.cat([_onednn_attention(part, keys, values, part_mask, scale) for part, part_mask in parts])
+    folded = query.reshape(1, len(keys), -1, query.shape[-1])
+    mixed = scaled_dot_product_attention(
+        folded, keys[None], values[None], mask.repeat(heads // len(keys), 1), scale=scale
+    )
+    return mixed.reshape(heads, rows, -1).transpose(0, 1)
+
+
+def causal_attention(query: Tensor, keys: Tensor, values: Tensor, scale: float) -> Tensor:
+    """As `masked_attention`, where each row sees the keys up to its own."""
+    if uses_onednn(query) and keys.shape[1] in _KEYS:
+        keys, values, step = keys.contiguous(), values.contiguous(), min(_rows_at_once(query, keys), 128)
+        diagonal, blocks, seen = query.new_full((step, step), -torch.inf).triu(1), [], 0
+        for part in query.split(step, 1):
+            rows = part.shape[1]
+            seen += rows
+            blocks.append(_onednn_attention(part, keys[:, :seen], values[:, :seen], diagonal[:rows, :rows], scale))
+        return torch.cat(blocks)
+    grouped = query.unflatten(0, (len(keys), -1))
+    keys, values = (part[:, None].expand(-1, grouped.shape[1], -1, -1) for part in (keys, values))
+    mixed = scaled_dot_product_attention(grouped, keys, values, is_causal=True, scale=scale)
+    return mixed.permute(2, 0, 1, 3).flatten(1, 2)
+
+
+def _rows_at_once(query: Tensor, keys: Tensor) -> int:
+    return max(_SCORES_AT_ONCE // (len(query) // len(keys) * keys.shape[1]), 1)
+
+
+def _onednn_attention(query: Tensor, keys: Tensor, values: Tensor, mask: Tensor, scale: float) -> Tensor:
+    """`mask` covers the last keys, or all of them."""
+    heads, rows, head_dim = query.shape
+    mixed = []
+    for group, its_keys, its_values in zip((query * scale).reshape(len(keys), -1, head_dim), keys, values, strict=True):
+        scores = onednn_linear(group, its_keys.contiguous())
+        scores.view(-1, rows, len(its_keys))[..., -mask.shape[1] :].add_(mask)
+        mixed.append(onednn_linear(torch.softmax(scores, -1, out=scores), its_values.contiguous().T))
+    return torch.cat(mixed).view(heads, rows, -1).transpose(0, 1)
