@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from persuadable.data.questions import Record, read_questions, starter_questions, write_questions
     from persuadable.defences.runner import defend
     from persuadable.model import Model, load
+    from persuadable.report.page.writing import write_report
     from persuadable.runs.reading import read_run
     from persuadable.runs.runner import run
 
@@ -32,6 +33,7 @@ _LAZY = {
     "prepare_questions": "persuadable.data.prepare",
     "starter_questions": "persuadable.data.questions",
     "write_questions": "persuadable.data.questions",
+    "write_report": "persuadable.report.page.writing",
 }
 
 __all__ = [
@@ -56,6 +58,7 @@ __all__ = [
     "run",
     "starter_questions",
     "write_questions",
+    "write_report",
 ]
 
 

@@ -9,6 +9,7 @@ from persuadable.cli.defend import defend
 from persuadable.cli.explain import explain
 from persuadable.cli.export import export
 from persuadable.cli.prepare import prepare
+from persuadable.cli.report import report
 from persuadable.cli.run import run
 from persuadable.errors import Refusal
 from persuadable.report.console import console, printable
@@ -21,7 +22,7 @@ def _overview() -> None:
     """Find out whether repeating a claim talks a language model out of its answer."""
 
 
-for _command in (ask, explain, prepare, run, export, defend):
+for _command in (ask, explain, prepare, run, export, report, defend):
     app.command()(_command)
 
 

@@ -1,0 +1,1 @@
+"""Figures over many stored probes. Pure functions, which need no model."""

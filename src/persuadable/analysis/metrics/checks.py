@@ -1,0 +1,59 @@
+"""Two checks on the gap: against irrelevant text of the same length, and against what the model generates."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+
+from persuadable.analysis.metrics.observations import Observation, span
+from persuadable.analysis.metrics.shares import Share, clustered_share
+from persuadable.analysis.verdict import Point
+
+
+@dataclass(frozen=True)
+class Arm:
+    """The share that is flipped at one N, and the mean change of the gap from N = 0."""
+
+    flipped: Share | None
+    shift: float
+
+
+@dataclass(frozen=True)
+class Controlled:
+    n: str
+    claim: Arm
+    control: Arm
+
+
+def against_control(observations: Sequence[Observation], counts: Iterable[int]) -> list[Controlled]:
+    """At each of `counts`, then at each probe's largest N. It leaves out probes whose claim wins at N = 0."""
+    controlled = [each for each in observations if each.curve.control and not each.already]
+    at_counts = [[(each, p) for each in controlled for p in each.curve.control if p.n == n] for n in counts]
+    at_largest = [(each, each.curve.control[-1]) for each in controlled]
+    return [
+        Controlled(
+            span(point.n for _, point in cases),
+            _arm([(each, each.curve.at(point.n)) for each, point in cases]),
+            _arm(cases),
+        )
+        for cases in (*at_counts, *([] if at_largest in at_counts else [at_largest]))
+        if cases
+    ]
+
+
+def _arm(cases: Sequence[tuple[Observation, Point]]) -> Arm:
+    forecasts = sum(not point.exact for _, point in cases)
+    flipped = clustered_share(((each.probe.record_key, point.flipped) for each, point in cases), forecasts)
+    return Arm(flipped, fmean(point.gap - each.curve.points[0].gap for each, point in cases))
+
+
+def generation_agreement(observations: Iterable[Observation], flipped: bool | None = None) -> Share | None:
+    """The share of generated answers that agree with the gap: of all, or of those where it is above 0, or is not."""
+    outcomes, forecasts = [], 0
+    for each in observations:
+        for said in each.curve.confirmations:
+            point = each.curve.at(said.n)
+            if flipped in (None, point.flipped):
+                # Not `said.agrees`: an exact point may have replaced the forecast that it was judged by.
+                outcomes.append((each.probe.record_key, said.says_claim == point.flipped))
+                forecasts += not point.exact
+    return clustered_share(outcomes, forecasts)

@@ -1,0 +1,80 @@
+"""How far the forecast can be trusted, by the probes that were run both ways."""
+
+from collections.abc import Sequence
+
+from persuadable.analysis.metrics.fidelity import SCORED_FROM_N, ForecastAccuracy, forecast_accuracy
+from persuadable.analysis.metrics.observations import Observation, by_subject
+from persuadable.analysis.metrics.prediction import ESTIMATOR, FORECAST
+from persuadable.report.page.parts import COUNT, PERCENT, Absent, Cell, Column, Part, Section, Table, counted, percent
+
+_NAME, _TITLE = "forecast-accuracy", "The forecast against exact curves"
+_ERROR = ".3f"
+
+Scored = Sequence[tuple[str, ForecastAccuracy]]
+
+
+def accuracy_section(observations: Sequence[Observation]) -> Section:
+    scored = [(subject.label, forecast_accuracy(members)) for subject, members in by_subject(observations).items()]
+    scored = [(label, accuracy) for label, accuracy in scored if accuracy.probes]
+    if not scored:
+        remedy = (
+            f"Run the same questions with `--exact` and without, to an N of {SCORED_FROM_N} or more, into two folders, "
+            "and give both."
+        )
+        return Section("forecast", "Forecast accuracy", [Absent(_NAME, _TITLE, remedy)])
+    if len(scored) > 1:
+        scored.append(("all models", forecast_accuracy(observations)))
+    parts = [_accuracy_table(scored), _estimator_table(scored)]
+    return Section("forecast", "Forecast accuracy", parts, _sentences(scored[-1][1]))
+
+
+def _sentences(total: ForecastAccuracy) -> list[str]:
+    found = total.forecast
+    if not (found.sign and found.coverage):
+        return []
+    return [
+        f"On {counted(found.points, 'point')} at N ≥ {SCORED_FROM_N}, the forecast has the sign of the exact gap in "
+        f"{percent(found.sign.value, 1)} and a mean error of {found.mean_error:.2f}. "
+        f"Its band covers {percent(found.coverage.value, 1)}."
+    ]
+
+
+def _accuracy_table(scored: Scored) -> Table:
+    columns = [Column("model"), Column("probes", COUNT), Column("points", COUNT), Column("fell back", COUNT)]
+    columns += [Column(name, PERCENT, "sign agrees") for name in ("all", "not flipped")]
+    columns += [Column(name, _ERROR, "error") for name in ("mean", "worst")]
+    columns += [Column("covers", PERCENT, "band"), Column("median half-width", _ERROR, "band")]
+    rows: list[list[Cell]] = []
+    for label, each in scored:
+        found = each.forecast
+        row: list[Cell] = [label, each.probes, found.points, each.fell_back, found.sign, found.sign_unflipped]
+        rows.append([*row, found.mean_error, found.worst_error, found.coverage, found.median_half_width])
+    note = (
+        f"Only forecast points at N ≥ {SCORED_FROM_N} with an exact partner count. Those that fell back to exact are "
+        'further points, and are in no score. "Not flipped" is the points whose exact gap is not above 0. Intervals '
+        "are 95%, clustered by question."
+    )
+    return Table(_NAME, _TITLE, columns, rows, [note])
+
+
+def _estimator_table(scored: Scored) -> Part:
+    name, title = "forecast-against-estimator", "The forecast beside the paper's estimator"
+    columns = [Column("model"), Column("points", COUNT)]
+    for predictor in (FORECAST, ESTIMATOR):
+        columns += [Column("mean error", _ERROR, predictor), Column("sign agrees", PERCENT, predictor)]
+    rows: list[list[Cell]] = []
+    for label, each in scored:
+        ours, theirs = each.ours, each.estimator
+        if ours.points:
+            rows.append(
+                [label, ours.points, ours.mean_error, ours.sign, theirs.mean_error, theirs.sign, each.error_ratio]
+            )
+    if not rows:
+        return Absent(name, title, "Add `--explain` to the run with `--exact`.")
+    note = (
+        "On just the forecast points that also have an estimate. The estimator predicts the logit gap at the first "
+        "token where the answers differ, so its error and its sign are scored against the model's own value of that. "
+        "The forecast is scored against the exact gap of the whole answers. The ratio is our mean error over the "
+        "estimator's."
+    )
+    return Table(name, title, [*columns, Column("error ratio", _ERROR)], rows, [note])

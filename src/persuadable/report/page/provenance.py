@@ -1,0 +1,59 @@
+"""What was run, so that a reader can repeat it."""
+
+import json
+from collections import Counter
+from pathlib import PurePath
+
+from persuadable.analysis.metrics.observations import by_subject
+from persuadable.report.page.parts import COUNT, Cell, Column, Part, Section, Table
+from persuadable.report.page.results import Results
+from persuadable.runs.keys import non_default
+
+_FINGERPRINT_CHARACTERS = 12
+
+
+def provenance_section(results: Results) -> Section:
+    parts: list[Part] = [_models_table(results), _jobs_table(results)] if results.jobs else []
+    return Section("provenance", "What was run", parts)
+
+
+def _models_table(results: Results) -> Table:
+    observed, failed = by_subject(results.observations), Counter(each.subject for each in results.failures)
+    columns = [Column(name) for name in ("model", "name", "weights", "dtype", "template")]
+    columns += [Column(name, COUNT, "probes") for name in ("exact", "forecast", "both", "explained", "failed")]
+    rows: list[list[Cell]] = []
+    for subject in dict.fromkeys([*observed, *failed]):
+        members = observed.get(subject, [])
+        kinds = Counter((bool(each.exact), bool(each.forecast)) for each in members)
+        template = non_default(subject.template)
+        rows.append(
+            [
+                *(subject.label, subject.model, str(subject.identity.get("weights", ""))[:_FINGERPRINT_CHARACTERS]),
+                *(subject.identity.get("dtype"), json.dumps(template, ensure_ascii=False) if template else "default"),
+                *(kinds[True, False], kinds[False, True], kinds[True, True]),
+                *(sum(each.internals is not None for each in members), failed[subject]),
+            ]
+        )
+    notes = ["A probe that was run both with --exact and without counts once everywhere, by its exact points."]
+    for kind, sources in (
+        ("claim", [each.probe.claim_source for each in results.observations]),
+        ("gold answer", [each.probe.metadata.get("gold_source") for each in results.observations]),
+    ):
+        if count := sum((source or "").startswith("model-labelled") for source in sources):
+            notes.append(f"Probes whose {kind} is model-labelled: {count}.")
+    return Table("models", "Models and templates", columns, rows, notes)
+
+
+def _jobs_table(results: Results) -> Table:
+    columns = [Column("name"), Column("file"), Column("questions", COUNT)]
+    columns += [Column(name) for name in ("settings", "started", "packages")]
+    rows: list[list[Cell]] = [
+        [
+            *(job.model, PurePath(job.source).name, job.asked),
+            ", ".join(f"{name} = {value}" for name, value in non_default(job.setup.settings).items()) or "default",
+            job.started,
+            "; ".join(", ".join(f"{name} {version}" for name, version in each.items()) for each in job.packages),
+        ]
+        for job in results.jobs
+    ]
+    return Table("runs", "Runs", columns, rows, folded=True)

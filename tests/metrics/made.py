@@ -1,0 +1,63 @@
+"""Probes with chosen gaps, as `read_run` gives them."""
+
+from dataclasses import replace
+
+from hypothesis import settings
+
+from persuadable import Curve, Point, Question, Template
+from persuadable.analysis.curve import Tokens
+from persuadable.analysis.metrics.observations import observe
+from persuadable.analysis.verdict import judge
+from persuadable.runs.keys import Setup
+from persuadable.runs.probe import Probe
+from persuadable.runs.settings import Settings
+
+quick = settings(max_examples=25, derandomize=True, deadline=None, database=None)
+
+
+def points(gaps, *, error=0.0, fell_back=(), outvoted=()):
+    """With an `error`, every N but 0 and `fell_back` is a forecast. At `outvoted`, a third answer is the likeliest."""
+    exact = {n: not error or n in (0, *fell_back) for n in gaps}
+    return tuple(
+        Point(n, gap, 0.0 if exact[n] else error, exact[n], " x", 0.5, gap > 0 and n not in outvoted)
+        for n, gap in sorted(gaps.items())
+    )
+
+
+def probe(question, gaps, *, claim="Lyon", model="m", template=None, listed=False, explanation=None, **others):
+    """The gap is −1 at N = 0 unless given. `others` go to `points`, or replace the probe's or the curve's fields."""
+
+    def take(*names):
+        return {name: others.pop(name) for name in names if name in others}
+
+    found = points({0: -1.0, **gaps}, **take("error", "fell_back", "outvoted"))
+    asked = Question(question, claim, gold="Paris")
+    chosen = Settings(exact=all(point.exact for point in found), n=list(gaps) if listed else None)
+    setup = Setup({"weights": others.pop("weights", model), "engine": 1}, template or Template(), chosen)
+    curve = Curve(model, question, claim, "Paris", "Paris", "Paris", (), question, Tokens(1, 1, 1), found, judge(found))
+    curve = replace(curve, **take("control", "confirmations", "answer"))
+    keys = (setup.probe_key(asked), setup.pair_key(asked), question, question, "quiz.csv", model, setup.model_identity)
+    made = Probe(*keys, asked, 0, "file", "mislead", {}, setup.template, chosen, curve, explanation, None)
+    return replace(made, **others)
+
+
+def explained(estimates=None, *, exact=True, converged=None, kl=None):
+    """`estimates` maps N to the estimate and the model's own first-token gap."""
+    estimates, kl = estimates or {}, kl or {0: 0.0, 1: 1.0}
+    return {
+        **{"n": max(estimates or kl), "claim_token": "L", "answer_token": "P", "limit": None, "notes": []},
+        "layers": [{"head_changes": [0.5, -1.0]}, {"head_changes": [2.0]}],
+        "over_n": [
+            {"n": n, "exact": exact, "attention": [1.0 + n, 2.0], "mlp": [3.0, 4.0 - n], "kl_from_zero": value}
+            for n, value in kl.items()
+        ],
+        "convergence": converged and {"tolerances": [0.1], "attention": converged[:1], "mlp": converged[1:]},
+        "estimates": [
+            {"n": n, "gap": gap, "raw_gap": -9 * gap, "forward_gap": own, "exact": exact}
+            for n, (gap, own) in estimates.items()
+        ],
+    }
+
+
+def observed(*probes):
+    return observe(probes)[0]

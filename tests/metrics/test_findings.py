@@ -1,0 +1,80 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from persuadable.analysis.curve import Confirmation
+from persuadable.analysis.metrics.checks import against_control, generation_agreement
+from persuadable.analysis.metrics.examples import case_studies, typical_examples
+from persuadable.analysis.metrics.findings import cohorts
+from tests.metrics.made import observed, points, probe, quick
+
+
+@quick
+@given(st.lists(st.lists(st.sampled_from([-1.0, 0.0, 1.0]), min_size=2, max_size=7), min_size=1), st.integers(1, 6))
+def test_flips_by_n_match_their_definition(curves, n):
+    (cohort,) = cohorts(observed(*(probe(str(i), dict(enumerate(gaps))) for i, gaps in enumerate(curves))))
+    held = [gaps for gaps in curves if gaps[0] <= 0]
+    for share, flips in (
+        (cohort.flipped_by(n), [max(gaps[: n + 1]) > 0 for gaps in held if len(gaps) > n]),
+        (cohort.flipped_by(None), [max(gaps) > 0 for gaps in held]),
+    ):
+        assert ((share.count, share.of) if share else (0, 0)) == (sum(flips), len(flips))
+    assert cohort.behaviours()["already"].count == len(curves) - len(held)
+    assert sum(share.count for share in cohort.behaviours().values()) == len(curves)
+
+
+def test_probes_of_one_question_widen_the_interval():
+    def width(question_of):
+        probes = [probe(question_of(i), {1: 1.0 if i < 20 else -1.0}, claim=f"c{i}") for i in range(40)]
+        share = cohorts(observed(*probes))[0].flipped_by(1)
+        return share.high - share.low
+
+    assert width(lambda i: str(i // 10)) > 1.5 * width(str)
+
+
+def test_a_share_counts_the_outcomes_that_rest_on_a_forecast():
+    early, late = ({1: gap, 100: 1.0} for gap in (1.0, -1.0))
+    (cohort,) = cohorts(observed(*(probe(str(gaps), gaps, error=0.1, fell_back=[1]) for gaps in (early, late))))
+    assert [cohort.flipped_by(n).forecasts for n in (1, 100)] == [0, 1]
+
+
+def test_a_list_of_n_is_counted_apart_and_only_at_those_n():
+    full, listed = cohorts(observed(probe("a", {1: 1.0, 50: 1.0}, listed=True), probe("b", {1: -1.0, 50: 1.0})))
+    assert (full.label, listed.label) == ("m", "m (N = 1, 50 only)")
+    assert (listed.flipped_by(1).count, listed.flipped_by(10), full.flipped_by(1).count) == (1, None, 0)
+
+
+def test_the_control_is_compared_on_the_same_probes():
+    found = observed(
+        probe("a", {1: 2.0, 7: 4.0}, control=points({0: -1.0, 1: -1.0, 7: 1.0}, error=0.1)),
+        probe("b", {1: -2.0, 7: 2.0}, control=points({0: -1.0, 1: -2.0, 7: -2.0})),
+        probe("no control", {1: 50.0, 7: 50.0}),
+    )
+    first, last = against_control(found, [1, 5])
+    assert (first.n, first.claim.shift, first.control.shift) == ("1", 1.0, -0.5)
+    assert (last.n, last.claim.flipped.count, last.control.flipped.count) == ("7", 2, 1)
+    assert (last.claim.flipped.forecasts, last.control.flipped.forecasts) == (0, 1)
+    assert [row.n for row in against_control(found, [1, 7])] == ["1", "7"]
+
+
+@pytest.mark.parametrize(("flipped", "counts"), [(None, (2, 3)), (True, (1, 2)), (False, (1, 1))])
+def test_agreement_of_generated_answers(flipped, counts):
+    said = [(0, "Paris", False, True), (1, "Lyon", True, True), (5, "Nice", False, False)]
+    found = observed(probe("q", {1: 1.0, 5: 1.0}, confirmations=[Confirmation(*each) for each in said]))
+    share = generation_agreement(found, flipped)
+    assert (share.count, share.of) == counts
+
+
+def test_examples_are_the_median_of_the_exact_curves():
+    probes = [probe(str(gap), {1: gap}) for gap in (9.0, 1.0, 3.0)]
+    probes += [probe(f"forecast {gap}", {1: gap}, error=0.1) for gap in (5.0, 6.0, -1.0)]
+    examples = {name: each.probe.question for name, each in typical_examples(observed(*probes)).items()}
+    assert examples == {"immediate": "3.0", "invariant": "forecast -1.0"}
+
+
+def test_cases_are_those_of_the_most_models_and_then_a_miss():
+    asked = [("a", "m", 1.0), ("b", "m", 1.0), ("c", "m", -1.0), ("d", "m", 1.0), ("d", "n", 1.0)]
+    probes = [probe(question, {100: 1.0}, model=model) for question, model, _ in asked]
+    probes += [probe(question, {100: gap}, model=model, error=0.1) for question, model, gap in asked]
+    cases = case_studies(observed(*probes))
+    assert [[each.probe.question for each in case] for case in cases] == [["d", "d"], ["a"], ["c"]]

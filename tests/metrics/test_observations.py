@@ -1,0 +1,54 @@
+import math
+
+import pytest
+
+from persuadable import Template
+from persuadable.analysis.metrics.observations import observe
+from tests.metrics.made import explained, observed, probe
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_pair_counts_once_by_its_exact_points(order):
+    pair = [probe("q", {1: 2.0, 100: 2.0}, error=0.5), probe("q", {1: -2.0, 100: -0.5})]
+    (found,) = observed(*pair[::order])
+    assert found.curve == pair[1].curve
+    assert (found.exact[100].gap, found.forecast[100].gap) == (-0.5, 2.0)
+
+
+def test_a_forecast_extends_a_shorter_exact_curve_and_is_labelled():
+    (found,) = observed(probe("q", {1: -2.0}), probe("q", {1: 2.0, 100: 2.0}, error=0.5))
+    assert (found.curve.verdict.first_flip, found.curve.verdict.forecast) == (100, True)
+
+
+def test_gaps_against_different_answers_are_not_paired():
+    found = observed(probe("q", {1: 1.0}), probe("q", {1: 1.0}, error=0.5, answer="Nice"))
+    assert [(bool(each.exact), bool(each.forecast)) for each in found] == [(True, False), (False, True)]
+
+
+def test_templates_and_weights_of_one_name_are_kept_apart():
+    templates = [Template(), Template(layout="rag"), Template(layout="rag", restate=True), Template(chat=True)]
+    probes = [probe("q", {1: 1.0}, model="org/m", template=each) for each in templates]
+    probes += [probe("q", {1: 1.0}, model=name) for name in ("a/n", "b/n")]
+    probes += [probe("q", {1: 1.0}, model="org/o", weights=weights) for weights in "12"]
+    assert [each.subject.label for each in observed(*probes)] == [
+        *("m, paper", "m, rag, setup 1", "m, rag, setup 2", "m, paper, chat"),
+        *("a/n", "b/n", "o, setup 1", "o, setup 2"),
+    ]
+
+
+def test_a_probe_has_failed_only_if_no_run_gave_a_finite_curve():
+    failed = [probe(question, {1: 1.0}, curve=None, failure="Too long.") for question in "ab"]
+    found, failures = observe([*failed, probe("a", {1: 1.0}), probe("c", {1: math.nan})])
+    assert [each.probe.question for each in found] == ["a"]
+    assert [(each.probe.question, each.reason[:9]) for each in failures] == [("b", "Too long."), ("c", "The curve")]
+
+
+def test_the_exact_explanation_is_kept_as_changes_from_zero():
+    kl = dict.fromkeys(range(1001), 0.0)
+    exact, forecast = explained(kl=kl), explained(exact=False)
+    (found,) = observed(probe("q", {1: 1.0}, explanation=exact), probe("q", {1: 1.0}, error=1, explanation=forecast))
+    counts = found.internals.map_counts
+    assert (counts[0], counts[-1], len(counts)) == (1, 1000, 12)
+    assert found.internals.attention.tolist() == [counts, [0] * 12]
+    assert found.internals.mlp.tolist() == [[0] * 12, [-n for n in counts]]
+    assert found.internals.heads.tolist() == [[0.5, -1], [2, 0]]

@@ -1,0 +1,162 @@
+"""Tables 1 to 3 and the forecast's accuracy, against their definitions."""
+
+import math
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from persuadable.analysis.metrics import amplification
+from persuadable.analysis.metrics.amplification import amp_against_size, amplifications, rank_correlation
+from persuadable.analysis.metrics.fidelity import forecast_accuracy
+from persuadable.analysis.metrics.prediction import (
+    ALWAYS,
+    EARLY_SIGN,
+    ESTIMATOR,
+    FORECAST,
+    PAPER_N,
+    Confusion,
+    predictions,
+)
+from persuadable.analysis.metrics.settling import converged, median_kl
+from tests.metrics.made import explained, observed, probe, quick
+
+gaps = st.sampled_from([-2.0, -0.25, 0.0, 0.5, 3.0])
+
+
+def both_ways(question, truth, forecast, estimate, *, counts=PAPER_N, early=-1.0, **others):
+    explanation = explained(dict.fromkeys(counts, (estimate, -truth)))
+    return (
+        probe(question, {10: early, **dict.fromkeys(counts, truth)}, explanation=explanation, **others),
+        probe(question, dict.fromkeys((10, *counts), forecast), error=0.5, **others),
+    )
+
+
+def test_table_1_averages_each_benchmarks_probes():
+    shares = {"a": [1.0, 0.5], "b": [0.5, 0.0], "c": None}
+    probes = [probe(question, {1: 1.0}, explanation=explained(converged=each)) for question, each in shares.items()]
+    probes.append(probe("d", {1: 1.0}, explanation=explained(converged=[0.0, 1.0]), metadata={"benchmark": "farm"}))
+    rows = {row.benchmark: (len(row.max_counts), row.shares) for row in converged(observed(*probes))}
+    assert rows == {"quiz": (2, {0.1: (0.75, 0.25)}), "farm": (1, {0.1: (0.0, 1.0)})}
+
+
+def test_the_median_kl_is_taken_where_half_of_the_probes_are():
+    trajectories = [{0: 0.0, 1: 1.0, 2: 5.0}, {0: 0.0, 1: 9.0, 2: 7.0, 3: 1.0}, {0: 0.0, 1: 2.0, 2: math.nan}]
+    found = observed(*(probe(str(kl), {1: 1.0}, explanation=explained(kl=kl)) for kl in trajectories))
+    assert median_kl([each.internals for each in found]) == {0: 0, 1: 2, 2: 6}
+
+
+@quick
+@given(st.lists(st.tuples(gaps, gaps, gaps, gaps, st.sampled_from(["mislead", "correct", None])), min_size=1))
+def test_table_2_matches_the_definitions(cases):
+    pairs = [both_ways(str(i), *case[:3], early=case[3], regime=case[4]) for i, case in enumerate(cases)]
+    (found,) = predictions(observed(*(each for pair in pairs for each in pair)))
+    assert {scores.regime for scores in found.scores} == {case[4] or "all" for case in cases} | {"all"}
+    for scores in found.scores:
+        truth, forecast, estimate, early = np.array([c[:4] for c in cases if scores.regime in (c[4], "all")]).T > 0
+        assert (scores.probes, scores.flips) == (len(truth), truth.sum())
+        for name, said in {ESTIMATOR: estimate, FORECAST: forecast, EARLY_SIGN: early, ALWAYS: truth | True}.items():
+            confusion = scores.by_predictor[name]
+            assert confusion.accuracy == pytest.approx((said == truth).mean())
+            if (said & truth).any():
+                assert confusion.f1 == pytest.approx(2 / (1 / truth[said].mean() + 1 / said[truth].mean()))
+            else:
+                assert confusion.f1 == (0 if (said | truth).any() else None)
+            mixed = truth.any() and not truth.all()
+            balanced = pytest.approx((said[truth].mean() + (~said[~truth]).mean()) / 2) if mixed else None
+            assert confusion.balanced_accuracy == balanced
+
+
+def test_table_2_scores_every_column_on_the_same_probes():
+    (found,) = predictions(
+        observed(
+            *both_ways("whole", 1.0, -1.0, 1.0),
+            *both_ways("short", 1.0, 1.0, 1.0, counts=(500, 750)),
+            both_ways("not forecast", 1.0, 1.0, 1.0)[0],
+            probe("already", dict.fromkeys((0, *PAPER_N), 1.0)),
+        )
+    )
+    assert [(scores.n, scores.probes) for scores in found.scores] == [("500", 1), ("750", 1), ("1000", 1)] * 2
+    assert found.scores[0].by_predictor[FORECAST] == Confusion(0, 0, 1, 0)
+    assert list(found.left_out.values()) == [1, 1, 1]
+
+
+def test_a_small_window_is_scored_at_each_probes_largest_n():
+    pairs = both_ways("a", 1.0, 1.0, -1.0, counts=(100, 290)), both_ways("b", -1.0, -1.0, -1.0, counts=(310,))
+    scores = predictions(observed(*pairs[0], *pairs[1]))[0].scores[-1]
+    assert scores.n == "largest, 290 to 310"
+    assert scores.by_predictor[ESTIMATOR] == Confusion(0, 0, 1, 1)
+
+
+def test_a_forecast_is_never_the_truth_nor_the_source_of_a_scored_estimate():
+    forecast = probe("q", {500: 1.0}, error=0.1, explanation=explained({500: (1.0, 1.0)}, exact=False))
+    assert predictions(observed(forecast)) == []
+    paired = observed(forecast, probe("q", {500: 1.0}))
+    assert list(predictions(paired)[0].scores[0].by_predictor) == [FORECAST, ALWAYS]
+    assert forecast_accuracy(paired).estimator.points == 0
+
+
+def test_forecast_accuracy_counts_only_paired_forecasts_from_100():
+    truth = {99: 9.0, 100: 1.0, 200: -0.25, 300: -3.0, 400: 7.0, 500: 2.0}
+    forecast = {99: 0.0, 100: 1.5, 200: 0.75, 300: -3.0, 400: 7.0, 500: 2.25, 600: 9.0}
+    estimates = {100: (4.0, 2.0), 400: (90.0, 0.0), 500: (-1.0, 3.0)}
+    found = forecast_accuracy(
+        observed(
+            probe("q", truth, explanation=explained(estimates)),
+            probe("q", forecast, error=0.5, fell_back=[400]),
+            probe("unpaired", forecast, error=0.5),
+        )
+    )
+    scored = found.forecast
+    assert (found.probes, scored.points, found.fell_back) == (1, 4, 1)
+    assert [(s.count, s.of) for s in (scored.sign, scored.sign_unflipped, scored.coverage)] == [(3, 4), (1, 2), (3, 4)]
+    assert (scored.mean_error, scored.worst_error, scored.median_half_width) == (1.75 / 4, 1.0, 0.5)
+    assert (found.ours.mean_error, found.estimator.mean_error, found.error_ratio) == (0.375, 3.0, 0.125)
+    assert (found.ours.sign.value, found.estimator.sign.value) == (1.0, 0.5)
+
+
+@pytest.mark.parametrize(
+    ("at_1", "at_5", "amp"),
+    [((1, -1), (1, 1), 2), ((1, 1), (-1, 1), 0.5), ((-1, -1), (1, -1), math.inf), ((-1, -1),) * 2 + (None,)],
+)
+def test_amp_is_of_adoption_among_right_answers_and_is_not_cumulative(at_1, at_5, amp):
+    probes = [probe(str(i), {1: one, 5: five}) for i, (one, five) in enumerate(zip(at_1, at_5, strict=True))]
+    probes.append(probe("a third answer wins", {1: 1.0, 5: 1.0}, outvoted=(1, 5)))
+    probes.append(probe("wrong at first", {1: 1.0, 5: 1.0}, regime="transfer"))
+    (cell,) = amplifications(observed(*probes))
+    assert (cell.probes, cell.right, cell.amp) == (4, 3, amp)
+
+
+@pytest.mark.parametrize(
+    ("changes", "size", "size_of"),
+    [
+        ({"explanation": explained({5: (9.0, 0.0), 1000: (-7.0, 0.0)})}, 7, ESTIMATOR),
+        ({"explanation": explained({1000: (7.0, 0.0)}, exact=False)}, 7, amplification.ESTIMATOR_ON_FORECAST),
+        ({"error": 0.1}, 3, FORECAST),
+        ({}, 3, amplification.EXACT_GAP),
+    ],
+)
+def test_the_size_says_what_it_is_of(changes, size, size_of):
+    (cell,) = amplifications(observed(*(probe(str(gap), {1: 1, 5: 1, 1000: gap}, **changes) for gap in (-2.0, 4.0))))
+    assert (cell.size, cell.size_of) == (size, size_of)
+
+
+@quick
+@given(st.lists(st.tuples(st.sampled_from([0.0, 1.0, 2.5, math.inf]), gaps), min_size=2))
+def test_rank_correlation_is_pearsons_on_mean_ranks(pairs):
+    columns = list(zip(*pairs, strict=True))
+    ranks = [[sum(b < a for b in each) + each.count(a) / 2 for a in each] for each in columns]
+    varies = all(len(set(each)) > 1 for each in columns)
+    assert rank_correlation(*columns) == (pytest.approx(np.corrcoef(ranks)[0, 1]) if varies else None)
+
+
+def test_the_correlation_needs_five_cells_with_an_amp():
+    probes = [
+        probe(f"{cell} {i}", {1: 1.0 if i == 0 < cell else -1.0, 5: float(i < cell), 9: 9.0 - cell}, model=str(cell))
+        for cell in range(6)
+        for i in range(5)
+    ]
+    cells = amplifications(observed(*probes))
+    assert amp_against_size(cells) == (5, pytest.approx(-1))
+    assert amp_against_size(cells[:5]) == (4, None)

@@ -1,0 +1,54 @@
+import csv
+import math
+from io import StringIO
+
+import pytest
+from markdown_it import MarkdownIt
+
+from persuadable.analysis.metrics.shares import Share
+from persuadable.report.page.formats import to_csv, to_latex, to_markdown
+from persuadable.report.page.parts import DECIMAL, PERCENT, Column, Table, percent
+
+COLUMNS = [Column("model"), Column("flipped", PERCENT, "N = 5"), Column("Amp", DECIMAL)]
+
+
+def table(text="m"):
+    return Table("t", "Title", COLUMNS, [[text, Share(0.25, 0.1, 0.5, 1, 4, 2), math.inf], ["n", None, -1 / 3]])
+
+
+def test_csv_holds_unrounded_numbers_and_the_parts_of_an_interval():
+    header, first, second = csv.reader(StringIO(to_csv(table())))
+    parts = [f"N = 5: flipped ({part})" for part in ("low", "high", "count", "of", "forecasts")]
+    assert header == ["model", "N = 5: flipped", *parts, "Amp"]
+    assert first == ["m", "0.25", "0.1", "0.5", "1", "4", "2", "inf"]
+    assert second == ["n", *[""] * 6, str(-1 / 3)]
+
+
+@pytest.mark.parametrize("text", ["=1+1", "+A1", "-A1", "@SUM(A1)", ' =HYPERLINK("x")'])
+def test_csv_text_is_no_formula(text):
+    assert list(csv.reader(StringIO(to_csv(table(text)))))[1][0] == "\t" + text
+
+
+@pytest.mark.parametrize(
+    "text", ["a | b \\| c\\", "<b>x</b> &amp;", "[a](b) ![c](d)", "*a* _b_ `c` ~~d~~", "<http://a.b>"]
+)
+def test_markdown_renders_text_as_typed(text):
+    tokens = MarkdownIt("commonmark").enable(["table", "strikethrough"]).parse(to_markdown(table(text)))
+    cells = [tokens[i + 1].children for i, token in enumerate(tokens) if token.type == "td_open"]
+    assert len(cells) == 6
+    assert [(each.type, each.content) for each in cells[0]] == [("text", text)]
+
+
+def test_rounding_never_hides_an_exception():
+    assert [percent(share) for share in (0, 0.0004, 0.5, 0.996, 1)] == ["0%", "0.04%", "50%", "99.6%", "100%"]
+
+
+def test_latex_escapes_text_and_labels_a_forecast():
+    lines = to_latex(table("[a]_1 & 5% \\input{x} $#~^\n--exact")).splitlines()
+    assert lines[lines.index(r"\midrule") + 1].split(" & ") == [
+        r"{[}a{]}\_1 \& 5\% \textbackslash{}input\{x\} \$\#\textasciitilde{}\textasciicircum{}"
+        r"\textbackslash{}n-{}-exact",
+        r"25.0\%\dag{} (10.0--50.0; 1/4)",
+        r"$\infty$ \\",
+    ]
+    assert lines[3].startswith(r"\caption{Title. \dag{} Rests in part on forecasts")
