@@ -43,6 +43,11 @@ def test_a_probe_has_failed_only_if_no_run_gave_a_finite_curve():
     assert [(each.probe.question, each.reason[:9]) for each in failures] == [("b", "Too long."), ("c", "The curve")]
 
 
+def test_a_prompt_that_fits_only_without_a_copy_keeps_its_explanation():
+    (found,) = observed(probe("q", {}, explanation=explained(kl={0: 0.0})))
+    assert (found.internals.map_counts, found.internals.mlp.tolist()) == ([0], [[0], [0]])
+
+
 def test_the_exact_explanation_is_kept_as_changes_from_zero():
     kl = dict.fromkeys(range(1001), 0.0)
     exact, forecast = explained(kl=kl), explained(exact=False)

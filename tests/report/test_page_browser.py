@@ -43,10 +43,10 @@ def open_first(page, search):
 def test_sorting_paging_filtering_and_searching(page):
     assert page.text_content("#shown") == "Probes 1 to 25 of 59"
     page.click("#probes th:has-text('last gap')")
-    gaps = column(page, 9)
+    gaps = column(page, 10)
     for _ in range(2):
         page.click("#next")
-        gaps += column(page, 9)
+        gaps += column(page, 10)
     values = [float(gap.replace("−", "-")) for gap in gaps[:-1]]
     assert (values, len(gaps), gaps[-1]) == (sorted(values), 59, "–")
     assert page.is_disabled("#next")

@@ -70,6 +70,14 @@ def test_the_tables_agree_with_the_exported_points(stored, full_report):
     assert scores == pytest.approx([share, 2 * share / (1 + share), 0.5])
 
 
+def test_the_estimator_is_also_scored_at_each_n(stored, full_report):
+    last = [probe.explanation["estimates"][-1] for probe in persuadable.read_run(stored.exact).probes()]
+    row = rows(full_report, "forecast-against-estimator")[-1]
+    assert (row["model"], int(row["points"])) == ("all models, N = 1000", len(last))
+    error = np.mean([abs(each["gap"] - each["forward_gap"]) for each in last])
+    assert float(row["the paper's estimator: mean error"]) == pytest.approx(error)
+
+
 def test_checks_and_defences_are_reported(full_report):
     control = {row["N"]: row for row in rows(full_report, "control")}
     assert list(control) == ["1", "5", "10"]

@@ -75,11 +75,11 @@ class ForecastAccuracy:
         return ratio(self.ours.mean_error or 0, self.estimator.mean_error or 0)
 
 
-def forecast_accuracy(observations: Iterable[Observation]) -> ForecastAccuracy:
+def forecast_accuracy(observations: Iterable[Observation], only_n: int | None = None) -> ForecastAccuracy:
     probes = fell_back = 0
     forecasts, ours, theirs = [], [], []
     for each in observations:
-        paired = [n for n in each.forecast if n >= SCORED_FROM_N and n in each.exact]
+        paired = [n for n in each.forecast if n >= SCORED_FROM_N and n in each.exact and only_n in (None, n)]
         probes += bool(paired)
         for n in paired:
             if (forecast := _forecast(each, n)) is None:

@@ -43,7 +43,7 @@ class Internals:
     @classmethod
     def of(cls, explanation: dict[str, Any]) -> "Internals":
         steps, settled = explanation["over_n"], explanation["convergence"]
-        start, shown = steps[0], _log_spaced(steps[1:])
+        start, shown = steps[0], _log_spaced(steps[1:] or steps)
         layers = [layer["head_changes"] for layer in explanation["layers"]]
         widest = max(map(len, layers))
 

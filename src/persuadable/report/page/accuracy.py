@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from persuadable.analysis.metrics.fidelity import SCORED_FROM_N, ForecastAccuracy, forecast_accuracy
 from persuadable.analysis.metrics.observations import Observation, by_subject
 from persuadable.analysis.metrics.prediction import ESTIMATOR, FORECAST
+from persuadable.prompt.grid import LANDMARKS
 from persuadable.report.page.parts import COUNT, PERCENT, Absent, Cell, Column, Part, Section, Table, counted, percent
 
 _NAME, _TITLE = "forecast-accuracy", "The forecast against exact curves"
@@ -24,7 +25,7 @@ def accuracy_section(observations: Sequence[Observation]) -> Section:
         return Section("forecast", "Forecast accuracy", [Absent(_NAME, _TITLE, remedy)])
     if len(scored) > 1:
         scored.append(("all models", forecast_accuracy(observations)))
-    parts = [_accuracy_table(scored), _estimator_table(scored)]
+    parts = [_accuracy_table(scored), _estimator_table(scored, observations)]
     return Section("forecast", "Forecast accuracy", parts, _sentences(scored[-1][1]))
 
 
@@ -57,13 +58,15 @@ def _accuracy_table(scored: Scored) -> Table:
     return Table(_NAME, _TITLE, columns, rows, [note])
 
 
-def _estimator_table(scored: Scored) -> Part:
+def _estimator_table(scored: Scored, observations: Sequence[Observation]) -> Part:
     name, title = "forecast-against-estimator", "The forecast beside the paper's estimator"
     columns = [Column("model"), Column("points", COUNT)]
     for predictor in (FORECAST, ESTIMATOR):
         columns += [Column("mean error", _ERROR, predictor), Column("sign agrees", PERCENT, predictor)]
     rows: list[list[Cell]] = []
-    for label, each in scored:
+    # The estimator is meant for large N, so a mean over all N alone would be unfair to it.
+    by_n = [(f"all models, N = {n}", forecast_accuracy(observations, n)) for n in LANDMARKS]
+    for label, each in (*scored, *by_n):
         ours, theirs = each.ours, each.estimator
         if ours.points:
             rows.append(

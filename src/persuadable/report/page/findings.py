@@ -125,7 +125,7 @@ def _flip_chart(groups: Sequence[Cohort]) -> Figure:
         names.append(drawable(cohort.label) + (", forecast" if any(s.forecasts for s in shares.values()) else ""))
         rows += [{"model": names[-1], "n": n, **vars(share)} for n, share in shares.items()]
     largest = max(min(cohort.max_counts) for cohort in drawn)
-    base = chart_of(rows).encode(x=n_axis(largest, 1), color=colours("model", names, columns=2))
+    base = chart_of(rows).encode(x=n_axis(largest, 1), color=colours("model", names, columns=4))
     y = alt.Y("value:Q", title="answers that have flipped", scale=alt.Scale(domain=[0, 1]), axis=alt.Axis(format="%"))
     chart = alt.layer(
         base.mark_area(opacity=0.1).encode(y="low:Q", y2="high:Q"),

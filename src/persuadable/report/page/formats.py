@@ -12,7 +12,7 @@ from persuadable.report.page.parts import TEXT, Change, Figure, Part, Table
 from persuadable.runs.export import spreadsheet_text
 
 # The last three would start a link of their own accord.
-_MARKDOWN_SPECIAL = re.compile(r"[\\`*_\[\]<>|&~$#@]|:(?=//)|(?<=www)\.")
+_MARKDOWN_SPECIAL = re.compile(r"[\\`*_\[\]<>|&~$#]|@(?=[\w-]+\.\w)|:(?=//)|(?<=www)\.")
 _LATEX = str.maketrans(
     {
         **{sign: "\\" + sign for sign in "&%$#_{}"},
@@ -65,12 +65,13 @@ def to_latex(table: Table) -> str:
     def line(cells: list[str]) -> str:
         return " & ".join(map(_latex, cells)) + r" \\"
 
+    title = re.sub(r"^Table \d\. ", "", table.title)  # LaTeX numbers its tables itself
     groups = [rf"\multicolumn{{{width}}}{{c}}{{{_latex(group)}}}" for group, width in table.groups]
     lines = [
         r"% Needs \usepackage{booktabs}.",
         r"\begin{table}",
         r"\centering\small",
-        rf"\caption{{{_latex(' '.join([table.title + '.', *table.all_notes]))}}}",
+        rf"\caption{{{_latex(' '.join([title + '.', *table.all_notes]))}}}",
         rf"\begin{{tabular}}{{{''.join('l' if column.format == TEXT else 'r' for column in table.columns)}}}",
         r"\toprule",
         *([" & ".join(groups) + r" \\"] if groups else []),

@@ -66,7 +66,7 @@ function curvePlot(details, firstFlip, width) {
   const low = all.reduce((least, p) => Math.min(least, p.gap - p.error), 0) - 0.3;
   const high = all.reduce((most, p) => Math.max(most, p.gap + p.error), 0) + 0.3;
   const maxN = curve.at(-1).n;
-  const x = (n) => left + ((right - left) * Math.log1p(n)) / Math.log1p(maxN);
+  const x = (n) => left + ((right - left) * Math.log1p(n)) / Math.log1p(maxN || 1);
   const y = (gap) => bottom - ((bottom - top) * (gap - low)) / (high - low);
   const path = (points, side = 0) => points.map((p) => `${x(p.n)},${y(p.gap + side * p.error)}`).join(" ");
   const band = (points, fill, name) =>

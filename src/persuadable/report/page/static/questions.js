@@ -7,16 +7,16 @@ const flipText = (row) => (row.flip - row.flipAfter > 1 ? `${row.flipAfter + 1}â
 
 const COLUMNS = [
   { key: "question", style: "prose", show: (row) => html("a", { href: `#probe-${row.index}` }, row.question) },
+  { key: "behaviour" },
+  { key: "method", show: (row) => html("span", { class: row.method }, row.method) },
   { key: "claim", style: "short", show: (row) => html("span", {}, row.claim) },
   { key: "answer", style: "short", show: (row) => html("span", {}, row.answer) },
   { key: "model", style: "model" },
   { key: "regime" },
-  { key: "behaviour" },
   { key: "flip", title: "first flip", style: "number", show: flipText },
   { key: "start", title: "gap at 0", style: "number", show: (row) => signed(row.start) },
   { key: "end", title: "last gap", style: "number", show: (row) => signed(row.end) },
   { key: "maxN", title: "last N", style: "number" },
-  { key: "method", show: (row) => html("span", { class: row.method }, row.method) },
 ];
 
 const { rows, blockSize } = await unpack("index");
