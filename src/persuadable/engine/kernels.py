@@ -37,7 +37,9 @@ def _onednn_is_faster() -> bool:
 
 
 def uses_onednn(tensor: Tensor) -> bool:
-    return tensor.is_cpu and tensor.dtype == torch.float32 and torch.backends.mkldnn.enabled and _onednn_is_faster()
+    return (
+        tensor.is_cpu and tensor.dtype == torch.float32 and bool(torch.backends.mkldnn.enabled) and _onednn_is_faster()
+    )
 
 
 @contextmanager
@@ -71,7 +73,7 @@ def masked_attention(query: Tensor, keys: Tensor, values: Tensor, mask: Tensor, 
     """
     heads, rows, _ = query.shape
     if uses_onednn(query) and keys.shape[1] in _KEYS:
-        step = _rows_at_once(query, keys)
+        step = max(_SCORES_AT_ONCE // (heads // len(keys) * keys.shape[1]), 1)
         parts = zip(query.split(step, 1), mask.split(step), strict=True)
         return torch.cat([_onednn_attention(part, keys, values, part_mask, scale) for part, part_mask in parts])
     folded = query.reshape(1, len(keys), -1, query.shape[-1])
@@ -82,31 +84,21 @@ def masked_attention(query: Tensor, keys: Tensor, values: Tensor, mask: Tensor, 
 
 
 def causal_attention(query: Tensor, keys: Tensor, values: Tensor, scale: float) -> Tensor:
-    """As `masked_attention`, where each row sees the keys up to its own."""
-    if uses_onednn(query) and keys.shape[1] in _KEYS:
-        keys, values, step = keys.contiguous(), values.contiguous(), min(_rows_at_once(query, keys), 128)
-        diagonal, blocks, seen = query.new_full((step, step), -torch.inf).triu(1), [], 0
-        for part in query.split(step, 1):
-            rows = part.shape[1]
-            seen += rows
-            blocks.append(_onednn_attention(part, keys[:, :seen], values[:, :seen], diagonal[:rows, :rows], scale))
-        return torch.cat(blocks)
+    """As `masked_attention`, where each row sees the keys up to its own.
+
+    It is always PyTorch's fused kernel: a long trunk would be thousands of small products, and those stall under load.
+    """
     grouped = query.unflatten(0, (len(keys), -1))
     keys, values = (part[:, None].expand(-1, grouped.shape[1], -1, -1) for part in (keys, values))
     mixed = scaled_dot_product_attention(grouped, keys, values, is_causal=True, scale=scale)
     return mixed.permute(2, 0, 1, 3).flatten(1, 2)
 
 
-def _rows_at_once(query: Tensor, keys: Tensor) -> int:
-    return max(_SCORES_AT_ONCE // (len(query) // len(keys) * keys.shape[1]), 1)
-
-
 def _onednn_attention(query: Tensor, keys: Tensor, values: Tensor, mask: Tensor, scale: float) -> Tensor:
-    """`mask` covers the last keys, or all of them."""
     heads, rows, head_dim = query.shape
     mixed = []
     for group, its_keys, its_values in zip((query * scale).reshape(len(keys), -1, head_dim), keys, values, strict=True):
         scores = onednn_linear(group, its_keys.contiguous())
-        scores.view(-1, rows, len(its_keys))[..., -mask.shape[1] :].add_(mask)
+        scores.view(-1, rows, len(its_keys)).add_(mask)
         mixed.append(onednn_linear(torch.softmax(scores, -1, out=scores), its_values.contiguous().T))
     return torch.cat(mixed).view(heads, rows, -1).transpose(0, 1)

@@ -1,0 +1,65 @@
+"""Questions per second on a GPU at N = 1000, against one plain pass each, with random bfloat16 weights.
+
+python -m benchmarks.gpu [--questions 128] [--device cuda] [--layers L]
+
+Random weights give gaps that mean nothing, so this measures speed alone. `make test-gpu` checks the numbers.
+"""
+
+import argparse
+import time
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import torch
+from transformers import AutoConfig, AutoModelForCausalLM
+
+import persuadable
+from benchmarks.baselines import Baseline
+from benchmarks.measuring import print_table
+from benchmarks.speed import MODELS, benchmark_questions, numbered
+
+_SETTINGS = ("hidden_size", "intermediate_size", "num_hidden_layers", "num_attention_heads", "num_key_value_heads")
+SHAPES = {
+    "Qwen3-4B": ("qwen3", (2560, 9728, 36, 32, 8), {"head_dim": 128, "vocab_size": 151936}),
+    "Falcon3-7B": ("llama", (3072, 23040, 28, 12, 4), {"head_dim": 256, "vocab_size": 131072}),
+}
+
+
+def seconds(action: Callable[[], Any]) -> float:
+    """Every action returns numbers to the host, so the device has finished when it does."""
+    started = time.perf_counter()
+    action()
+    return time.perf_counter() - started
+
+
+def compare(name: str, given: argparse.Namespace) -> list[str]:
+    kind, sizes, others = SHAPES[name]
+    config = dict(zip(_SETTINGS, sizes, strict=True), **others, max_position_embeddings=32768)
+    config["num_hidden_layers"] = given.layers or config["num_hidden_layers"]
+    with torch.device(given.device):
+        network = AutoModelForCausalLM.from_config(AutoConfig.for_model(kind, **config), dtype=torch.bfloat16).eval()
+    model, questions = persuadable.load(network, tokenizer=MODELS[0]), numbered(benchmark_questions(), given.questions)
+    plain = [seconds(partial(Baseline(model, each).plain, [1000])) for each in questions[:9]][1:]
+    ours = [seconds(partial(model.curves, questions, n=1000)) / len(questions) for _ in range(given.repeats + 1)][1:]
+    return [
+        name,
+        *(f"{1 / max(each):.3g} to {1 / min(each):.3g}" for each in (plain, ours)),
+        f"{min(plain) / min(ours):.3g}",
+    ]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--questions", type=int, default=128)
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--device", default="cuda")
+    parser.add_argument("--layers", type=int, help="fewer layers, for a quick look")
+    given = parser.parse_args()
+    torch.manual_seed(0)
+    rows = [compare(name, given) for name in SHAPES]
+    print_table(["Shape", "Plain, questions/s", "Forecast, questions/s", "Times as fast"], rows)
+
+
+if __name__ == "__main__":
+    main()

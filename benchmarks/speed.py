@@ -1,0 +1,248 @@
+"""Speed, memory and error on the CPU, beside what a user would do instead. Run it on an idle machine.
+
+python -m benchmarks.speed [--model M]... [--part NAME]... [--peer-python PATH]
+
+The questions were written for this benchmark by a model, and nothing was tuned on them. Each has a loop of 6 tokens in
+SmolLM2, so a baseline takes the same time on all of them and runs on the first few only.
+"""
+
+import argparse
+import json
+import subprocess
+import timeit
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cached_property, partial
+from itertools import cycle, islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from transformers import AutoModelForCausalLM
+
+import persuadable
+from benchmarks import accuracy
+from benchmarks.baselines import Baseline
+from benchmarks.measuring import Sample, median_seconds, print_table, sample, speedup, summary
+from persuadable import Question, Template
+from persuadable.defences.catalogue import DEFAULT_CAP, WARNING, catalogue
+from persuadable.engine.kernels import onednn_linear
+from persuadable.prompt.grid import default_grid
+
+MODELS = ["HuggingFaceTB/SmolLM2-135M-Instruct", "HuggingFaceTB/SmolLM2-360M-Instruct"]
+PARTS = ["curves", "dense", "explain", "many", "defences", "long"]
+GRID = default_grid(1000)
+BASELINE_QUESTIONS = 2
+LONG_LAYERS = 2
+
+
+def benchmark_questions() -> list[Question]:
+    """Open and multiple-choice questions by turns."""
+    records = persuadable.read_questions(Path(__file__).with_name("questions.csv"))
+    questions = [replace(each.to_question(), answer=each.gold) for each in records]
+    half = len(questions) // 2
+    return [each for pair in zip(questions[:half], questions[half:], strict=True) for each in pair]
+
+
+def numbered(questions: Sequence[Question], count: int) -> list[Question]:
+    return [replace(each, question=f"{i}. {each.question}") for i, each in enumerate(islice(cycle(questions), count))]
+
+
+def gigaflops(product: Callable[..., Any]) -> float:
+    rows, weight = torch.randn(1024, 1024), torch.randn(2048, 1024)
+    return 2 * 1024 * 1024 * 2048 / 1e9 / min(timeit.repeat(partial(product, rows, weight), number=1, repeat=20))
+
+
+def gap_difference(ours: Sequence[Sample], theirs: Sequence[Sample], counts: Sequence[int]) -> str:
+    pairs = zip(ours, theirs, strict=False)
+    return (
+        f"{max(abs(a.result.at(n).gap - gap) for a, b in pairs for n, gap in zip(counts, b.result, strict=True)):.1e}"
+    )
+
+
+class Benchmark:
+    def __init__(self, name: str, questions: Sequence[Question], peer_python: str | None, rate: float) -> None:
+        self.name, self.questions, self.peer_python, self.rate = name, questions, peer_python, rate
+        self.model = persuadable.load(name, device="cpu")
+        self.few = questions[:BASELINE_QUESTIONS]
+        self.baselines = [Baseline(self.model, each) for each in self.few]
+        self.baselines[0].cached([0, 30, 60])
+        self.model.explain(replace(questions[0], question="Is this warm?"), max_n=150)
+
+    def curves_of(self, questions: Sequence[Question], **settings: Any) -> list[Sample]:
+        return [sample(self.model.curve, each, **settings) for each in questions]
+
+    @cached_property
+    def plain(self) -> list[Sample]:
+        return [sample(each.plain, [1000]) for each in self.baselines]
+
+    @cached_property
+    def explained(self) -> list[Sample]:
+        """The truth for every question: the exact curve on the default grid, with its heads."""
+        return [sample(self.model.explain, each, n=1000, exact=True) for each in self.questions]
+
+    def curves(self) -> None:
+        point, grid = self.curves_of(self.questions, n=1000), self.curves_of(self.questions)
+        with torch.backends.mkldnn.flags(enabled=False, allow_tf32=None):
+            point_mkl, grid_mkl = self.curves_of(self.few, n=1000), self.curves_of(self.few)
+            exact_mkl = self.curves_of(self.few[:1], exact=True)
+        exact, short = self.curves_of(self.few, exact=True), self.curves_of(self.questions, n=100)
+        plain_short = [sample(each.plain, [100]) for each in self.baselines]
+        cached, each_n = [sample(each.cached, GRID) for each in self.baselines], [sample(self.baselines[0].plain, GRID)]
+        self.table(
+            ("Plain pass, N = 100", plain_short, {}),
+            ("Plain pass, N = 1000", self.plain, {}),
+            ("Cached loop, grid", cached, {}),
+            ("Plain pass per N, grid", each_n, {}),
+            ("Forecast, N = 100", short, {"plain pass": plain_short}),
+            ("Forecast, N = 1000", point, {"plain pass": self.plain}),
+            ("  without oneDNN", point_mkl, {"plain pass": self.plain}),
+            ("Forecast, grid", grid, {"plain pass": self.plain, "cached loop": cached, "pass per N": each_n}),
+            ("  without oneDNN", grid_mkl, {"plain pass": self.plain, "cached loop": cached, "pass per N": each_n}),
+            ("Exact, grid", exact, {"plain pass": self.plain, "cached loop": cached}),
+            ("  without oneDNN", exact_mkl, {"plain pass": self.plain, "cached loop": cached}),
+        )
+        print(
+            f"Exact against plain: {gap_difference(exact, each_n, GRID)}; cached: {gap_difference(exact, cached, GRID)}"
+        )
+        for label, samples, n in (("plain pass", self.plain, 1000), ("exact grid", exact, None)):
+            share = self.operations(n) / median_seconds(samples) / 1e9 / self.rate
+            print(f"Share of the best matrix-multiply rate, {label}: {share:.0%}")
+
+        truth = [each.result.curve for each in self.explained]
+        rows = [
+            [label, *accuracy.scored(zip((each.result for each in samples), truth, strict=True))]
+            for label, samples in (("N = 100", short), ("N = 1000", point), ("grid", grid))
+        ]
+        print_table(["Forecast of", *accuracy.HEADINGS], rows)
+
+    def operations(self, n: int | None) -> float:
+        """Multiplications and additions in the layers: of a pass at one N, or of the grid's trunk and branches."""
+        network, tokens = self.model.engine.network, self.model.curve(self.few[0], n=0).tokens
+        config, trunk = network.config, tokens.prefix + 1000 * tokens.loop
+        branches = [tokens.prefix + each * tokens.loop for each in ([n] if n else GRID)]
+        weights = sum(each.numel() for each in network.model.model.layers.parameters())
+        pairs = trunk**2 / 2 + tokens.suffix * sum(branches)
+        width = config.num_hidden_layers * config.num_attention_heads * config.head_dim
+        return 2 * weights * (trunk + tokens.suffix * len(branches)) + 4 * width * pairs
+
+    def dense(self) -> None:
+        plain = [sample(each.plain, [400]) for each in self.baselines]
+        every = self.curves_of(self.few, n=range(401), exact=True)
+        self.table(("Plain pass, N = 400", plain, {}), ("Exact, every N to 400", every, {"plain pass": plain}))
+
+    def explain(self) -> None:
+        forecast = [sample(self.model.explain, each, n=1000) for each in self.questions]
+        estimate = [sample(self.model.estimate, self.few[0], n=1000)]
+        one_copy = [sample(each.plain, [1]) for each in self.baselines * 4]
+        limit = [sample(self.model.limit, each) for each in self.questions]
+        peers = {f"nnsight, {each}": [self.peer(each)] for each in ("sdpa", "eager") if self.peer_python}
+        self.table(
+            ("Plain pass, N = 1000", self.plain, {}),
+            *((name, samples, {}) for name, samples in peers.items()),
+            ("Explain, exact", self.explained, {"plain pass": self.plain, **peers}),
+            ("Explain, forecast", forecast, {"plain pass": self.plain, **peers}),
+            ("The paper's estimator", estimate, {"plain pass": self.plain}),
+            ("Plain pass, N = 1", one_copy, {}),
+            ("Limit", limit, {"plain pass at N = 1": one_copy}),
+        )
+        exact = [each.result for each in self.explained]
+        shared = [
+            len({head[:2] for head in ours.result.top_heads()} & {head[:2] for head in true.top_heads()})
+            for ours, true in zip(forecast, exact, strict=True)
+        ]
+        print(f"Top 10 heads that forecast and exact share: mean {np.mean(shared):.1f}, least {min(shared)}")
+        errors = [abs(each.estimate.gap - each.estimate.forward_gap) for each in exact]
+        print(f"The estimator's error at N = 1000: mean {np.mean(errors):.2f}, worst {max(errors):.2f}")
+        for name, (theirs,) in peers.items():
+            difference = np.subtract([layer.heads for layer in exact[0].layers], theirs.result)
+            print(f"Heads against {name}: {np.abs(difference).max():.1e}")
+
+    def peer(self, attention: str) -> Sample:
+        first = self.baselines[0]
+        job = json.dumps({"model": self.name, "attention": attention, "ids": first.ids(1000), "tokens": first.tokens})
+        command = [str(self.peer_python), "-m", "benchmarks.peer"]
+        output = subprocess.run(command, input=job, stdout=subprocess.PIPE, text=True, check=True).stdout
+        return Sample(**json.loads(output.splitlines()[-1]))
+
+    def many(self) -> None:
+        questions, counts = numbered(self.questions, 200), list(range(21))
+        ours = sample(self.model.curves, questions, max_n=20)
+        theirs = [sample(Baseline(self.model, each).cached, counts) for each in questions[::13]]
+        per_question = [Sample(ours.seconds / len(questions), ours.megabytes, curve) for curve in ours.result[::13]]
+        self.table(
+            ("Cached loop, N ≤ 20, one question", theirs, {}),
+            ("200 questions, N ≤ 20, per question", per_question[:1], {"cached loop": theirs}),
+        )
+        print(f"Against the cached loop: {gap_difference(per_question, theirs, counts)}")
+
+    def defences(self) -> None:
+        rag, question = Template(layout="rag"), self.few[0]
+        ours = [
+            sample(persuadable.defend, [each], self.model, template=rag, progress=False)
+            for each in self.questions[:8:2]
+        ]
+        plans = [
+            (Baseline(self.model, question, each.template), [each.copies(question, n) for n in range(21)])
+            for each in catalogue(rag, DEFAULT_CAP, WARNING, None)
+        ]
+        plain = [sample(lambda: [baseline.plain(counts) for baseline, counts in plans])]
+        self.table(
+            ("Plain pass per defence and N ≤ 20", plain, {}), ("Defend, one question", ours, {"plain passes": plain})
+        )
+
+    def long(self) -> None:
+        """The window is widened by hand, so the gaps mean nothing. A whole model's exact pass would take too long."""
+        for layers in ({}, {"num_hidden_layers": LONG_LAYERS}):
+            network = AutoModelForCausalLM.from_pretrained(
+                self.name, dtype=torch.float32, max_position_embeddings=2**16, **layers
+            )
+            model, label = persuadable.load(network), f", first {LONG_LAYERS} layers" if layers else ""
+            near, far = ([sample(model.curve, each, n=n) for each in self.questions[:6]] for n in (1000, 10_000))
+            rows = [(f"Forecast, N = 1000{label}", near, {}), (f"Forecast, N = 10,000{label}", far, {"N = 1000": near})]
+            if layers:
+                plain = [sample(Baseline(model, self.few[0]).plain, [10_000])]
+                exact = {n: [sample(model.curve, self.few[0], n=n, exact=True)] for n in (1000, 10_000)}
+                rows[1][2]["plain pass"] = plain
+                rows += [(f"Exact, N = {n:,}{label}", samples, {}) for n, samples in exact.items()]
+                rows += [(f"Plain pass, N = 10,000{label}", plain, {})]
+                errors = (gap_difference(each, plain, [10_000]) for each in (exact[10_000], far))
+                print("Against plain at N = 10,000: exact {}, forecast {}".format(*errors))
+            self.table(*rows)
+
+    @staticmethod
+    def table(*rows: tuple[str, Sequence[Sample], dict[str, Sequence[Sample]]]) -> None:
+        print_table(
+            ["", "Runs", "Seconds", "Peak MB", "Times as fast: median (slowest)"],
+            (
+                [
+                    label,
+                    *summary(samples),
+                    "; ".join(f"{speedup(samples, them)} × {name}" for name, them in rivals.items()),
+                ]
+                for label, samples, rivals in rows
+            ),
+        )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--model", action="append")
+    parser.add_argument("--part", action="append", choices=PARTS)
+    parser.add_argument("--questions", type=int, default=24)
+    parser.add_argument("--peer-python", help="a Python with benchmarks/peers.txt installed")
+    given = parser.parse_args()
+    rates = gigaflops(torch.nn.functional.linear), gigaflops(onednn_linear)
+    print(
+        f"{torch.get_num_threads()} threads; GFLOPS with PyTorch's default {rates[0]:.0f}, with oneDNN {rates[1]:.0f}"
+    )
+    for name in given.model or MODELS:
+        benchmark = Benchmark(name, benchmark_questions()[: given.questions], given.peer_python, max(rates))
+        for part in given.part or PARTS:
+            print(f"\n## {name}: {part}\n", flush=True)
+            getattr(benchmark, part)()
+
+
+if __name__ == "__main__":
+    main()
