@@ -87,18 +87,19 @@ class Run:
             count += sum(key not in finished and _find_plan(stores, job, key) is None for key in keys)
         return count
 
-    def notes(self) -> list[str]:
-        """What a reader should know before counting these probes."""
+    def notes(self, *, of_mixing: bool = True) -> list[str]:
+        """What a reader should know before counting these probes. One who keeps setups apart needs no `of_mixing`."""
         notes = []
         if missing := self.missing():
-            notes.append(f"The run is not finished: {missing} questions have no result yet.")
+            have = "question has" if missing == 1 else "questions have"
+            notes.append(f"The run is not finished: {missing} {have} no result yet.")
         if self._replaced and not self._with_superseded:
             notes.append("Results that a later run superseded are left out; `export --superseded` includes them.")
         setups = Counter(model for model, _ in {(job.model, job.setup.key) for job in self.jobs})
         notes += [
             f"{model} was run with {count} different sets of weights, template and settings; all of them are included."
             for model, count in sorted(setups.items())
-            if count > 1
+            if count > 1 and of_mixing
         ]
         return notes
 

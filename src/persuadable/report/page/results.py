@@ -39,7 +39,7 @@ def read_results(folders: Sequence[str | os.PathLike[str]]) -> Results:
     if runs:
         run = read_run(*runs)
         # A note on one model says that its setups are mixed, and the report keeps those apart.
-        notes = [note for note in run.notes() if not note.startswith(tuple(f"{model} was" for model in run.models))]
+        notes = run.notes(of_mixing=False)
         results = Results(*observe(run.probes()), results.comparisons, run.jobs, notes)
     if not (results.observations or results.failures or results.comparisons):
         raise Refusal("No question has a result yet; let `persuadable run` finish one, then repeat this command.")
