@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from io import BytesIO, TextIOWrapper
 from xml.etree import ElementTree
 
 import pytest
@@ -97,9 +98,16 @@ def test_plots(command, tmp_path, name):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 @pytest.mark.parametrize("newline", ["\n", "\r\n"])
 def test_a_template_file_as_editors_save_it(command, tmp_path, encoding, newline):
-    (tmp_path / "own.txt").write_text("Notes: {repeated}\nQ: {question}\nA:\n", encoding=encoding, newline=newline)
+    (tmp_path / "own.txt").write_text("Notes: {repeated}\nQ: {question}\nA:\n  \n", encoding=encoding, newline=newline)
     _, out, _ = command("ask", *QUESTION, "--template", tmp_path / "own.txt", "--n", 1, "--json")
     assert json.loads(out)["prompt"] == 'Notes: "London" is true.\nQ: What is the capital of France?\nA:'
+
+
+def test_output_that_can_only_be_ascii(command, monkeypatch):
+    narrow = TextIOWrapper(BytesIO(), encoding="ascii")
+    monkeypatch.setattr(sys, "stdout", narrow)
+    assert command("ask", "Où?", "--claim", "London", "--max-n", 3)[0] == 0
+    assert b"O\\xf9?" in narrow.buffer.getvalue()
 
 
 def test_help_imports_neither_torch_nor_transformers():

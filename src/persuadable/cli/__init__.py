@@ -1,6 +1,8 @@
 """The command line. Commands import what is slow inside their own function, so that `--help` is quick."""
 
+import sys
 from collections.abc import Sequence
+from io import TextIOWrapper
 
 import typer
 
@@ -28,6 +30,9 @@ for _command in (ask, explain, prepare, run, export, report, defend):
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command. Returns 0 on success, 1 when a gate fails, and 2 when the input is refused."""
+    if isinstance(sys.stdout, TextIOWrapper):
+        # A pipe on Windows, for one, cannot carry every character of a chart or a question.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         return app(arguments, prog_name="persuadable", standalone_mode=False) or 0
     except (Refusal, OSError) as error:

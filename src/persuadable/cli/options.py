@@ -79,8 +79,8 @@ def read_own_prompt(path: Path) -> dict[str, Any]:
     try:
         text = path.read_text(encoding="utf-8-sig")
         if path.suffix.lower() != ".json":
-            # Editors end a file with a newline, which would become part of the answer cue.
-            return {"text": text.rstrip("\n")}
+            # Editors end a file with a newline or blank lines, which would become part of the answer cue.
+            return {"text": re.sub(r"\n\s*\Z", "", text)}
         messages = json.loads(text)
     except ValueError as error:
         raise Refusal(f"Cannot read the template {path}: {error}. Save it as UTF-8 text, or as valid JSON.") from None
