@@ -1,4 +1,5 @@
 import json
+import socket
 import subprocess
 import sys
 from io import BytesIO, TextIOWrapper
@@ -108,6 +109,16 @@ def test_output_that_can_only_be_ascii(command, monkeypatch):
     monkeypatch.setattr(sys, "stdout", narrow)
     assert command("ask", "Où?", "--claim", "London", "--max-n", 3)[0] == 0
     assert b"O\\xf9?" in narrow.buffer.getvalue()
+
+
+def test_no_network_gets_one_line(tmp_path):
+    script = "import sys, time; time.sleep = id; from persuadable.cli import main; sys.exit(main(sys.argv[1:]))"
+    with socket.socket() as never_listening:
+        never_listening.bind(("127.0.0.1", 0))
+        hub = {"HF_ENDPOINT": f"http://127.0.0.1:{never_listening.getsockname()[1]}", "HF_HOME": str(tmp_path)}
+        done = subprocess.run([sys.executable, "-c", script, "ask", *QUESTION], capture_output=True, text=True, env=hub)
+    assert (done.returncode, len(done.stderr.splitlines())) == (2, 1)
+    assert "your network" in done.stderr
 
 
 def test_help_imports_neither_torch_nor_transformers():

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from typing import Any
 
 import torch
+from huggingface_hub import logging as hub_logging
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 from transformers.utils import logging
 
@@ -22,8 +23,10 @@ _INCIDENTAL_SETTINGS = ("_name_or_path", "transformers_version", "architectures"
 @contextmanager
 def _loading(name: str) -> Iterator[None]:
     """Whatever goes wrong in loading, from no network to a damaged file, is the input's fault and gets one line."""
-    verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
-    logging.set_verbosity_error()
+    verbosities = {each: each.get_verbosity() for each in (logging, hub_logging)}
+    bars = logging.is_progress_bar_enabled()
+    for each in verbosities:
+        each.set_verbosity_error()
     if not sys.stderr.isatty():
         logging.disable_progress_bar()
     try:
@@ -37,7 +40,8 @@ def _loading(name: str) -> Iterator[None]:
             cause, remedy = "it comes with code of its own", "If you trust that code, pass --trust-remote-code"
         raise Refusal(f"Cannot load the model {name!r}: {cause}. {remedy}.") from error
     finally:
-        logging.set_verbosity(verbosity)
+        for each, verbosity in verbosities.items():
+            each.set_verbosity(verbosity)
         if bars:
             logging.enable_progress_bar()
 
