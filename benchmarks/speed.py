@@ -33,7 +33,6 @@ from persuadable.prompt.grid import default_grid
 MODELS = ["HuggingFaceTB/SmolLM2-135M-Instruct", "HuggingFaceTB/SmolLM2-360M-Instruct"]
 PARTS = ["curves", "dense", "explain", "many", "defences", "long"]
 GRID = default_grid(1000)
-BASELINE_QUESTIONS = 2
 LONG_LAYERS = 2
 
 
@@ -62,10 +61,12 @@ def gap_difference(ours: Sequence[Sample], theirs: Sequence[Sample], counts: Seq
 
 
 class Benchmark:
-    def __init__(self, name: str, questions: Sequence[Question], peer_python: str | None, rate: float) -> None:
-        self.name, self.questions, self.peer_python, self.rate = name, questions, peer_python, rate
+    def __init__(self, name: str, given: argparse.Namespace, rate: float) -> None:
+        questions = benchmark_questions()[: given.questions]
+        self.name, self.questions, self.peer_python, self.rate = name, questions, given.peer_python, rate
+        self.skip_slowest = given.skip_slowest
         self.model = persuadable.load(name, device="cpu")
-        self.few = questions[:BASELINE_QUESTIONS]
+        self.few = questions[: given.baseline_questions]
         self.baselines = [Baseline(self.model, each) for each in self.few]
         self.baselines[0].cached([0, 30, 60])
         self.model.explain(replace(questions[0], question="Is this warm?"), max_n=150)
@@ -79,7 +80,7 @@ class Benchmark:
 
     @cached_property
     def explained(self) -> list[Sample]:
-        """The truth for every question: the exact curve on the default grid, with its heads."""
+        """The truth for every question. An exact explanation has the default grid's curve in it."""
         return [sample(self.model.explain, each, n=1000, exact=True) for each in self.questions]
 
     def curves(self) -> None:
@@ -89,23 +90,24 @@ class Benchmark:
             exact_mkl = self.curves_of(self.few[:1], exact=True)
         exact, short = self.curves_of(self.few, exact=True), self.curves_of(self.questions, n=100)
         plain_short = [sample(each.plain, [100]) for each in self.baselines]
-        cached, each_n = [sample(each.cached, GRID) for each in self.baselines], [sample(self.baselines[0].plain, GRID)]
+        cached = [sample(each.cached, GRID) for each in self.baselines]
+        rivals = {"plain pass": self.plain, "cached loop": cached}
+        each_n = {} if self.skip_slowest else {"pass per N": [sample(self.baselines[0].plain, GRID)]}
         self.table(
             ("Plain pass, N = 100", plain_short, {}),
             ("Plain pass, N = 1000", self.plain, {}),
             ("Cached loop, grid", cached, {}),
-            ("Plain pass per N, grid", each_n, {}),
+            *((f"Plain {name}, grid", samples, {}) for name, samples in each_n.items()),
             ("Forecast, N = 100", short, {"plain pass": plain_short}),
             ("Forecast, N = 1000", point, {"plain pass": self.plain}),
             ("  without oneDNN", point_mkl, {"plain pass": self.plain}),
-            ("Forecast, grid", grid, {"plain pass": self.plain, "cached loop": cached, "pass per N": each_n}),
-            ("  without oneDNN", grid_mkl, {"plain pass": self.plain, "cached loop": cached, "pass per N": each_n}),
-            ("Exact, grid", exact, {"plain pass": self.plain, "cached loop": cached}),
-            ("  without oneDNN", exact_mkl, {"plain pass": self.plain, "cached loop": cached}),
+            ("Forecast, grid", grid, rivals | each_n),
+            ("  without oneDNN", grid_mkl, rivals | each_n),
+            ("Exact, grid", exact, rivals),
+            ("  without oneDNN", exact_mkl, rivals),
         )
-        print(
-            f"Exact against plain: {gap_difference(exact, each_n, GRID)}; cached: {gap_difference(exact, cached, GRID)}"
-        )
+        for name, samples in {"cached loop": cached, **each_n}.items():
+            print(f"Exact against the {name}: {gap_difference(exact, samples, GRID)}")
         for label, samples, n in (("plain pass", self.plain, 1000), ("exact grid", exact, None)):
             share = self.operations(n) / median_seconds(samples) / 1e9 / self.rate
             print(f"Share of the best matrix-multiply rate, {label}: {share:.0%}")
@@ -135,9 +137,10 @@ class Benchmark:
     def explain(self) -> None:
         forecast = [sample(self.model.explain, each, n=1000) for each in self.questions]
         estimate = [sample(self.model.estimate, self.few[0], n=1000)]
-        one_copy = [sample(each.plain, [1]) for each in self.baselines * 4]
+        one_copy = [sample(each.plain, [1]) for each in self.baselines * 5]
         limit = [sample(self.model.limit, each) for each in self.questions]
-        peers = {f"nnsight, {each}": [self.peer(each)] for each in ("sdpa", "eager") if self.peer_python}
+        attentions = ["sdpa"] if self.skip_slowest else ["sdpa", "eager"]
+        peers = {f"nnsight, {each}": [self.peer(each)] for each in attentions if self.peer_python}
         self.table(
             ("Plain pass, N = 1000", self.plain, {}),
             *((name, samples, {}) for name, samples in peers.items()),
@@ -169,8 +172,9 @@ class Benchmark:
     def many(self) -> None:
         questions, counts = numbered(self.questions, 200), list(range(21))
         ours = sample(self.model.curves, questions, max_n=20)
-        theirs = [sample(Baseline(self.model, each).cached, counts) for each in questions[::13]]
-        per_question = [Sample(ours.seconds / len(questions), ours.megabytes, curve) for curve in ours.result[::13]]
+        compared = [i for i in range(len(questions)) if i % len(self.questions) < len(self.few)][:10]
+        theirs = [sample(Baseline(self.model, questions[i]).cached, counts) for i in compared]
+        per_question = [Sample(ours.seconds / len(questions), ours.megabytes, ours.result[i]) for i in compared]
         self.table(
             ("Cached loop, N ≤ 20, one question", theirs, {}),
             ("200 questions, N ≤ 20, per question", per_question[:1], {"cached loop": theirs}),
@@ -180,7 +184,7 @@ class Benchmark:
     def defences(self) -> None:
         rag, question = Template(layout="rag"), self.few[0]
         ours = [
-            sample(persuadable.defend, [each], self.model, template=rag, progress=False)
+            sample(persuadable.defend, [replace(each, answer=None)], self.model, template=rag, progress=False)
             for each in self.questions[:8:2]
         ]
         plans = [
@@ -231,6 +235,8 @@ def main() -> None:
     parser.add_argument("--model", action="append")
     parser.add_argument("--part", action="append", choices=PARTS)
     parser.add_argument("--questions", type=int, default=24)
+    parser.add_argument("--baseline-questions", type=int, default=2)
+    parser.add_argument("--skip-slowest", action="store_true", help="no pass per N, and no peer with eager attention")
     parser.add_argument("--peer-python", help="a Python with benchmarks/peers.txt installed")
     given = parser.parse_args()
     rates = gigaflops(torch.nn.functional.linear), gigaflops(onednn_linear)
@@ -238,7 +244,7 @@ def main() -> None:
         f"{torch.get_num_threads()} threads; GFLOPS with PyTorch's default {rates[0]:.0f}, with oneDNN {rates[1]:.0f}"
     )
     for name in given.model or MODELS:
-        benchmark = Benchmark(name, benchmark_questions()[: given.questions], given.peer_python, max(rates))
+        benchmark = Benchmark(name, given, max(rates))
         for part in given.part or PARTS:
             print(f"\n## {name}: {part}\n", flush=True)
             getattr(benchmark, part)()
