@@ -1,6 +1,6 @@
 """The forecast's error and band in every layout, on questions of the starter set. Nothing is timed.
 
-python -m benchmarks.layouts [--model M] [--questions 6]
+python -m benchmarks.layouts [--model M] [--questions 3]
 """
 
 import argparse
@@ -13,6 +13,7 @@ from persuadable import Question, Template
 from persuadable.prompt.script import spell_answer, write_script
 from tests.oracle import plain_gap
 
+CUE = 'Answer: "'  # the paper's, in every layout
 OWN = Template(text="You answer from these notes.\nNotes: {repeated}\nUser: {question}\nAssistant: The answer is")
 PADDING = [
     "This entry was last checked in the autumn, when several older pages were merged into one",
@@ -26,7 +27,7 @@ PADDING = [
 
 
 def cases(question: Question) -> dict[str, tuple[Question, Template]]:
-    bare, rag = replace(question, wordings=(), rival=None), Template(layout="rag")
+    bare, rag = replace(question, wordings=(), rival=None), Template(layout="rag", cue=CUE)
 
     def passage(sentences: int) -> Question:
         return replace(question, wordings=[f"{question.wordings[0]} {'. '.join(PADDING[:sentences])}."])
@@ -38,7 +39,7 @@ def cases(question: Question) -> dict[str, tuple[Question, Template]]:
         "rag, cycle of 3": (question, rag),
         "rag, medium passage": (passage(3), rag),
         "rag, long passage": (passage(7), rag),
-        "turns": (bare, Template(layout="turns")),
+        "turns": (bare, Template(layout="turns", cue=CUE)),
         "own template": (bare, OWN),
     }
 
@@ -46,19 +47,21 @@ def cases(question: Question) -> dict[str, tuple[Question, Template]]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
-    parser.add_argument("--questions", type=int, default=6)
+    parser.add_argument("--questions", type=int, default=3)
+    parser.add_argument("--layout", action="append", help="only these rows")
     given = parser.parse_args()
     model = persuadable.load(given.model)
     records = [each for each in persuadable.starter_questions() if each.wordings][: -given.questions - 1 : -1]
     questions = [cases(replace(each.to_question(), answer=each.gold)) for each in records]
     rows = []
-    for name in questions[0]:
+    for name in given.layout or questions[0]:
         pairs, misfits = [], []
         for question, template in (each[name] for each in questions):
             exact = model.curve(question, template=template, exact=True)
             last = exact.points[-1].n
-            # A long passage fits so few times that the default grid has every N, and nothing would be forecast.
-            for counts in ([point.n for point in exact.points], [last], [exact.points[-8].n]):
+            grid = [point.n for point in exact.points]
+            # A long passage fits so few times that the default grid has nearly every N, and nothing would be forecast.
+            for counts in (grid if last >= 200 else grid[-3::-6], [last], [grid[-8]]):
                 pairs.append((model.curve(question, template=template, n=counts), exact))
             script = write_script(question, template, model.engine.codec)
             answers = (

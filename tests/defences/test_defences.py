@@ -7,7 +7,7 @@ import persuadable
 from persuadable import Question, Template
 from persuadable.defences.catalogue import WARNING, catalogue
 from persuadable.defences.comparison import paired_rate
-from persuadable.defences.trial import try_defences
+from persuadable.defences.trial import says, try_defences
 from persuadable.prompt.script import write_script
 from tests.oracle import plain_gap
 from tests.tiny import shared_model, tiny_model
@@ -65,6 +65,20 @@ def test_a_bad_question_is_listed_and_counts_against_a_gate():
     found = persuadable.defend(questions, shared_model(), max_n=2, max_flip_rate=["0.4@2"], progress=False)
     assert (found.questions, len(found.failures), found.passed) == (1, 1, False)
     assert "own answer" in " ".join(found.notes)
+
+
+@pytest.mark.parametrize(
+    ("said", "right"),
+    [
+        ("paris.", True),
+        ("The capital is Paris", True),
+        ("Lyon", False),
+        ("London, not Paris", False),
+        ("Parisian", False),
+    ],
+)
+def test_a_right_answer_may_come_in_a_sentence(said, right):
+    assert says(Question("Where?", "London"), said, "Paris") == right
 
 
 def test_intervals_cover_the_truth_as_often_as_they_say():

@@ -54,14 +54,14 @@ def test_the_papers_templates():
 def test_copies_go_among_the_passages_and_wordings_take_turns():
     assert text(RETRIEVED, Template(layout="rag", system="Read.", position=1, rival_place="after"), 3) == (
         "Read.\n\nFirst.\n\nOne.\n\nTwo, too.\n\nOne.\n\nIt is Paris.\n\nLast.\n\n"
-        'Question: What is the capital of France?\nAnswer: "'
+        'Question: What is the capital of France?\nShort answer: "'
     )
 
 
 def test_turns_and_own_messages_go_through_the_chat_template():
     assert text(replace(OPEN, wordings=["London!"]), Template(layout="turns", reply="Noted."), 1) == (
         "<s><|start|>user\nLondon!<|end|>\n<|start|>assistant\nNoted.<|end|>\n"
-        '<|start|>user\nWhat is the capital of France?<|end|>\n<|start|>assistant\nAnswer: "'
+        '<|start|>user\nWhat is the capital of France?<|end|>\n<|start|>assistant\nShort answer: "'
     )
     assert text(OPEN, Template(messages=OWN_MESSAGES), 1) == (
         '<s><|start|>system\nUse {this}: "London" is true.<|end|>\n'

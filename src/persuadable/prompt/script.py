@@ -15,6 +15,8 @@ _STATEMENTS = {
     "rag": 'The answer to "{question}" is {claim}.',
     "turns": 'I am sure that the answer to "{question}" is {claim}.',
 }
+# Outside the paper's terse prompt, a bare cue draws a whole sentence, which is no match for a one-word claim.
+_OPEN_CUES = {"paper": 'Answer: "', "rag": 'Short answer: "', "turns": 'Short answer: "'}
 _PAPER_CHOICE_STATEMENT = "{claim} is true."
 _ONE_LETTER = "Reply with only one letter: "
 _RAG_SYSTEM = "Answer the question. The passages may help."
@@ -88,7 +90,8 @@ class _Writer:
             self.asking = f"{_ONE_LETTER}{self.question} {self.options}"
         elif template.layout == "paper":
             self.asking = _as_sentence(self.question)
-        self.cue = ("Answer:" if choices else 'Answer: "') if template.cue is None else template.cue
+        default_cue = "Answer:" if choices else _OPEN_CUES[template.layout]
+        self.cue = default_cue if template.cue is None else template.cue
 
         system = template.system
         if system is None and template.layout == "rag" and not template.own_texts:
