@@ -122,7 +122,10 @@ def test_no_network_gets_one_line(tmp_path):
 
 
 def test_help_imports_neither_torch_nor_transformers():
-    script = "import sys; from persuadable.cli import main; main(['--help']); print({'torch', 'transformers'} & {*sys.modules})"
+    script = (
+        "import sys; from persuadable.cli import main; main(['--help']);"
+        "print({'torch', 'transformers'} & {*sys.modules})"
+    )
     out = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
     assert "defend" in out
     assert out.endswith("set()\n")
