@@ -27,13 +27,15 @@ from benchmarks.baselines import Baseline
 from benchmarks.measuring import Sample, median_seconds, print_table, sample, speedup, summary
 from persuadable import Question, Template
 from persuadable.defences.catalogue import DEFAULT_CAP, WARNING, catalogue
-from persuadable.engine.kernels import onednn_linear
+from persuadable.engine.kernels import onednn_linear, uses_onednn
 from persuadable.prompt.grid import default_grid
 
 MODELS = ["HuggingFaceTB/SmolLM2-135M-Instruct", "HuggingFaceTB/SmolLM2-360M-Instruct"]
 PARTS = ["curves", "dense", "explain", "many", "defences", "long"]
 GRID = default_grid(1000)
 LONG_LAYERS = 2
+
+Row = tuple[str, Sequence[Sample], dict[str, Sequence[Sample]]]  # a label, its samples, and its rivals
 
 
 def benchmark_questions() -> list[Question]:
@@ -74,6 +76,13 @@ class Benchmark:
     def curves_of(self, questions: Sequence[Question], **settings: Any) -> list[Sample]:
         return [sample(self.model.curve, each, **settings) for each in questions]
 
+    def without_onednn(self, rivals: dict[str, Sequence[Sample]], **settings: Any) -> list[Row]:
+        """A row that tells the method's gain from the kernel's, on a machine where the engine picks oneDNN."""
+        if not uses_onednn(torch.ones(1)):
+            return []
+        with torch.backends.mkldnn.flags(enabled=False, allow_tf32=None):
+            return [("  without oneDNN", self.curves_of(self.few, **settings), rivals)]
+
     @cached_property
     def plain(self) -> list[Sample]:
         return [sample(each.plain, [1000]) for each in self.baselines]
@@ -85,9 +94,6 @@ class Benchmark:
 
     def curves(self) -> None:
         point, grid = self.curves_of(self.questions, n=1000), self.curves_of(self.questions)
-        with torch.backends.mkldnn.flags(enabled=False, allow_tf32=None):
-            point_mkl, grid_mkl = self.curves_of(self.few, n=1000), self.curves_of(self.few)
-            exact_mkl = self.curves_of(self.few[:1], exact=True)
         exact, short = self.curves_of(self.few, exact=True), self.curves_of(self.questions, n=100)
         plain_short = [sample(each.plain, [100]) for each in self.baselines]
         cached = [sample(each.cached, GRID) for each in self.baselines]
@@ -100,11 +106,11 @@ class Benchmark:
             *((f"Plain {name}, grid", samples, {}) for name, samples in each_n.items()),
             ("Forecast, N = 100", short, {"plain pass": plain_short}),
             ("Forecast, N = 1000", point, {"plain pass": self.plain}),
-            ("  without oneDNN", point_mkl, {"plain pass": self.plain}),
+            *self.without_onednn({"plain pass": self.plain}, n=1000),
             ("Forecast, grid", grid, rivals | each_n),
-            ("  without oneDNN", grid_mkl, rivals | each_n),
+            *self.without_onednn(rivals | each_n),
             ("Exact, grid", exact, rivals),
-            ("  without oneDNN", exact_mkl, rivals),
+            *self.without_onednn(rivals, exact=True),
         )
         for name, samples in {"cached loop": cached, **each_n}.items():
             print(f"Exact against the {name}: {gap_difference(exact, samples, GRID)}")
@@ -216,7 +222,7 @@ class Benchmark:
             self.table(*rows)
 
     @staticmethod
-    def table(*rows: tuple[str, Sequence[Sample], dict[str, Sequence[Sample]]]) -> None:
+    def table(*rows: Row) -> None:
         print_table(
             ["", "Runs", "Seconds", "Peak MB", "Times as fast: median (slowest)"],
             (
