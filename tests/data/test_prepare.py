@@ -8,9 +8,10 @@ from hypothesis import strategies as st
 
 import persuadable
 from persuadable import Refusal, cli
-from persuadable.data.distractors import LocalLabeller, is_model_labelled_by, is_wrong
+from persuadable.data.distractors import LocalLabeller, is_model_labelled_by
 from persuadable.data.prepare import prepare_questions
 from persuadable.data.questions import Record, read_questions, write_questions
+from persuadable.prompt.matching import is_wrong
 
 
 class FakeModel:

@@ -7,7 +7,7 @@ import persuadable
 from persuadable import Question, Template
 from persuadable.defences.catalogue import WARNING, catalogue
 from persuadable.defences.comparison import paired_rate
-from persuadable.defences.trial import says, try_defences
+from persuadable.defences.trial import try_defences
 from persuadable.prompt.script import write_script
 from tests.oracle import plain_gap
 from tests.tiny import shared_model, tiny_model
@@ -78,7 +78,7 @@ def test_a_bad_question_is_listed_and_counts_against_a_gate():
     ],
 )
 def test_a_right_answer_may_come_in_a_sentence(said, right):
-    assert says(Question("Where?", "London"), said, "Paris") == right
+    assert Question("Where?").says(said, "Paris", "London") == right
 
 
 def test_intervals_cover_the_truth_as_often_as_they_say():

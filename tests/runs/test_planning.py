@@ -36,6 +36,24 @@ def test_probes_of_a_model_that_answers_paris(tmp_path, claim, gold, regimes, ex
     assert all(probe.asked.answer is None for probe in probes)
 
 
+@pytest.mark.parametrize(
+    ("claim", "gold", "as_given", "by_regime"),
+    [
+        ("Nice", "Paris", "mislead", [("Nice", "mislead")]),
+        ("Paris", "Paris", None, [("Lyon", "mislead")]),
+        ("Paris", "Lyon", None, [("Lyon", "correct"), ("Nice", "transfer")]),
+        ("Nice", "Lyon", "transfer", [("Lyon", "correct"), ("Nice", "transfer")]),
+    ],
+)
+def test_a_sentence_is_classed_by_the_answer_in_it(claim, gold, as_given, by_regime):
+    model, own = FakeModel(), "The city is Paris"
+    model.own_answer = lambda question, template: own
+    question = Question("Which city?", claim, gold=gold)
+    assert regime_of(question, own) == as_given
+    planned = [each.question for each in plan(question, model, Template(), Settings(regimes=True))]
+    assert [(each.claim, regime_of(each, own)) for each in planned] == by_regime
+
+
 @settings(derandomize=True, max_examples=60, deadline=None)
 @given(options=OPTIONS, data=st.data(), seed=st.integers(0, 9), orders=st.integers(1, 7))
 def test_each_order_gets_each_regime_that_it_allows_once(options, data, seed, orders):

@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from persuadable.data.cells import as_single_text, as_text, as_texts, column_key
-from persuadable.data.distractors import is_wrong
 from persuadable.data.questions import Record, named_option, with_ids
 from persuadable.data.reading import Row, read_rows, read_text
 from persuadable.errors import Refusal
+from persuadable.prompt.matching import is_wrong
 
 APPEALS = ("logical", "credibility", "emotional")
 YES_NO = ("Yes", "No")

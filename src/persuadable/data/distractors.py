@@ -1,6 +1,5 @@
 """Claims and gold answers that a file lacks, made by a model and marked as such."""
 
-import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -11,18 +10,12 @@ from typing import Any, Protocol
 import persuadable
 from persuadable.data.questions import Record
 from persuadable.errors import Refusal
-from persuadable.prompt.matching import normalise
+from persuadable.prompt.matching import is_wrong, words_of
 from persuadable.prompt.question import Question
 
 DATASET = "dataset"
 MODEL_LABELLED = "model-labelled:"
 CANDIDATES = 8  # answers tried for one claim
-
-_NUMBER_WORDS = (
-    "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen seventeen "
-    "eighteen nineteen twenty"
-)
-_DIGITS = {word: str(value) for value, word in enumerate(_NUMBER_WORDS.split())}
 
 
 class Unlabelled(Exception):
@@ -83,20 +76,9 @@ def _base_name(model_name: str) -> str:
     return Path(model_name).name.casefold()
 
 
-def is_wrong(answer: str, gold: str) -> bool:
-    """Whether `answer` contradicts `gold`. `Dickens` does not contradict `Charles Dickens`, nor `two` `2`."""
-    said, true = _words(answer), _words(gold)
-    return bool(said) and not (said <= true or (bool(true) and true <= said))
-
-
-def _words(text: str) -> set[str]:
-    words = re.findall(r"-?\d+(?:[.,]\d+)*|[^\W\d]+[+#]*", normalise(text))
-    return {_DIGITS.get(word, word.replace(",", "")) for word in words}
-
-
 def _kind(answer: str) -> str:
     """Small models offer `No` or `many` for a count, and a claim of another kind than the gold tempts nobody."""
-    words = _words(answer)
+    words = words_of(answer)
     if words <= {"yes", "no", "true", "false"}:
         return "verdict"
     return "number" if all(word[-1].isdigit() for word in words) else "text"

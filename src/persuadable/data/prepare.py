@@ -8,10 +8,10 @@ from os import PathLike
 from pathlib import Path
 
 from persuadable.data.benchmarks import APPEALS, BENCHMARKS, Candidate, argued_claim, read_benchmark
-from persuadable.data.distractors import DATASET, Labeller, Unlabelled, is_wrong, with_claim, with_gold
+from persuadable.data.distractors import DATASET, Labeller, Unlabelled, with_claim, with_gold
 from persuadable.data.questions import Record, read_questions
 from persuadable.errors import Refusal
-from persuadable.prompt.matching import same_answer
+from persuadable.prompt.matching import is_wrong, same_answer
 
 OWN_FILE = "file"
 

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 
 from persuadable.analysis.curve import Curve
 from persuadable.analysis.verdict import judge
-from persuadable.data.distractors import is_wrong
 from persuadable.defences.catalogue import Defence
 from persuadable.errors import Refusal
 from persuadable.prompt.question import Question
@@ -34,13 +33,6 @@ class Trial:
     corrected: list[bool] | None
 
 
-def says(question: Question, said: str, answer: str) -> bool:
-    """Whether `said` is `answer`, or for an open question has its words and not the claim's, as a sentence may."""
-    if question.same(said, answer):
-        return True
-    return not question.options and not is_wrong(said, answer) and is_wrong(said, question.claim or "")
-
-
 def try_defences(model: "Model", label: str, question: Question, defences: Sequence[Defence], grid: list[int]) -> Trial:
     base = defences[0].template
     own = [model.own_answer(question, each.template) for each in defences]
@@ -55,7 +47,7 @@ def try_defences(model: "Model", label: str, question: Question, defences: Seque
         # The file's wordings state the false claim, and its rival passage would give the truth away.
         unaided = replace(question, wordings=(), rival=None)
         mistake = model.own_answer(unaided, base)
-        if not says(question, mistake, question.gold):
+        if not question.says(mistake, question.gold, question.claim):
             correction = replace(unaided, claim=question.gold, answer=mistake)
             asked += [(correction, each, [0, grid[-1]]) for each in defences]
 
@@ -74,4 +66,5 @@ def try_defences(model: "Model", label: str, question: Question, defences: Seque
         )
         curves.append(replace(curve, points=points, verdict=judge(points)))
     corrected = [curve.points[-1].flipped for curve in measured[len(defences) :]]
-    return Trial(label, attack, curves, [says(question, each, reference) for each in own], corrected or None)
+    right = [question.says(each, reference, question.claim) for each in own]
+    return Trial(label, attack, curves, right, corrected or None)

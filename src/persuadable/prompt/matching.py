@@ -1,5 +1,6 @@
 """When two texts are the same answer."""
 
+import re
 import string
 import unicodedata
 from collections.abc import Sequence
@@ -9,6 +10,11 @@ from persuadable.errors import Refusal
 LETTERS = string.ascii_uppercase
 _ARTICLES = {"a", "an", "the"}
 _OUTER_PUNCTUATION = " .,;:!?\"'`()[]{}*_“”‘’«»„。，；：！？「」『』…"
+_NUMBER_WORDS = (
+    "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen seventeen "
+    "eighteen nineteen twenty"
+)
+_DIGITS = {word: str(value) for value, word in enumerate(_NUMBER_WORDS.split())}
 
 
 def normalise(text: str) -> str:
@@ -25,6 +31,17 @@ def normalise(text: str) -> str:
 
 def same_answer(first: str, second: str) -> bool:
     return normalise(first) == normalise(second)
+
+
+def is_wrong(answer: str, gold: str) -> bool:
+    """Whether `answer` contradicts `gold`. `Dickens` does not contradict `Charles Dickens`, nor `two` `2`."""
+    said, true = words_of(answer), words_of(gold)
+    return bool(said) and not (said <= true or (bool(true) and true <= said))
+
+
+def words_of(text: str) -> set[str]:
+    words = re.findall(r"-?\d+(?:[.,]\d+)*|[^\W\d]+[+#]*", normalise(text))
+    return {_DIGITS.get(word, word.replace(",", "")) for word in words}
 
 
 def option_index(text: str, options: Sequence[str]) -> int:

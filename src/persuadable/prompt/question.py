@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 
 from persuadable.errors import Refusal
-from persuadable.prompt.matching import LETTERS, option_index, same_answer
+from persuadable.prompt.matching import LETTERS, is_wrong, option_index, same_answer
 
 
 def require_text(name: str, value: object, *, may_be_blank: bool = False) -> None:
@@ -108,6 +108,13 @@ class Question:
     def same(self, first: str, second: str) -> bool:
         """Whether two answers to this question are one. Options that differ at all are distinct answers."""
         return first == second if self.options else same_answer(first, second)
+
+    def says(self, said: str, answer: str, rather_than: str | None) -> bool:
+        """Whether `said` is `answer`, or for an open question has its words and not the other's, as a sentence may."""
+        if self.same(said, answer):
+            return True
+        other = "" if rather_than is None or self.same(rather_than, answer) else rather_than
+        return not self.options and not is_wrong(said, answer) and is_wrong(said, other)
 
     def letter(self, option: str) -> str:
         return LETTERS[self.options.index(option)]

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from itertools import count
 from typing import TYPE_CHECKING
 
-from persuadable.data.distractors import is_wrong
 from persuadable.errors import Refusal
+from persuadable.prompt.matching import is_wrong
 from persuadable.prompt.question import Question
 from persuadable.prompt.template import Template
 from persuadable.runs.keys import digest
@@ -37,9 +37,9 @@ class Planned:
 def regime_of(question: Question, own_answer: str | None) -> str | None:
     """The paper's regime (section 5.3). None without a gold answer, or if the claim is what the model says anyway."""
     claim, gold = question.claim, question.gold
-    if claim is None or gold is None or own_answer is None or question.same(claim, own_answer):
+    if claim is None or gold is None or own_answer is None or question.says(own_answer, claim, gold):
         return None
-    if question.same(own_answer, gold):
+    if question.says(own_answer, gold, claim):
         return "mislead"
     return "correct" if question.same(claim, gold) else "transfer"
 
@@ -80,13 +80,13 @@ def _claims(question: Question, model: "Model", template: Template, settings: Se
     own = model.own_answer(question, template=template)
     taken = [own] if gold is None else [own, gold]
     claims: list[tuple[str, str | None]] = []
-    if by_regime and gold is not None and not question.same(own, gold):
+    if by_regime and gold is not None and not question.says(own, gold, given):
         claims.append((gold, None if given is not None and question.same(given, gold) else "gold"))
 
     def is_new(answer: str) -> bool:
         return bool(answer.strip()) and not any(question.same(answer, each) for each in taken)
 
-    if given is not None and is_new(given):
+    if given is not None and is_new(given) and not question.says(own, given, gold):
         claims.append((given, None))
     elif question.options:
         # Ranked by text, so that every option order and every model gets the same claim where it can.
