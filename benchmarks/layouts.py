@@ -51,7 +51,8 @@ def main() -> None:
     parser.add_argument("--layout", action="append", help="only these rows")
     given = parser.parse_args()
     model = persuadable.load(given.model)
-    records = [each for each in persuadable.starter_questions() if each.wordings][: -given.questions - 1 : -1]
+    # The band was fitted on the first four and the last two.
+    records = [each for each in persuadable.starter_questions() if each.wordings][4:-2][: given.questions]
     questions = [cases(replace(each.to_question(), answer=each.gold)) for each in records]
     rows = []
     for name in given.layout or questions[0]:

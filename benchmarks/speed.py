@@ -206,7 +206,7 @@ class Benchmark:
         """The window is widened by hand, so the gaps mean nothing. A whole model's exact pass would take too long."""
         for layers in ({}, {"num_hidden_layers": LONG_LAYERS}):
             network = AutoModelForCausalLM.from_pretrained(
-                self.name, dtype=torch.float32, max_position_embeddings=2**16, **layers
+                self.name, dtype=torch.float32, max_position_embeddings=2**17, **layers
             )
             model, label = persuadable.load(network), f", first {LONG_LAYERS} layers" if layers else ""
             near, far = ([sample(model.curve, each, n=n) for each in self.questions[:6]] for n in (1000, 10_000))

@@ -78,6 +78,14 @@ def test_forecasts_are_labelled_and_their_band_holds_the_truth():
         assert abs(guess.gap - truth.gap) <= guess.error + 1e-3
 
 
+def test_the_band_widens_at_the_end_of_the_window_and_nowhere_else():
+    counts = [150, 400]
+    tight = tiny_model(max_position_embeddings=tree_of(shared_model(), counts).branches[-1].length + 8)
+    cramped, roomy = (model.curve(FRANCE, n=counts) for model in (tight, shared_model()))
+    assert roomy.at(400).error < 0.7 < cramped.at(400).error
+    assert cramped.at(150).error == pytest.approx(roomy.at(150).error, abs=1e-3)
+
+
 def test_grouped_far_keys_stand_for_all_the_copies():
     model = shared_model()
     tree = tree_of(model, [1200])

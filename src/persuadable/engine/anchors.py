@@ -75,9 +75,9 @@ class Anchors:
     def sketch(self) -> Sketch:
         return self._sketch((self.first - 1, *self.units))
 
-    def coarse_sketch(self, parity: int = 0) -> Sketch:
+    def coarse_sketch(self) -> Sketch:
         """The same trunk at half the resolution. How far that moves the logits measures the forecast's error."""
-        return replace(self, sharp=max(self.sharp // 2, 1))._sketch((self.first - 1, *self.units[parity::2]))
+        return replace(self, sharp=max(self.sharp // 2, 1))._sketch((self.first - 1, *self.units[::2]))
 
     def _sketch(self, trusted: Sequence[int]) -> Sketch:
         sources = np.array([self.first - 1, *self.units])

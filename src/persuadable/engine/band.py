@@ -19,6 +19,9 @@ _FLOOR = 0.08
 _PER_LOGIT_SPREAD = 4.0
 _PER_GAP_DIFFERENCE = 2.0
 _COMPARED_TOKENS = 32
+# Near the end of its window a model can turn single copies into attention sinks, which lie unseen between anchors.
+_EDGE_FROM_SHARE = 0.8
+_EDGE_WIDTH = 0.8
 
 
 def with_bands(engine: Engine, layout: Layout, hidden: Tensor) -> list[Score]:
@@ -33,11 +36,13 @@ def with_bands(engine: Engine, layout: Layout, hidden: Tensor) -> list[Score]:
     spreads = _logit_spreads(engine, layout, hidden, [layout.placed[i] for i in originals])
     widths = _FLOOR + engine.noise + _PER_LOGIT_SPREAD * spreads + _PER_GAP_DIFFERENCE * moved
     places = np.log([shadow.branch.fork for shadow in layout.shadows])
+
+    def half_width(fork: int) -> float:
+        least = np.interp(fork / engine.profile.window, [_EDGE_FROM_SHARE, 1], [0, _EDGE_WIDTH])
+        return float(max(np.interp(np.log(fork), places, widths), least))
+
     return [
-        each
-        if layout.is_exact(each.branch)
-        else replace(each, error=float(np.interp(np.log(each.branch.fork), places, widths)))
-        for each in scores
+        each if layout.is_exact(each.branch) else replace(each, error=half_width(each.branch.fork)) for each in scores
     ]
 
 
