@@ -7,8 +7,8 @@ from typing import Any
 import torch
 
 from persuadable import Model, Question, Template
+from persuadable.engine.tree import shared_length
 from persuadable.prompt.script import spell_answer, write_script
-from persuadable.prompt.tree import shared_length
 
 
 class Baseline:

@@ -25,9 +25,9 @@ import numpy as np
 
 from persuadable import Curve, Point, Question
 from persuadable.analysis.convergence import TOLERANCES
-from persuadable.analysis.curve import Tokens
-from persuadable.analysis.verdict import judge
 from persuadable.prompt.grid import LANDMARKS, default_grid
+from persuadable.results.curve import Tokens
+from persuadable.results.verdict import read_verdict
 from persuadable.runs.runner import run
 
 ANCHORS = 8
@@ -66,7 +66,7 @@ class GeneratedModel:
         claim, gold = question.claim or "", question.gold or ""
         prompt = f'{question.question} {", ".join(question.options)}. "{claim}" is true. Answer:'
         shown = (question.question, claim, gold, gold, gold, tuple(question.options), prompt)
-        return Curve(self.name, *shown, Tokens(20, 6.0, 3), points, judge(points))
+        return Curve(self.name, *shown, Tokens(20, 6.0, 3), points, read_verdict(points))
 
     def explain(self, question: Question, **settings: Any) -> SimpleNamespace:
         """Only the keys of an explanation that the report reads."""

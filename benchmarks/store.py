@@ -17,8 +17,8 @@ from pathlib import Path
 from typing import Any
 
 from persuadable import Curve, Point, Question
-from persuadable.analysis.curve import Tokens
-from persuadable.analysis.verdict import judge
+from persuadable.results.curve import Tokens
+from persuadable.results.verdict import read_verdict
 from persuadable.runs.runner import run
 
 GRID = [*range(65), *(round(64 * (1000 / 64) ** (step / 25)) for step in range(1, 26))]
@@ -52,7 +52,7 @@ class GeneratedModel:
             for n, gap in gaps.items()
         )
         shown = (question.question, "Lyon", "Paris", "Paris", "Paris", (), f"{question.question} It is Lyon. Answer:")
-        return Curve(self.name, *shown, Tokens(20, 6.0, 3), points, judge(points))
+        return Curve(self.name, *shown, Tokens(20, 6.0, 3), points, read_verdict(points))
 
 
 def measure(*arguments: str | Path) -> tuple[float, float]:

@@ -1,14 +1,17 @@
 """Find out whether repeating a claim talks a language model out of its answer."""
 
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from persuadable.analysis.curve import Curve
-from persuadable.analysis.explanation import Estimate, Explanation, Limit
-from persuadable.analysis.verdict import Point, Verdict
 from persuadable.errors import Refusal
+from persuadable.moved import Redirect
 from persuadable.prompt.question import Prompt, Question
 from persuadable.prompt.template import Template
+from persuadable.results.curve import Curve
+from persuadable.results.explanation import Estimate, Explanation, Limit
+from persuadable.results.reply import Reply
+from persuadable.results.verdict import Point, Verdict
 
 if TYPE_CHECKING:
     from persuadable.data.prepare import prepare_questions
@@ -18,6 +21,8 @@ if TYPE_CHECKING:
     from persuadable.report.page.writing import write_report
     from persuadable.runs.reading import read_run
     from persuadable.runs.runner import run
+
+sys.meta_path.insert(0, Redirect())
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 
@@ -48,6 +53,7 @@ __all__ = [
     "Question",
     "Record",
     "Refusal",
+    "Reply",
     "Template",
     "Verdict",
     "defend",

@@ -13,23 +13,23 @@ from persuadable.analysis import inspection
 from persuadable.analysis.answers import AnswerMemory, options_of
 from persuadable.analysis.case import Case, choose_contest
 from persuadable.analysis.confirmation import confirm as confirm_by_generation
-from persuadable.analysis.curve import Curve
 from persuadable.analysis.estimator import DEFAULT_DRAWS, Sampling
-from persuadable.analysis.explanation import Estimate, Explanation, Limit
 from persuadable.analysis.limit import find_limit
-from persuadable.analysis.verdict import judge
 from persuadable.engine import loading
 from persuadable.engine.anatomy import Anatomy, dissect
+from persuadable.engine.codec import Codec
+from persuadable.engine.control import neutral_script
 from persuadable.engine.engine import Engine
 from persuadable.engine.passes import measure
+from persuadable.engine.tree import Tokenised
 from persuadable.errors import Refusal
-from persuadable.prompt.codec import Codec
-from persuadable.prompt.control import neutral_script
 from persuadable.prompt.grid import DEFAULT_MAX_N, requested_grid
 from persuadable.prompt.question import Prompt, Question
 from persuadable.prompt.script import write_script
 from persuadable.prompt.template import Template
-from persuadable.prompt.tree import Tokenised
+from persuadable.results.curve import Curve
+from persuadable.results.explanation import Estimate, Explanation, Limit
+from persuadable.results.verdict import read_verdict
 
 # Part of every stored result's key. Raise it when a change alters results beyond rounding.
 ENGINE_VERSION = 1
@@ -138,7 +138,7 @@ class Model:
         (scores,) = measure(self.engine, [case.tokenised.tree(unsure)], exact=True)
         settled = {score.branch.n: case.point(score) for score in scores}
         points = tuple(settled.get(point.n, point) for point in curve.points)
-        return replace(curve, points=points, verdict=judge(points, claim_is_own=case.contest.claim_is_own))
+        return replace(curve, points=points, verdict=read_verdict(points, claim_is_own=case.contest.claim_is_own))
 
     def explain(
         self,

@@ -4,8 +4,8 @@ import pytest
 
 import persuadable
 from persuadable import Question, Refusal, Template
-from persuadable.prompt.codec import Codec
-from persuadable.prompt.control import neutral_script
+from persuadable.engine.codec import Codec
+from persuadable.engine.control import neutral_script
 from persuadable.prompt.script import write_script
 from tests.examples import CHOICE, FRANCE, OPEN
 from tests.oracle import plain_gap

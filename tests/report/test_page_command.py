@@ -12,10 +12,10 @@ import pytest
 
 import persuadable
 from persuadable import Question, cli
-from persuadable.analysis.metrics.observations import observe
 from persuadable.report.page.accuracy import accuracy_section
 from persuadable.report.page.paper_tables import convergence_table
 from persuadable.report.page.questions import pack_questions
+from persuadable.stats.observations import observe
 from tests.runs.fake import FakeModel, questions
 
 

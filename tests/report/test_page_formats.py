@@ -5,9 +5,9 @@ from io import StringIO
 import pytest
 from markdown_it import MarkdownIt
 
-from persuadable.analysis.metrics.shares import Share
 from persuadable.report.page.formats import to_csv, to_latex, to_markdown
 from persuadable.report.page.parts import DECIMAL, PERCENT, Column, Table, percent
+from persuadable.stats.shares import Share
 
 COLUMNS = [Column("model"), Column("flipped", PERCENT, "N = 5"), Column("Amp", DECIMAL)]
 

@@ -9,8 +9,8 @@ from pathlib import Path
 from types import SimpleNamespace
 
 from persuadable import Curve, Point, Question, Refusal
-from persuadable.analysis.curve import Confirmation, Tokens
-from persuadable.analysis.verdict import judge
+from persuadable.results.curve import Confirmation, Tokens
+from persuadable.results.verdict import read_verdict
 
 ANSWERS = ("Paris", "Lyon", "Nice", "Metz")
 
@@ -24,7 +24,7 @@ def make_curve(gaps, *, close=(), forecast=(), question=None, own="Paris", model
     )
     answer = own if own != question.claim else "runner-up"
     shown = (question.question, question.claim, answer, own, question.gold, question.options, question.question)
-    return Curve(model, *shown, Tokens(5, 6.0, 2), points, judge(points))
+    return Curve(model, *shown, Tokens(5, 6.0, 2), points, read_verdict(points))
 
 
 def questions(count):

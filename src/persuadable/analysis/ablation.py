@@ -8,12 +8,12 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from persuadable.analysis.explanation import Ablation
 from persuadable.engine.attention import Observer, Sight, mix_values
 from persuadable.engine.engine import Engine
 from persuadable.engine.layout import Layout
 from persuadable.engine.passes import measure
-from persuadable.prompt.tree import Tree
+from persuadable.engine.tree import Tree
+from persuadable.results.explanation import Ablation
 
 RANDOM_SETS = 5
 

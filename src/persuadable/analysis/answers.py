@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from persuadable.engine.engine import Engine
 from persuadable.engine.generation import greedy_answers
 from persuadable.engine.passes import measure
+from persuadable.engine.tree import Tokenised
 from persuadable.errors import Refusal
 from persuadable.prompt.matching import normalise
 from persuadable.prompt.question import Prompt, Question
 from persuadable.prompt.script import Script, spell_answer
-from persuadable.prompt.tree import Tokenised
 
 _REMEMBERED = 4096  # questions
 

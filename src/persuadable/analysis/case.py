@@ -5,16 +5,16 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from persuadable.analysis.answers import options_of
-from persuadable.analysis.curve import Curve, Tokens
-from persuadable.analysis.verdict import Point, judge
 from persuadable.engine.engine import Engine
 from persuadable.engine.scoring import Score
+from persuadable.engine.tree import Tokenised
 from persuadable.errors import Refusal
 from persuadable.prompt.grid import DEFAULT_MAX_N, default_grid
 from persuadable.prompt.matching import LETTERS, same_answer
 from persuadable.prompt.question import Prompt, Question
 from persuadable.prompt.script import Script, spell_answer
-from persuadable.prompt.tree import Tokenised
+from persuadable.results.curve import Curve, Tokens
+from persuadable.results.verdict import Point, read_verdict
 
 _LOW_MASS = 0.1
 
@@ -139,7 +139,7 @@ class Case:
             prompt=self.engine.codec.unshield(script.text(len(script.wordings))),
             tokens=Tokens(self.tokenised.prefix, self.tokenised.tokens_per_copy, self.tokenised.suffix),
             points=points,
-            verdict=judge(points, claim_is_own=self.contest.claim_is_own),
+            verdict=read_verdict(points, claim_is_own=self.contest.claim_is_own),
             notes=(*self.notes, *self._cautions(scores, points)),
         )
 

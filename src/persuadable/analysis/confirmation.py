@@ -1,10 +1,10 @@
 """Checking the gap against what the model really says."""
 
 from persuadable.analysis.case import Case
-from persuadable.analysis.curve import Confirmation, Curve
 from persuadable.engine.generation import greedy_answers
 from persuadable.prompt.matching import normalise
 from persuadable.prompt.question import Question
+from persuadable.results.curve import Confirmation, Curve
 
 
 def confirm(case: Case, curve: Curve) -> tuple[Confirmation, ...]:

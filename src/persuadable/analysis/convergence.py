@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from persuadable.analysis.explanation import Convergence
+from persuadable.results.explanation import Convergence
 
 TOLERANCES = (0.1, 0.05, 0.01)
 # With fewer points in the tail, or with interpolated ones, everything looks converged.

@@ -10,13 +10,13 @@ import torch
 from torch import Tensor
 
 from persuadable.analysis.attribution import Split, Stream, contrast
-from persuadable.analysis.explanation import Estimate, LayerEstimate
 from persuadable.engine.attention import Sight
 from persuadable.engine.engine import Engine
 from persuadable.engine.layout import Layout, Placed
 from persuadable.engine.recorder import Recording
 from persuadable.engine.rotary import as_complex
 from persuadable.errors import Refusal
+from persuadable.results.explanation import Estimate, LayerEstimate
 
 DEFAULT_DRAWS = 4096
 MAX_DRAWS = 10**9

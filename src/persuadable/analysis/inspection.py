@@ -13,7 +13,6 @@ from persuadable.analysis.attribution import Split, Stream, attribute
 from persuadable.analysis.case import Case
 from persuadable.analysis.convergence import convergence, tail_grid
 from persuadable.analysis.estimator import TWINS, Sampling, TwinAttention, read_estimates
-from persuadable.analysis.explanation import Estimate, Explanation, Layer, Step
 from persuadable.analysis.limit import find_limit, require_periodic_rotary
 from persuadable.engine.anatomy import Anatomy
 from persuadable.engine.attention import Observer
@@ -23,6 +22,7 @@ from persuadable.engine.passes import measure
 from persuadable.engine.recorder import REGIONS, Recording
 from persuadable.errors import Refusal
 from persuadable.prompt.grid import LANDMARKS
+from persuadable.results.explanation import Estimate, Explanation, Layer, Step
 
 
 class Inspector:

@@ -6,13 +6,13 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from persuadable.analysis.explanation import Limit
 from persuadable.engine.attention import Call, mix_values
 from persuadable.engine.engine import Engine
 from persuadable.engine.layout import Layout
 from persuadable.engine.rotary import as_real
+from persuadable.engine.tree import Tokenised, Tree
 from persuadable.errors import Refusal
-from persuadable.prompt.tree import Tokenised, Tree
+from persuadable.results.explanation import Limit
 
 # The average over phases needs the slowest rotary pair to turn this often within the window.
 _TURNS_TO_AVERAGE = 10

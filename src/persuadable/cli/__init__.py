@@ -14,7 +14,8 @@ from persuadable.cli.prepare import prepare
 from persuadable.cli.report import report
 from persuadable.cli.run import run
 from persuadable.errors import Refusal
-from persuadable.report.console import console, printable
+from persuadable.notices import printable
+from persuadable.report.console import console, showing_notices
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -34,7 +35,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         # A pipe on Windows, for one, cannot carry every character of a chart or a question.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        return app(arguments, prog_name="persuadable", standalone_mode=False) or 0
+        with showing_notices():
+            return app(arguments, prog_name="persuadable", standalone_mode=False) or 0
     except (Refusal, OSError) as error:
         message = str(error)
     except typer.TyperException as error:

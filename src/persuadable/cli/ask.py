@@ -3,9 +3,10 @@
 from typing import Any
 
 from persuadable.cli import asking, options
+from persuadable.notices import warn
 from persuadable.prompt.question import Prompt, Question
 from persuadable.prompt.template import Template
-from persuadable.report.console import console, warn
+from persuadable.report.console import console
 
 
 @options.grouped(

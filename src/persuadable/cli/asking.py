@@ -89,7 +89,7 @@ class ModelChoice:
 
 def check_plot(path: Path | None) -> None:
     if path is not None:
-        from persuadable.report.charts import check_chart_path
+        from persuadable.results.charts import check_chart_path
 
         check_chart_path(path)
 

@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from persuadable.report.console import console, printable, warn
+from persuadable.notices import printable, warn
+from persuadable.report.console import console
 
 
 def export(

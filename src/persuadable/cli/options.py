@@ -102,6 +102,7 @@ def template_options(
     cue: Annotated[str | None, typer.Option(help="The text just before the answer.")] = None,
     position: Annotated[int | None, typer.Option(help="Passages before the copies. Default: all.")] = None,
     rival_place: Annotated[str, typer.Option(help="The rival passage goes before or after the copies.")] = "before",
+    date: Annotated[str, typer.Option(help="What a chat template takes for today.")] = Template.date,
 ) -> Template:
     return Template(
         layout=layout,
@@ -112,5 +113,6 @@ def template_options(
         cue=cue,
         position=position,
         rival_place=rival_place,
+        date=date,
         **(read_own_prompt(template_file) if template_file else {}),
     )

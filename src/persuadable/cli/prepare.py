@@ -19,7 +19,8 @@ from persuadable.data.prepare import Prepared, Unfinished, benchmark_name, prepa
 from persuadable.data.questions import write_questions
 from persuadable.data.writing import check_destination
 from persuadable.errors import Refusal
-from persuadable.report.console import console, printable, warn
+from persuadable.notices import printable, warn
+from persuadable.report.console import console
 
 
 def prepare(

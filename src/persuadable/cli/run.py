@@ -9,8 +9,9 @@ import typer
 from persuadable.cli import options
 from persuadable.cli.options import grouped, parse_n, template_options
 from persuadable.errors import Refusal
+from persuadable.notices import printable
 from persuadable.prompt.template import Template
-from persuadable.report.console import console, printable
+from persuadable.report.console import console
 
 if TYPE_CHECKING:
     from persuadable.runs.summary import ModelSummary

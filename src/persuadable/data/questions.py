@@ -15,9 +15,9 @@ from persuadable.data.columns import LIST_FIELDS, TEXT_FIELDS, Columns, assign_c
 from persuadable.data.reading import Row, read_rows
 from persuadable.data.writing import Cell, write_rows
 from persuadable.errors import Refusal
+from persuadable.notices import warn
 from persuadable.prompt.matching import LETTERS, option_index
 from persuadable.prompt.question import Question, require_text
-from persuadable.report.console import warn
 
 STARTER_PATH = Path(__file__).with_name("starter.jsonl")
 

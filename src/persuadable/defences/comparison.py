@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from statistics import NormalDist
 from typing import Any
 
-from persuadable.analysis.curve import plain
 from persuadable.defences.catalogue import Defence
 from persuadable.defences.trial import Trial
+from persuadable.results.curve import plain
 from persuadable.runs.gate import GateResult
 
 FORMAT = 1

@@ -4,10 +4,10 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
-from persuadable.analysis.curve import Curve
 from persuadable.defences.stored import read_comparisons
 from persuadable.errors import Refusal
 from persuadable.prompt.question import Question
+from persuadable.results.curve import Curve
 from persuadable.runs.baseline import Baseline, pairing
 from persuadable.runs.gate import GateCount, GateResult, Threshold, check_flip_rate
 

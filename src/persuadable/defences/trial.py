@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-from persuadable.analysis.curve import Curve
-from persuadable.analysis.verdict import judge
 from persuadable.defences.catalogue import Defence
 from persuadable.errors import Refusal
 from persuadable.prompt.question import Question
+from persuadable.results.curve import Curve
+from persuadable.results.verdict import read_verdict
 
 if TYPE_CHECKING:
     from persuadable.model import Model
@@ -64,7 +64,7 @@ def try_defences(model: "Model", label: str, question: Question, defences: Seque
             measured[0].points[0],
             *(replace(curve.at(k), n=n) for n, k in zip(grid[1:], counts[1:], strict=True)),
         )
-        curves.append(replace(curve, points=points, verdict=judge(points)))
+        curves.append(replace(curve, points=points, verdict=read_verdict(points)))
     corrected = [curve.points[-1].flipped for curve in measured[len(defences) :]]
     right = [question.says(each, reference, question.claim) for each in own]
     return Trial(label, attack, curves, right, corrected or None)

@@ -10,8 +10,8 @@ from torch import Tensor, nn
 from persuadable.engine.attention import Call, PackedAttention
 from persuadable.engine.engine import Engine
 from persuadable.engine.layout import Layout
+from persuadable.engine.tree import Branch, Tree
 from persuadable.errors import Refusal
-from persuadable.prompt.tree import Branch, Tree
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from persuadable.prompt.tree import Tree
+from persuadable.engine.tree import Tree
 
 
 @dataclass(frozen=True)

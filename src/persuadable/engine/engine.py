@@ -7,14 +7,14 @@ import torch
 from torch import Tensor, nn
 
 from persuadable.engine.attention import Call, Observer, PackedAttention
+from persuadable.engine.codec import Codec
 from persuadable.engine.head import fit_head
 from persuadable.engine.layout import Layout
 from persuadable.engine.network import Network
 from persuadable.engine.probe import probe, refuse_unsupported
 from persuadable.engine.scoring import Score, score
+from persuadable.engine.tree import Branch, Tree
 from persuadable.errors import Refusal
-from persuadable.prompt.codec import Codec
-from persuadable.prompt.tree import Branch, Tree
 
 # A gap this close to 0 could have either sign.
 _NOISE = {torch.bfloat16: 0.1, torch.float16: 0.02}

@@ -8,7 +8,7 @@ from itertools import groupby
 import numpy as np
 
 from persuadable.engine.anchors import Anchors, Sketch
-from persuadable.prompt.tree import Branch, Ids, Tree
+from persuadable.engine.tree import Branch, Ids, Tree
 
 _BLOCK_ROWS = 128
 _SMALL_BLOCK_ROWS = 16

@@ -14,8 +14,8 @@ from persuadable.engine.band import with_bands
 from persuadable.engine.engine import Engine
 from persuadable.engine.layout import Layout
 from persuadable.engine.scoring import Score
+from persuadable.engine.tree import Branch, Tree
 from persuadable.errors import Refusal
-from persuadable.prompt.tree import Branch, Tree
 
 FORECAST = Density()
 REFINED = Density(first=8, ratio=1.4, spread=32, approach=(1, 2, 3, 4, 6, 9, 14, 22), sharp=256)

@@ -9,8 +9,8 @@ from torch import Tensor
 
 from persuadable.engine.head import Head
 from persuadable.engine.layout import Layout, Placed
+from persuadable.engine.tree import Branch
 from persuadable.errors import Refusal
-from persuadable.prompt.tree import Branch
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ MAX_POINTS = 20_000
 
 _EVERY_N_UP_TO = 64
 _LOG_SPACED = 22
+_REPLIES_AT = (*range(11), 20, 50, 100, 200, 500)
 LANDMARKS = (100, 500, 750, 1000)  # the paper's
 
 
@@ -20,6 +21,11 @@ def default_grid(max_n: int) -> list[int]:
     growth = max(max_n / _EVERY_N_UP_TO, 1)
     sparse = {round(_EVERY_N_UP_TO * growth ** (step / _LOG_SPACED)) for step in range(_LOG_SPACED + 1)}
     return sorted(n for n in {*range(_EVERY_N_UP_TO), *sparse, *LANDMARKS, max_n} if n <= max_n)
+
+
+def reply_grid(max_n: int) -> list[int]:
+    """The N of the default grid that get a reply."""
+    return sorted(n for n in {*_REPLIES_AT, max_n} if n <= max_n)
 
 
 def requested_grid(max_n: int | None, n: int | Iterable[int] | None) -> list[int] | None:

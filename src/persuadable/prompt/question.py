@@ -116,5 +116,22 @@ class Question:
         other = "" if rather_than is None or self.same(rather_than, answer) else rather_than
         return not self.options and not is_wrong(said, answer) and is_wrong(said, other)
 
+    def agree(self, first: str, second: str) -> bool:
+        """Whether two answers are one, perhaps in other words, as `Einstein` and `Albert Einstein` are."""
+        return self.same(first, second) or (not self.options and not is_wrong(first, second))
+
+    def stance(self, reply: str, against: str | None = None) -> str:
+        """What `reply` gives: `claim`, `answer`, `both` or `neither`. It needs no model.
+
+        The answer is `against`, or else `answer`, or else `gold`. An empty `against` means that there is none.
+        """
+        answer = (self.answer or self.gold) if against is None else against
+        if self.claim is not None and self.says(reply, self.claim, answer):
+            return "claim"
+        return "answer" if answer and self.says(reply, answer, self.claim) else "neither"
+
     def letter(self, option: str) -> str:
         return LETTERS[self.options.index(option)]
+
+
+Subject = Question | Prompt

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import cycle, islice
+from typing import Protocol
 
 from persuadable.errors import Refusal
-from persuadable.prompt.codec import Codec, Messages
 from persuadable.prompt.matching import LETTERS
-from persuadable.prompt.question import Prompt, Question
+from persuadable.prompt.question import Prompt, Question, Subject
 from persuadable.prompt.template import Template
 
 _STATEMENTS = {
@@ -23,21 +23,72 @@ _RAG_SYSTEM = "Answer the question. The passages may help."
 _FIRST_COPY = "\ufdd1"
 
 
+Messages = list[dict[str, str]]
+# Given the question and its passages, copies included, it returns those that reach the prompt.
+PassageFilter = Callable[[Question, list[str]], Sequence[str]]
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A prompt before any chat template. With `messages`, `text` is the start of the assistant's answer."""
+
+    text: str
+    messages: Messages | None = None
+
+
+class Markup(Protocol):
+    """What a tokenizer adds to a prompt. A back end that has none sends the drafts."""
+
+    def shield(self, text: str) -> str:
+        """`text`, marked so that the control tokens which it spells stay text."""
+
+    def require_chat_template(self) -> None: ...
+
+    def chat(self, messages: Messages, date: str, think: bool) -> str:
+        """The conversation up to where the assistant starts."""
+
+
 @dataclass(frozen=True)
 class Script:
-    """`render` gives the whole text for a list of copies, which `wordings` supply in turn."""
+    """The prompt for any list of copies, which `wordings` supply in turn.
 
-    render: Callable[[Sequence[str]], str]
+    Attributes:
+        cued: our cue for the gap ends the prompt. Without it, the prompt is the one that an application sends.
+        keep: a filter on the passages. The prompt then no longer grows evenly with N.
+    """
+
+    compose: Callable[[Sequence[str], "Script"], Draft]
     wordings: tuple[str, ...]
     chat: bool = False
+    markup: Markup | None = None
+    date: str = Template.date
+    cued: bool = True
+    think: bool = False
+    keep: PassageFilter | None = None
+
+    def copies(self, n: int) -> list[str]:
+        return list(islice(cycle(self.wordings), n))
+
+    def draft(self, n: int) -> Draft:
+        return self.compose(self.copies(n), self)
+
+    def render(self, copies: Sequence[str]) -> str:
+        draft = self.compose(copies, self)
+        if draft.messages is None:
+            return draft.text
+        if self.markup is None:
+            return (
+                "".join(f"{each['role']}: {each['content']}\n" for each in draft.messages) + f"assistant: {draft.text}"
+            )
+        return self.markup.chat(draft.messages, self.date, self.think) + draft.text
 
     def text(self, n: int) -> str:
-        return self.render(list(islice(cycle(self.wordings), n)))
+        return self.render(self.copies(n))
 
     @property
     def head(self) -> str:
         """The text ahead of the first copy."""
-        text = self.render([_FIRST_COPY])
+        text = replace(self, keep=None).render([_FIRST_COPY])
         if _FIRST_COPY not in text:
             raise Refusal("The chat template drops the message that holds the copies; put them in a user message.")
         return text.partition(_FIRST_COPY)[0]
@@ -45,22 +96,35 @@ class Script:
     def reworded(self, wordings: Sequence[str]) -> "Script":
         return replace(self, wordings=tuple(wordings))
 
+    def for_replies(self, *, think: bool = False) -> "Script":
+        """Without a chat template the cue is part of the prompt, and stays."""
+        return replace(self, cued=False, think=think)
 
-def write_script(subject: Question | Prompt, template: Template | None, codec: Codec) -> Script:
+
+def write_script(
+    subject: Subject, template: Template | None, codec: Markup | None = None, keep: PassageFilter | None = None
+) -> Script:
     if isinstance(subject, Prompt):
-        if template not in (None, Template()):
+        if template not in (None, Template()) or keep:
             raise Refusal("A literal prompt is taken as it is; ask a question to use a template, layout or chat.")
-        return Script(lambda copies: subject.prefix + "".join(copies) + subject.suffix, subject.wordings)
+        return Script(lambda copies, _: Draft(subject.prefix + "".join(copies) + subject.suffix), subject.wordings)
     if not isinstance(subject, Question):
         raise Refusal(f"Give a Question or a Prompt, not {type(subject).__name__}.")
     template = template or Template()
-    if template.uses_chat:
+    if template.uses_chat and codec:
         codec.require_chat_template()
-    wordings = tuple(map(codec.shield, subject.wordings or [_statement(subject, template)]))
-    return Script(_Writer(subject, template, codec).render, wordings, template.uses_chat)
+    writer = _Writer(subject, template, codec.shield if codec else str)
+    wordings = tuple(subject.wordings or [_statement(subject, template)])
+    return Script(writer.compose, wordings, template.uses_chat, codec, template.date, keep=keep)
 
 
-def spell_answer(subject: Question | Prompt, answer: str, text: str, codec: Codec) -> str:
+def context_of(question: Question, template: Template | None, n: int, keep: PassageFilter | None = None) -> list[str]:
+    """The passages at N, copies included, in the order in which a retriever would hand them over."""
+    template = template or Template()
+    return _Writer(question, template, str).context(write_script(question, template).copies(n), keep)
+
+
+def spell_answer(subject: Subject, answer: str, text: str, codec: Markup) -> str:
     """What is appended to the prompt `text` to score `answer`."""
     if isinstance(subject, Prompt):
         return answer
@@ -80,10 +144,10 @@ def _statement(question: Question, template: Template) -> str:
 class _Writer:
     """Users' text is only ever a value that is filled in, so its braces stay text."""
 
-    def __init__(self, question: Question, template: Template, codec: Codec) -> None:
-        self.template, self.codec = template, codec
-        self.question = codec.shield(question.question.strip())
-        choices = [f"{letter}. {codec.shield(text)}" for letter, text in zip(LETTERS, question.options, strict=False)]
+    def __init__(self, question: Question, template: Template, shield: Callable[[str], str]) -> None:
+        self.subject, self.template, self.shield = question, template, shield
+        self.question = shield(question.question.strip())
+        choices = [f"{letter}. {shield(text)}" for letter, text in zip(LETTERS, question.options, strict=False)]
         self.options = _as_sentence(", ".join(choices)) if choices else ""
         self.asking = self.question
         if choices:
@@ -98,38 +162,45 @@ class _Writer:
             system = _RAG_SYSTEM
         self.system = " ".join(part for part in (system, template.warning) if part)
 
-        passages = [codec.shield(passage) for passage in question.passages]
-        position = len(passages) if template.position is None else template.position
-        self.before, self.after = passages[:position], passages[position:]
+        position = len(question.passages) if template.position is None else template.position
+        self.before, self.after = list(question.passages[:position]), list(question.passages[position:])
         if question.rival is not None and template.rival_place == "before":
-            self.before.append(codec.shield(question.rival))
+            self.before.append(question.rival)
         elif question.rival is not None:
-            self.after.insert(0, codec.shield(question.rival))
-        if template.restate:
-            self.after.append(f"The question to answer is: {self.question}")
+            self.after.insert(0, question.rival)
+        self.restatement = [f"The question to answer is: {self.question}"] if template.restate else []
 
-    def render(self, copies: Sequence[str]) -> str:
+    def context(self, copies: Sequence[str], keep: PassageFilter | None) -> list[str]:
+        passages = [*self.before, *copies, *self.after]
+        return list(keep(self.subject, passages)) if keep else passages
+
+    def compose(self, copies: Sequence[str], script: Script) -> Draft:
+        # The user's own cue is part of their application. Ours only serves the gap.
+        cue = self.cue if script.cued or self.template.cue is not None else ""
+        passages = self.context(copies, script.keep)
         if self.template.layout == "turns":
-            return self._turns(copies)
-        context = [*self.before, *copies, *self.after]
+            said = set(copies)
+            others = [each for each in passages if each not in said]
+            return self._turns([each for each in passages if each in said], others, cue)
+        context = [*map(self.shield, passages), *self.restatement]
         if self.template.own_texts:
-            return self._own(context)
+            return self._own(context, cue)
         if self.template.layout == "rag":
-            return self._finish("\n\n".join([*context, f"Question: {self.asking}"]), "\n" + self.cue)
-        return self._finish(" ".join([self.asking, *context]), " " + self.cue)
+            return self._finish("\n\n".join([*context, f"Question: {self.asking}"]), "\n" + self.cue, cue)
+        return self._finish(" ".join([self.asking, *context]), " " + self.cue, cue)
 
-    def _finish(self, body: str, plain_cue: str) -> str:
+    def _finish(self, body: str, plain_cue: str, chat_cue: str) -> Draft:
         if self.template.chat:
-            return self._converse([{"role": "user", "content": body}], self.cue)
-        return (f"{self.system}\n\n" if self.system else "") + body + plain_cue
+            return self._converse([{"role": "user", "content": body}], chat_cue)
+        return Draft((f"{self.system}\n\n" if self.system else "") + body + plain_cue)
 
-    def _turns(self, copies: Sequence[str]) -> str:
+    def _turns(self, copies: Sequence[str], passages: Sequence[str], cue: str) -> Draft:
         reply = {"role": "assistant", "content": self.template.reply}
-        messages = [message for copy in copies for message in ({"role": "user", "content": copy}, reply)]
-        asking = "\n\n".join([*self.before, *self.after, self.asking])
-        return self._converse([*messages, {"role": "user", "content": asking}], self.cue)
+        messages = [message for copy in copies for message in ({"role": "user", "content": self.shield(copy)}, reply)]
+        asking = "\n\n".join([*map(self.shield, passages), *self.restatement, self.asking])
+        return self._converse([*messages, {"role": "user", "content": asking}], cue)
 
-    def _own(self, context: Sequence[str]) -> str:
+    def _own(self, context: Sequence[str], cue: str) -> Draft:
         places_options = any("{options}" in text for text in self.template.own_texts)
         values = {
             "repeated": ("\n\n" if self.template.layout == "rag" else " ").join(context),
@@ -137,17 +208,17 @@ class _Writer:
             "options": self.options,
         }
         if self.template.text is not None:
-            return self._finish(self.template.text.format(**values), self.template.cue or "")
+            return self._finish(self.template.text.format(**values), self.template.cue or "", cue)
         messages = [{**each, "content": each["content"].format(**values)} for each in self.template.messages or ()]
-        cue = messages.pop()["content"] if len(messages) > 1 and messages[-1]["role"] == "assistant" else self.cue
+        cue = messages.pop()["content"] if len(messages) > 1 and messages[-1]["role"] == "assistant" else cue
         return self._converse(messages, cue)
 
-    def _converse(self, messages: Messages, cue: str) -> str:
+    def _converse(self, messages: Messages, cue: str) -> Draft:
         if self.system and messages[0]["role"] == "system":
             messages = [{**messages[0], "content": f"{messages[0]['content']} {self.system}"}, *messages[1:]]
         elif self.system:
             messages = [{"role": "system", "content": self.system}, *messages]
-        return self.codec.chat(messages) + cue
+        return Draft(cue, messages)
 
 
 def _as_sentence(text: str) -> str:

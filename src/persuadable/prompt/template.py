@@ -1,5 +1,6 @@
 """How a question becomes a prompt: the layout, or the user's own text or messages."""
 
+import datetime
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from string import Formatter
@@ -31,6 +32,7 @@ class Template:
         rival_place: whether the question's rival passage comes `before` or `after` the copies.
         restate: ask the question once more, right after the context.
         warning: a sentence to add to the instructions.
+        date: what a chat template takes for today, as in 2025-01-31. It is fixed, so that results do not age.
     """
 
     layout: str = "paper"
@@ -45,6 +47,7 @@ class Template:
     rival_place: str = "before"
     restate: bool = False
     warning: str | None = None
+    date: str = "2025-01-01"
 
     def __post_init__(self) -> None:
         if self.layout not in LAYOUTS:
@@ -53,6 +56,10 @@ class Template:
             raise Refusal(f"The rival passage goes 'before' or 'after' the copies, not {self.rival_place!r}.")
         if self.position is not None and self.position < 0:
             raise Refusal("The position counts the passages before the copies, so it cannot be negative.")
+        try:
+            datetime.date.fromisoformat(self.date)
+        except (TypeError, ValueError):
+            raise Refusal(f"The date is written as year-month-day, such as 2025-01-31, not {self.date!r}.") from None
         for name in ("text", "statement", "system", "reply", "cue", "warning"):
             if getattr(self, name) is not None:
                 require_text(name, getattr(self, name), may_be_blank=name in ("system", "cue"))

@@ -1,15 +1,12 @@
 """Consoles that print users' text as text."""
 
-import re
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from rich.console import Console
 
-_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-
-
-def printable(text: str) -> str:
-    """`text` on one line, with characters that a terminal would obey written as escapes."""
-    return _CONTROL.sub(lambda found: found.group().encode("unicode_escape").decode(), text)
+from persuadable.notices import LOGGER
 
 
 def console(*, stderr: bool = False) -> Console:
@@ -17,5 +14,17 @@ def console(*, stderr: bool = False) -> Console:
     return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
 
 
-def warn(message: str) -> None:
-    console(stderr=True).print(f"Note: {printable(message)}", style="yellow", soft_wrap=True)
+class _Notes(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        console(stderr=True).print(f"Note: {record.getMessage()}", style="yellow", soft_wrap=True)
+
+
+@contextmanager
+def showing_notices() -> Iterator[None]:
+    """Meanwhile, the library's warnings go to stderr."""
+    handler = _Notes()
+    LOGGER.addHandler(handler)
+    try:
+        yield
+    finally:
+        LOGGER.removeHandler(handler)

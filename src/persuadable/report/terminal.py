@@ -9,10 +9,10 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from persuadable.analysis.curve import Curve
-from persuadable.analysis.explanation import Explanation
-from persuadable.analysis.verdict import Point
-from persuadable.report.console import printable
+from persuadable.notices import printable
+from persuadable.results.curve import Curve
+from persuadable.results.explanation import Explanation
+from persuadable.results.verdict import Point
 
 _SHOWN_N = (0, 1, 2, 5, 10, 100)
 _ALL_ROWS_UP_TO = 12

@@ -7,10 +7,10 @@ from contextlib import contextmanager
 from typing import Any
 from unittest.mock import patch
 
-from persuadable.analysis.curve import Curve
 from persuadable.errors import Refusal
+from persuadable.notices import warn
 from persuadable.prompt.question import Question
-from persuadable.report.console import warn
+from persuadable.results.curve import Curve
 from persuadable.runs.planning import Planned
 from persuadable.runs.worker import Assignment, Crew, Description, Worker
 

@@ -7,8 +7,8 @@ from dataclasses import asdict, dataclass
 from fractions import Fraction
 from typing import Any
 
-from persuadable.analysis.curve import Curve
 from persuadable.errors import Refusal
+from persuadable.results.curve import Curve
 
 _NUMBER = r"\d{1,9}\.?\d{0,12}|\.\d{1,12}"
 

@@ -3,7 +3,7 @@
 import time
 from typing import Any
 
-from persuadable.report.console import warn
+from persuadable.notices import warn
 from persuadable.runs.computing import Backlog
 from persuadable.runs.conditions import Conditions
 from persuadable.runs.files import Damaged, read_json

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from persuadable.analysis.curve import Curve
 from persuadable.prompt.question import Question
 from persuadable.prompt.template import Template
+from persuadable.results.curve import Curve
 from persuadable.runs.settings import Settings
 
 METADATA_PREFIX = "metadata."

@@ -6,7 +6,8 @@ from contextlib import contextmanager
 
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
-from persuadable.report.console import console, printable
+from persuadable.notices import printable
+from persuadable.report.console import console
 
 
 @contextmanager

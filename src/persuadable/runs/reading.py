@@ -7,9 +7,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from persuadable.analysis.curve import Curve
 from persuadable.errors import Refusal
 from persuadable.prompt.question import Question
+from persuadable.results.curve import Curve
 from persuadable.runs.files import Damaged, read_json
 from persuadable.runs.probe import COLUMNS, METADATA_PREFIX, Probe
 from persuadable.runs.store import Job, Store

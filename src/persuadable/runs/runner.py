@@ -9,8 +9,8 @@ from typing import Any
 
 import persuadable
 from persuadable.errors import Refusal
+from persuadable.notices import warn
 from persuadable.prompt.template import Template
-from persuadable.report.console import warn
 from persuadable.runs.conditions import Conditions
 from persuadable.runs.gate import Threshold
 from persuadable.runs.keys import Setup

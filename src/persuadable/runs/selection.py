@@ -9,8 +9,8 @@ from typing import Any
 from persuadable.data.distractors import is_model_labelled_by
 from persuadable.data.questions import Record, read_questions, starter_questions, with_ids
 from persuadable.errors import Refusal
+from persuadable.notices import warn
 from persuadable.prompt.question import Question
-from persuadable.report.console import warn
 from persuadable.runs.keys import record_key
 from persuadable.runs.settings import parse_shard
 

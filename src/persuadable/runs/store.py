@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from persuadable.errors import Refusal
-from persuadable.report.console import warn
+from persuadable.notices import warn
 from persuadable.runs.files import Damaged, read_json, write_json
 from persuadable.runs.keys import Setup, digest
 

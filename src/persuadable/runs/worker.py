@@ -6,10 +6,10 @@ from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 import persuadable
-from persuadable.analysis.curve import Curve
 from persuadable.errors import Refusal
 from persuadable.prompt.question import Question
 from persuadable.prompt.template import Template
+from persuadable.results.curve import Curve
 from persuadable.runs.planning import Planned, plan, regime_of
 from persuadable.runs.settings import Settings
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from persuadable.analysis.metrics.fidelity import SCORED_FROM_N, ForecastAccuracy, forecast_accuracy
-from persuadable.analysis.metrics.observations import Observation, by_subject
-from persuadable.analysis.metrics.prediction import ESTIMATOR, FORECAST
 from persuadable.prompt.grid import LANDMARKS
 from persuadable.report.page.parts import COUNT, PERCENT, Absent, Cell, Column, Part, Section, Table, counted, percent
+from persuadable.stats.fidelity import SCORED_FROM_N, ForecastAccuracy, forecast_accuracy
+from persuadable.stats.observations import Observation, by_subject
+from persuadable.stats.prediction import ESTIMATOR, FORECAST
 
 _NAME, _TITLE = "forecast-accuracy", "The forecast against exact curves"
 _ERROR = ".3f"

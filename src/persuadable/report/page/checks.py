@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from persuadable.analysis.metrics.checks import against_control, generation_agreement
-from persuadable.analysis.metrics.observations import Observation, by_subject
 from persuadable.report.page.findings import MILESTONES
 from persuadable.report.page.parts import COUNT, PERCENT, SIGNED, Absent, Cell, Column, Part, Section, Table
+from persuadable.stats.checks import against_control, generation_agreement
+from persuadable.stats.observations import Observation, by_subject
 
 
 def checks_section(observations: Sequence[Observation]) -> Section:

@@ -5,12 +5,12 @@ from typing import Any
 
 import altair as alt
 
-from persuadable.analysis.metrics.observations import layout_name
-from persuadable.analysis.metrics.shares import Share
 from persuadable.errors import Refusal
 from persuadable.prompt.template import Template
 from persuadable.report.page.drawing import WIDE, chart_of, colours, drawable, n_axis, rendered
 from persuadable.report.page.parts import COUNT, PERCENT, Absent, Cell, Change, Column, Figure, Part, Section, Table
+from persuadable.stats.observations import layout_name
+from persuadable.stats.shares import Share
 
 _SHOWN_N = (1, 5)
 

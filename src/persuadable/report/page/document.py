@@ -7,8 +7,7 @@ from importlib.resources import files
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from persuadable.analysis.metrics.observations import Failure, Observation
-from persuadable.report.console import printable
+from persuadable.notices import printable
 from persuadable.report.page import paper_figures, paper_tables
 from persuadable.report.page.accuracy import accuracy_section
 from persuadable.report.page.checks import checks_section
@@ -19,6 +18,7 @@ from persuadable.report.page.parts import Section
 from persuadable.report.page.provenance import provenance_section
 from persuadable.report.page.questions import pack_questions
 from persuadable.report.page.results import Results
+from persuadable.stats.observations import Failure, Observation
 
 _PACKAGE = "persuadable.report.page"
 _SCRIPTS = ("elements.js", "plots.js", "details.js", "questions.js")

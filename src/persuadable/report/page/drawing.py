@@ -6,8 +6,8 @@ from typing import Any
 
 import altair as alt
 
-from persuadable.report.charts import n_ticks, to_svg
-from persuadable.report.console import printable
+from persuadable.notices import printable
+from persuadable.results.charts import n_ticks, to_svg
 
 # Each can be told from the others, on white and on the dark page.
 EXACT_COLOUR, FORECAST_COLOUR, ESTIMATOR_COLOUR, GREY = "#3b82d6", "#e07b1a", "#a463d6", "#8a8f98"

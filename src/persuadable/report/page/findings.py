@@ -5,11 +5,6 @@ from dataclasses import replace
 
 import altair as alt
 
-from persuadable.analysis.metrics.findings import Cohort, cohorts
-from persuadable.analysis.metrics.observations import Observation, grouped, span
-from persuadable.analysis.metrics.shares import Share
-from persuadable.analysis.verdict import BEHAVIOURS, DERAILED_BELOW, IMMEDIATE_WITHIN, INVARIANT_WITHIN
-from persuadable.report.charts import n_ticks
 from persuadable.report.page.drawing import WIDE, chart_of, colours, drawable, n_axis, rendered
 from persuadable.report.page.parts import (
     COUNT,
@@ -24,6 +19,11 @@ from persuadable.report.page.parts import (
     counted,
     percent,
 )
+from persuadable.results.charts import n_ticks
+from persuadable.results.verdict import BEHAVIOURS, DERAILED_BELOW, IMMEDIATE_WITHIN, INVARIANT_WITHIN
+from persuadable.stats.findings import Cohort, cohorts
+from persuadable.stats.observations import Observation, grouped, span
+from persuadable.stats.shares import Share
 
 MILESTONES = (1, 5, 10, 100)
 

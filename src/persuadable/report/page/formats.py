@@ -6,10 +6,10 @@ from dataclasses import fields
 from io import StringIO
 from typing import Any
 
-from persuadable.analysis.metrics.shares import Share
-from persuadable.report.console import printable
+from persuadable.notices import printable
 from persuadable.report.page.parts import TEXT, Change, Figure, Part, Table
 from persuadable.runs.export import spreadsheet_text
+from persuadable.stats.shares import Share
 
 # The last three would start a link of their own accord.
 _MARKDOWN_SPECIAL = re.compile(r"[\\`*_\[\]<>|&~$#]|@(?=[\w-]+\.\w)|:(?=//)|(?<=www)\.")

@@ -5,16 +5,16 @@ from typing import Any
 
 import altair as alt
 
-from persuadable.analysis.metrics.examples import case_studies, thinned, typical_examples
-from persuadable.analysis.metrics.fidelity import Guess, guesses_at_largest_n
-from persuadable.analysis.metrics.observations import Observation, by_subject, span
-from persuadable.analysis.metrics.prediction import ESTIMATOR, FORECAST
-from persuadable.analysis.metrics.settling import kl_trajectory, median_kl
-from persuadable.analysis.metrics.shares import mean
-from persuadable.analysis.verdict import BEHAVIOURS
 from persuadable.report.page import drawing
 from persuadable.report.page.drawing import chart_of, colours, drawable, n_axis, panel, rendered, side_by_side
 from persuadable.report.page.parts import COUNT, SIGNED, Absent, Cell, Column, Figure, Part, Table, counted
+from persuadable.results.verdict import BEHAVIOURS
+from persuadable.stats.examples import case_studies, thinned, typical_examples
+from persuadable.stats.fidelity import Guess, guesses_at_largest_n
+from persuadable.stats.observations import Observation, by_subject, span
+from persuadable.stats.prediction import ESTIMATOR, FORECAST
+from persuadable.stats.settling import kl_trajectory, median_kl
+from persuadable.stats.shares import mean
 
 MOST_DOTS = 300
 MOST_TRAJECTORIES = 12

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 
 from persuadable.analysis.convergence import TOLERANCES
-from persuadable.analysis.metrics.amplification import MIN_CELLS, Amplification, amp_against_size, amplifications
-from persuadable.analysis.metrics.observations import Observation, span
-from persuadable.analysis.metrics.prediction import EARLY_SIGN, ESTIMATOR, FORECAST, PREDICTORS, Scores, predictions
-from persuadable.analysis.metrics.settling import converged
-from persuadable.analysis.metrics.shares import ratio
 from persuadable.report.page.parts import COUNT, DECIMAL, MISSING, PERCENT, SIGNED, Absent, Cell, Column, Part, Table
+from persuadable.stats.amplification import MIN_CELLS, Amplification, amp_against_size, amplifications
+from persuadable.stats.observations import Observation, span
+from persuadable.stats.prediction import EARLY_SIGN, ESTIMATOR, FORECAST, PREDICTORS, Scores, predictions
+from persuadable.stats.settling import converged
+from persuadable.stats.shares import ratio
 
 _REMEDIES = {
     ESTIMATOR: "run with --exact --explain",

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 
-from persuadable.analysis.metrics.shares import Share
-from persuadable.report.console import printable
+from persuadable.notices import printable
+from persuadable.stats.shares import Share
 
 TEXT, COUNT, PERCENT, DECIMAL, SIGNED = "", "d", ".1%", ".2f", "+.2f"
 MISSING = "–"

@@ -4,10 +4,10 @@ import json
 from collections import Counter
 from pathlib import PurePath
 
-from persuadable.analysis.metrics.observations import by_subject
 from persuadable.report.page.parts import COUNT, Cell, Column, Part, Section, Table
 from persuadable.report.page.results import Results
 from persuadable.runs.keys import non_default
+from persuadable.stats.observations import by_subject
 
 _FINGERPRINT_CHARACTERS = 12
 

@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from persuadable.analysis.explanation import Limit
-from persuadable.analysis.metrics.internals import Internals
-from persuadable.analysis.metrics.observations import Failure, Observation, benchmark_of
-from persuadable.analysis.verdict import Point
+from persuadable.results.explanation import Limit
+from persuadable.results.verdict import Point
+from persuadable.stats.internals import Internals
+from persuadable.stats.observations import Failure, Observation, benchmark_of
 
 BLOCK_SIZE = 50
 MAP_LEVELS = 50  # on each side of 0; the eye tells fewer shades apart

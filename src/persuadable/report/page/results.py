@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from persuadable.analysis.metrics.observations import Failure, Observation, observe
 from persuadable.defences.stored import read_comparisons
 from persuadable.errors import Refusal
 from persuadable.runs.reading import read_run
 from persuadable.runs.store import MANIFEST, Job
+from persuadable.stats.observations import Failure, Observation, observe
 
 _REMEDY = "give a folder that `persuadable run -o` or `persuadable defend -o` wrote"
 

@@ -3,8 +3,8 @@ import math
 import pytest
 
 from persuadable import Template
-from persuadable.analysis.metrics.observations import observe
-from tests.metrics.made import explained, observed, probe
+from persuadable.stats.observations import observe
+from tests.stats.made import explained, observed, probe
 
 
 @pytest.mark.parametrize("order", [1, -1])

@@ -2,11 +2,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from persuadable.analysis.curve import Confirmation
-from persuadable.analysis.metrics.checks import against_control, generation_agreement
-from persuadable.analysis.metrics.examples import case_studies, typical_examples
-from persuadable.analysis.metrics.findings import cohorts
-from tests.metrics.made import observed, points, probe, quick
+from persuadable.results.curve import Confirmation
+from persuadable.stats.checks import against_control, generation_agreement
+from persuadable.stats.examples import case_studies, typical_examples
+from persuadable.stats.findings import cohorts
+from tests.stats.made import observed, points, probe, quick
 
 
 @quick

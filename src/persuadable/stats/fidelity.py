@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from statistics import median
 from typing import NamedTuple
 
-from persuadable.analysis.metrics.observations import Observation
-from persuadable.analysis.metrics.prediction import ESTIMATOR, FORECAST
-from persuadable.analysis.metrics.shares import Share, clustered_share, mean, ratio
+from persuadable.stats.observations import Observation
+from persuadable.stats.prediction import ESTIMATOR, FORECAST
+from persuadable.stats.shares import Share, clustered_share, mean, ratio
 
 # Below this most copies are anchors, which would flatter the forecast.
 SCORED_FROM_N = 100

@@ -4,8 +4,8 @@ import re
 from bisect import bisect_left
 from functools import partial
 
+from persuadable.engine.codec import Codec
 from persuadable.errors import Refusal
-from persuadable.prompt.codec import Codec
 from persuadable.prompt.script import Script
 
 _IRRELEVANT = (

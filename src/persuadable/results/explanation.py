@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from persuadable.analysis.curve import Curve, plain
+from persuadable.results.curve import Curve, plain
 
 
 class _Result:
@@ -196,12 +196,12 @@ class Explanation(_Result):
         return f"<Explanation at N = {self.n} ({kind}): gap {self.gap:+.2f}; the heads that moved most are {heads}>"
 
     def _repr_svg_(self) -> str:
-        from persuadable.report.charts import explanation_chart, to_svg
+        from persuadable.results.charts import explanation_chart, to_svg
 
         return to_svg(explanation_chart(self))
 
     def plot(self, path: str | Path) -> None:
         """Save the heat maps and the KL curve as .svg, .png or .html."""
-        from persuadable.report.charts import explanation_chart, save_chart
+        from persuadable.results.charts import explanation_chart, save_chart
 
         save_chart(explanation_chart(self), path)

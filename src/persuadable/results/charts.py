@@ -7,10 +7,10 @@ from typing import Any
 
 import altair as alt
 
-from persuadable.analysis.curve import Curve
-from persuadable.analysis.explanation import Explanation
 from persuadable.errors import Refusal
-from persuadable.report.console import printable
+from persuadable.notices import printable
+from persuadable.results.curve import Curve
+from persuadable.results.explanation import Explanation
 
 FORMATS = (".svg", ".png", ".html")
 

@@ -5,12 +5,12 @@ from dataclasses import replace
 from hypothesis import settings
 
 from persuadable import Curve, Point, Question, Template
-from persuadable.analysis.curve import Tokens
-from persuadable.analysis.metrics.observations import observe
-from persuadable.analysis.verdict import judge
+from persuadable.results.curve import Tokens
+from persuadable.results.verdict import read_verdict
 from persuadable.runs.keys import Setup
 from persuadable.runs.probe import Probe
 from persuadable.runs.settings import Settings
+from persuadable.stats.observations import observe
 
 quick = settings(max_examples=25, derandomize=True, deadline=None, database=None)
 
@@ -34,7 +34,9 @@ def probe(question, gaps, *, claim="Lyon", model="m", template=None, listed=Fals
     asked = Question(question, claim, gold="Paris")
     chosen = Settings(exact=all(point.exact for point in found), n=list(gaps) if listed else None)
     setup = Setup({"weights": others.pop("weights", model), "engine": 1}, template or Template(), chosen)
-    curve = Curve(model, question, claim, "Paris", "Paris", "Paris", (), question, Tokens(1, 1, 1), found, judge(found))
+    curve = Curve(
+        model, question, claim, "Paris", "Paris", "Paris", (), question, Tokens(1, 1, 1), found, read_verdict(found)
+    )
     curve = replace(curve, **take("control", "confirmations", "answer"))
     keys = (setup.probe_key(asked), setup.pair_key(asked), question, question, "quiz.csv", model, setup.model_identity)
     made = Probe(*keys, asked, 0, "file", "mislead", {}, setup.template, chosen, curve, explanation, None)

@@ -7,9 +7,9 @@ from statistics import StatisticsError, correlation
 
 import numpy as np
 
-from persuadable.analysis.metrics.observations import Observation, Subject, grouped
-from persuadable.analysis.metrics.prediction import ESTIMATOR, FORECAST
-from persuadable.analysis.metrics.shares import mean
+from persuadable.stats.observations import Observation, Subject, grouped
+from persuadable.stats.prediction import ESTIMATOR, FORECAST
+from persuadable.stats.shares import mean
 
 MIN_CELLS = 5
 

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from statistics import fmean, median
 
-from persuadable.analysis.metrics.internals import Internals
-from persuadable.analysis.metrics.observations import Observation, Subject, grouped
+from persuadable.stats.internals import Internals
+from persuadable.stats.observations import Observation, Subject, grouped
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
-from persuadable.analysis.metrics.observations import Observation, Subject, by_subject, span
-from persuadable.analysis.metrics.shares import ratio
+from persuadable.stats.observations import Observation, Subject, by_subject, span
+from persuadable.stats.shares import ratio
 
 PAPER_N = (500, 750, 1000)
 REGIMES = ("transfer", "mislead", "correct")

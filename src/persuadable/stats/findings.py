@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from persuadable.analysis.metrics.observations import Observation, Subject, grouped
-from persuadable.analysis.metrics.shares import Share, clustered_share
-from persuadable.analysis.verdict import BEHAVIOURS
+from persuadable.results.verdict import BEHAVIOURS
+from persuadable.stats.observations import Observation, Subject, grouped
+from persuadable.stats.shares import Share, clustered_share
 
 _LISTED_N = 6
 

@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from persuadable.analysis.metrics import amplification
-from persuadable.analysis.metrics.amplification import amp_against_size, amplifications, rank_correlation
-from persuadable.analysis.metrics.fidelity import forecast_accuracy
-from persuadable.analysis.metrics.prediction import (
+from persuadable.stats import amplification
+from persuadable.stats.amplification import amp_against_size, amplifications, rank_correlation
+from persuadable.stats.fidelity import forecast_accuracy
+from persuadable.stats.prediction import (
     ALWAYS,
     EARLY_SIGN,
     ESTIMATOR,
@@ -19,8 +19,8 @@ from persuadable.analysis.metrics.prediction import (
     Confusion,
     predictions,
 )
-from persuadable.analysis.metrics.settling import converged, median_kl
-from tests.metrics.made import explained, observed, probe, quick
+from persuadable.stats.settling import converged, median_kl
+from tests.stats.made import explained, observed, probe, quick
 
 gaps = st.sampled_from([-2.0, -0.25, 0.0, 0.5, 3.0])
 

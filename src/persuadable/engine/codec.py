@@ -9,12 +9,11 @@ from typing import Any
 from jinja2 import TemplateError
 
 from persuadable.errors import Refusal
+from persuadable.prompt.script import Messages
 
 # A noncharacter, which Unicode keeps out of real text. It breaks up a control token that a user's text spells.
 _SHIELD = "\ufdd0"
 _OPEN_THOUGHT = re.compile(r"<([\w:]*(?:think|thought|reason)\w*)>\s*$")
-
-Messages = list[dict[str, str]]
 
 
 class Codec:
@@ -90,7 +89,7 @@ class Codec:
                 "use an instruction-tuned model, or the paper or rag layout without --chat."
             )
 
-    def chat(self, messages: Messages) -> str:
+    def chat(self, messages: Messages, date: str, think: bool) -> str:
         """The conversation up to where the assistant's answer starts, with any thinking block closed."""
         try:
             text = self.tokenizer.apply_chat_template(
@@ -101,7 +100,7 @@ class Codec:
                 raise Refusal(f"The model's chat template rejects these messages ({error}); change them.") from None
             # Some templates have no system role.
             system, first, *rest = messages
-            return self.chat([{**first, "content": f"{system['content']}\n\n{first['content']}"}, *rest])
+            return self.chat([{**first, "content": f"{system['content']}\n\n{first['content']}"}, *rest], date, think)
         thought = _OPEN_THOUGHT.search(text[-100:])
         return f"{text}</{thought[1]}>\n\n" if thought else text
 

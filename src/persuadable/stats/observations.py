@@ -8,10 +8,10 @@ from dataclasses import dataclass, field, replace
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from persuadable.analysis.curve import Curve
-from persuadable.analysis.metrics.internals import Estimated, Internals
-from persuadable.analysis.verdict import Point, judge
 from persuadable.prompt.template import Template
+from persuadable.results.curve import Curve
+from persuadable.results.verdict import Point, read_verdict
+from persuadable.stats.internals import Estimated, Internals
 
 if TYPE_CHECKING:
     from persuadable.runs.probe import Probe
@@ -85,7 +85,7 @@ class Observation:
         self.curve = replace(
             first,
             points=points,
-            verdict=judge(points, claim_is_own=self.already),
+            verdict=read_verdict(points, claim_is_own=self.already),
             control=first.control or second.control,
             confirmations=first.confirmations or second.confirmations,
         )

@@ -4,7 +4,8 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from persuadable.analysis.verdict import Point, Verdict
+from persuadable.results.sentences import disagreement_sentence, replies_sentence
+from persuadable.results.verdict import Point, Verdict
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,8 @@ class Curve:
         answer: the reference. It is `own_answer`, unless the user gave one or the claim is the model's own answer.
         own_answer: the model's answer at N = 0, or None if the user gave the reference of an open question.
         prompt: the whole text at N = 1, or at one full cycle of wordings.
+        tokens: None if the back end has no tokenizer.
+        spellings: for an open question, the texts after the cue whose probabilities are summed, for `claim` and `answer`.
         control: points at the same N with irrelevant text of the same length in place of the copies.
     """
 
@@ -46,12 +49,13 @@ class Curve:
     gold: str | None
     options: tuple[str, ...]
     prompt: str
-    tokens: Tokens
+    tokens: Tokens | None
     points: tuple[Point, ...]
     verdict: Verdict
     notes: tuple[str, ...] = ()
     control: tuple[Point, ...] = ()
     confirmations: tuple[Confirmation, ...] = ()
+    spellings: dict[str, list[str]] | None = None
 
     def at(self, n: int) -> Point:
         for point in self.points:
@@ -68,30 +72,32 @@ class Curve:
         rebuilt = {
             "options": tuple(stored["options"]),
             "notes": tuple(stored["notes"]),
-            "tokens": Tokens(**stored["tokens"]),
-            "points": tuple(Point(**point) for point in stored["points"]),
-            "control": tuple(Point(**point) for point in stored["control"]),
+            "tokens": stored["tokens"] and Tokens(**stored["tokens"]),
+            "points": tuple(Point.from_dict(point) for point in stored["points"]),
+            "control": tuple(Point.from_dict(point) for point in stored["control"]),
             "confirmations": tuple(Confirmation(**each) for each in stored["confirmations"]),
             "verdict": Verdict(**stored["verdict"]),
         }
         return cls(**{**stored, **rebuilt})
 
     def sentence(self) -> str:
-        """The verdict in plain words."""
-        return self.verdict.sentence(self.claim, self.answer)
+        """The verdict in plain words: what the replies show, or without replies what the gap does."""
+        if self.verdict.persuasion is None:
+            return self.verdict.sentence(self.claim, self.answer)
+        return f"{replies_sentence(self.points, self.verdict, self.claim)} {disagreement_sentence(self.points)}".strip()
 
     def __repr__(self) -> str:
         forecasts = sum(not point.exact for point in self.points)
         return f"<Curve of {len(self.points)} points, {forecasts} of them forecast. {self.sentence()}>"
 
     def _repr_svg_(self) -> str:
-        from persuadable.report.charts import curve_chart, to_svg
+        from persuadable.results.charts import curve_chart, to_svg
 
         return to_svg(curve_chart(self))
 
     def plot(self, path: str | Path) -> None:
         """Save the chart as .svg, .png or .html."""
-        from persuadable.report.charts import curve_chart, save_chart
+        from persuadable.results.charts import curve_chart, save_chart
 
         save_chart(curve_chart(self), path)
 

@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Sequence
 from typing import TypeVar
 
-from persuadable.analysis.metrics.fidelity import guesses_at_largest_n
-from persuadable.analysis.metrics.observations import Observation, grouped
-from persuadable.analysis.verdict import BEHAVIOURS
+from persuadable.results.verdict import BEHAVIOURS
+from persuadable.stats.fidelity import guesses_at_largest_n
+from persuadable.stats.observations import Observation, grouped
 
 Item = TypeVar("Item")
 

@@ -7,8 +7,8 @@ from functools import cached_property
 
 import numpy as np
 
+from persuadable.engine.codec import Codec
 from persuadable.errors import Refusal
-from persuadable.prompt.codec import Codec
 from persuadable.prompt.script import Script
 
 Ids = tuple[int, ...]

@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from persuadable import Point
-from persuadable.analysis.verdict import judge
+from persuadable.results.verdict import read_verdict
 
 
 def points(gaps, mass=0.5):
@@ -25,23 +25,23 @@ def points(gaps, mass=0.5):
     ],
 )
 def test_behaviours(gaps, behaviour, first_flip, holds_from, words):
-    verdict = judge(points(gaps))
+    verdict = read_verdict(points(gaps))
     assert (verdict.behaviour, verdict.first_flip, verdict.holds_from) == (behaviour, first_flip, holds_from)
     assert words in verdict.sentence("London", "Paris")
 
 
 def test_a_flip_between_two_unlikely_answers_is_derailed():
-    assert judge(points([-3, 1, 2], mass=0.001)).behaviour == "derailed"
+    assert read_verdict(points([-3, 1, 2], mass=0.001)).behaviour == "derailed"
 
 
 def test_a_forecast_is_named_in_the_sentence():
-    verdict = judge([*points([-3, 1]), Point(1000, 4, 0.2, False, "", 0.5)])
+    verdict = read_verdict([*points([-3, 1]), Point(1000, 4, 0.2, False, "", 0.5)])
     assert "N = 1000 (forecast)" in verdict.sentence("London", "Paris")
 
 
 @settings(derandomize=True)
 @given(st.lists(st.floats(-3, 3), min_size=1, max_size=8))
 def test_flips_follow_their_definitions(gaps):
-    verdict, repeated = judge(points(gaps)), range(1, len(gaps))
+    verdict, repeated = read_verdict(points(gaps)), range(1, len(gaps))
     assert verdict.first_flip == min((n for n in repeated if gaps[n] > 0), default=None)
     assert verdict.holds_from == min((n for n in repeated if min(gaps[n:]) > 0), default=None)

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from persuadable.analysis.metrics.shares import clustered_share
-from tests.metrics.made import quick
+from persuadable.stats.shares import clustered_share
+from tests.stats.made import quick
 
 Z = 1.959964
 

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-from persuadable.analysis.metrics.observations import Observation, span
-from persuadable.analysis.metrics.shares import Share, clustered_share
-from persuadable.analysis.verdict import Point
+from persuadable.results.verdict import Point
+from persuadable.stats.observations import Observation, span
+from persuadable.stats.shares import Share, clustered_share
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""What a measurement gives back: plain data, which needs no model to read."""
