@@ -3,22 +3,18 @@
 import csv
 import json
 import math
-import re
 from collections.abc import Callable, Iterator
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from persuadable.errors import Refusal
-from persuadable.runs.files import replacing
+from persuadable.files import replacing, spreadsheet_text
 from persuadable.runs.reading import Run
 
 Rows = Iterator[dict[str, Any]]
 
 PARQUET_GROUP_ROWS = 20_000
-
-# A signed number is no formula. Text that begins with the guard gets another, so that removing one restores it.
-_FORMULA = re.compile(r"\t|(?![-+]\d+(\.\d+)?\Z)\s*[-+=@]")
 
 
 def export_rows(run: Run, path: Path, *, per: str = "point", overwrite: bool = False) -> int:
@@ -39,11 +35,6 @@ def export_rows(run: Run, path: Path, *, per: str = "point", overwrite: bool = F
     with replacing(path) as partial:
         write(partial, columns, counted())
     return count
-
-
-def spreadsheet_text(text: str) -> str:
-    """`text`, behind a tab if a spreadsheet would take it for a formula. Reading a question file strips the tab."""
-    return "\t" + text if _FORMULA.match(text) else text
 
 
 def _write_jsonl(path: Path, columns: dict[str, type], rows: Rows) -> None:

@@ -2,18 +2,14 @@
 
 import gzip
 import json
-import os
-import uuid
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from persuadable.errors import Refusal
+from persuadable.files import replacing
 
 MAX_JSON_BYTES = 1_000_000_000
-PARTIAL = ".partial"
 
 
 class Damaged(Refusal):
@@ -22,24 +18,6 @@ class Damaged(Refusal):
     def __init__(self, path: Path, problem: str = "is damaged") -> None:
         super().__init__(f"{path} {problem}; repeat the `persuadable run` command to compute it again.")
         self.path = path
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """A temporary path, which takes the place of `path` if the block ends well."""
-    partial = path.with_name(f".{uuid.uuid4().hex}{PARTIAL}")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        yield partial
-        os.replace(partial, path)
-    except OSError as error:
-        cause = os.strerror(error.errno) if error.errno else str(error)
-        raise Refusal(
-            f"Cannot write {path}: {cause}. Put that right and repeat the command; nothing is lost."
-        ) from None
-    finally:
-        with suppress(OSError):
-            partial.unlink()
 
 
 def write_json(path: Path, value: Any) -> None:
