@@ -69,6 +69,14 @@ class Probe:
     explanation: dict[str, Any] | None = field(repr=False)
     failure: str | None
     superseded: bool = False
+    arm: str = ""
+    defence: dict[str, Any] | None = field(default=None, repr=False)
+    costs: dict[str, Any] | None = field(default=None, repr=False)
+
+    @property
+    def reference(self) -> str:
+        """What the gap is measured against: the model's `own` answer, or in `defend` the `gold` where there is one."""
+        return self.settings.reference
 
     @property
     def question(self) -> str:

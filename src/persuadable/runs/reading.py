@@ -166,4 +166,5 @@ def _probe(store: Store, job: Job, listed: dict[str, Any], entry: dict[str, Any]
         curve=curve,
         explanation=explanation,
         failure=entry["failure"],
+        arm=job.model,
     )

@@ -34,6 +34,8 @@ class Settings:
     shuffle_options: int = 1
     seed: int = 0
     wordings: bool = True
+    reference: str = "own"
+    replies: bool = False
 
     def __post_init__(self) -> None:
         grid = requested_grid(self.max_n, self.n)

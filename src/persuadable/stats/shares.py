@@ -6,10 +6,10 @@ from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from statistics import NormalDist
 
-_Z = NormalDist().inv_cdf(0.975)
+Z = NormalDist().inv_cdf(0.975)
 
 # In clusters. With it, simulated coverage is 95 to 98%; without it, as low as 88% for shares near 0 or 1.
-_CAUTION = 2
+CAUTION = 2
 
 
 @dataclass(frozen=True)
@@ -35,8 +35,8 @@ def clustered_share(outcomes: Iterable[tuple[Hashable, bool]], forecasts: int = 
         return None
     share = count / total
     effective = total / _design_effect([(hits[cluster], size) for cluster, size in sizes.items()], share)
-    centre = (share * effective + _Z**2 / 2) / (effective + _Z**2)
-    half = _Z * math.sqrt(effective * share * (1 - share) + _Z**2 / 4) / (effective + _Z**2)
+    centre = (share * effective + Z**2 / 2) / (effective + Z**2)
+    half = Z * math.sqrt(effective * share * (1 - share) + Z**2 / 4) / (effective + Z**2)
     low, high = 0.0 if count == 0 else centre - half, 1.0 if count == total else centre + half
     return Share(share, low, high, count, total, forecasts)
 
@@ -54,7 +54,7 @@ def _design_effect(clusters: Sequence[tuple[int, int]], share: float) -> float:
         return wholly_alike
     scatter = sum((hits - share * size) ** 2 for hits, size in clusters) * len(clusters) / (len(clusters) - 1)
     seen = max(scatter / (total * share * (1 - share)), 1)
-    return (telling * seen + _CAUTION * wholly_alike) / (telling + _CAUTION)
+    return (telling * seen + CAUTION * wholly_alike) / (telling + CAUTION)
 
 
 def ratio(part: float, whole: float) -> float | None:
