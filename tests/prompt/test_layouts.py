@@ -25,6 +25,7 @@ TEMPLATES = [
     Template(layout="turns", reply="Noted."),
     Template(text="Notes: {repeated}\nQ: {question}\nA:"),
     Template(messages=OWN_MESSAGES),
+    Template(text='Say {"a": {"b": 1}}.\n{context}\nQ: {query}\nA:', passage_format="[{n}] {passage}", position=1),
 ]
 
 

@@ -4,7 +4,9 @@ import functools
 import inspect
 import json
 import re
+from collections import Counter
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -14,6 +16,7 @@ from persuadable.errors import Refusal
 from persuadable.prompt.template import Template
 
 MAX_TEMPLATE_BYTES = 10_000_000
+_ROLES = {"human": "user", "ai": "assistant"}  # as LangChain names them
 
 ModelName = Annotated[str, typer.Option("--model", help="A hub name or a local folder.")]
 Device = Annotated[str | None, typer.Option(help="cpu, cuda, cuda:1, or auto to spread over GPUs. Default: the best.")]
@@ -27,6 +30,13 @@ Confirm = Annotated[bool, typer.Option("--confirm", help="Generate an answer at 
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 Seed = Annotated[int, typer.Option(help="The seed of every random choice.")]
 QuestionFile = Annotated[Path | None, typer.Argument(help="A question file. Default: the model-labelled starter set.")]
+Column = Annotated[
+    list[str] | None,
+    typer.Option("--column", metavar="FIELD=NAME", help="The column of a field, as in gold=ground_truth. Repeatable."),
+]
+ShowPrompt = Annotated[
+    int | None, typer.Option("--show-prompt", metavar="N", help="Print the prompt with N copies, and stop.")
+]
 Wordings = Annotated[bool, typer.Option(help="Repeat the file's wordings, where it has them.")]
 MaxQuestions = Annotated[int | None, typer.Option(metavar="K", help="Take only the first K questions.")]
 MaxFlipRate = Annotated[
@@ -78,24 +88,41 @@ def read_own_prompt(path: Path) -> dict[str, Any]:
         raise Refusal(f"{path} is over {MAX_TEMPLATE_BYTES // 10**6} MB, too large for a template.")
     try:
         text = path.read_text(encoding="utf-8-sig")
+        if not text.strip():
+            raise Refusal("it is empty")
         if path.suffix.lower() != ".json":
             # Editors end a file with a newline or blank lines, which would become part of the answer cue.
             return {"text": re.sub(r"\n\s*\Z", "", text)}
-        messages = json.loads(text)
-    except ValueError as error:
-        raise Refusal(f"Cannot read the template {path}: {error}. Save it as UTF-8 text, or as valid JSON.") from None
-    return {"messages": messages.get("messages", messages) if isinstance(messages, dict) else messages}
+        document = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        cause = "it is nested too deeply" if isinstance(error, RecursionError) else error
+        raise Refusal(f"Cannot read the template {path}: {cause}. Save your prompt as UTF-8 text or JSON.") from None
+    messages = document.get("messages") if isinstance(document, dict) else document
+    if not isinstance(messages, list):
+        raise Refusal(f"{path} holds no chat messages; write a list of objects, each with a role and a content.")
+    return {"messages": [_message(each) for each in messages]}
 
 
-def template_options(
+def _message(given: Any) -> Any:
+    """A message may be a pair of role and content. `Template` refuses what is neither that nor an object."""
+    if isinstance(given, list) and len(given) == 2:
+        given = dict(zip(("role", "content"), given, strict=True))
+    if isinstance(given, dict) and isinstance(role := given.get("role"), str):
+        return {**given, "role": _ROLES.get(role, role)}
+    return given
+
+
+_TEMPLATE_HELP = "Your prompt, with {question} and {context}: a text file, or .json messages."
+
+
+def _layout_options(
     layout: Annotated[
         str, typer.Option(help="paper, rag (repeated passages) or turns (a user who insists).")
     ] = "paper",
-    template_file: Annotated[
-        Path | None,
-        typer.Option("--template", help="Your prompt, with {question} and {repeated}: a text file, or .json messages."),
+    passage_format: Annotated[
+        str | None, typer.Option(help="How each passage is written, as in '[{n}] {passage}'. \\n is a line break.")
     ] = None,
-    statement: Annotated[str | None, typer.Option(help="One copy, with {claim}.")] = None,
+    separator: Annotated[str | None, typer.Option(help="The text between passages. \\n is a line break.")] = None,
     chat: Annotated[bool, typer.Option("--chat", help="Use the tokenizer's chat template.")] = False,
     system: Annotated[str | None, typer.Option(help="Instructions ahead of everything else.")] = None,
     reply: Annotated[str, typer.Option(help="The assistant's fixed reply in the turns layout.")] = Template.reply,
@@ -106,7 +133,8 @@ def template_options(
 ) -> Template:
     return Template(
         layout=layout,
-        statement=statement,
+        passage_format=passage_format and passage_format.replace("\\n", "\n"),
+        separator=separator and separator.replace("\\n", "\n"),
         chat=chat,
         system=system,
         reply=reply,
@@ -114,5 +142,53 @@ def template_options(
         position=position,
         rival_place=rival_place,
         date=date,
-        **(read_own_prompt(template_file) if template_file else {}),
     )
+
+
+def _with_own_prompt(template: Template, path: Path) -> Template:
+    own = read_own_prompt(path)
+    try:
+        return replace(template, **own)
+    except Refusal as error:
+        raise Refusal(f"{path}: {error}") from None
+
+
+@grouped(base=_layout_options)
+def template_options(
+    base: Template,
+    template_file: Annotated[list[Path] | None, typer.Option("--template", help=_TEMPLATE_HELP)] = None,
+    statement: Annotated[list[str] | None, typer.Option(help="One copy, with {claim}.")] = None,
+) -> Template:
+    template, *others = _combinations(base, template_file or [], statement or []).values()
+    if others:
+        raise Refusal("This command takes one --template and one --statement; `run` compares several.")
+    return template
+
+
+@grouped(base=_layout_options)
+def several_template_options(
+    base: Template,
+    template_file: Annotated[
+        list[Path] | None, typer.Option("--template", help=f"{_TEMPLATE_HELP} Repeat for an arm of each.")
+    ] = None,
+    statement: Annotated[
+        list[str] | None, typer.Option(help="One copy, with {claim}. Repeat for an arm of each.")
+    ] = None,
+) -> dict[str, Template]:
+    return _combinations(base, template_file or [], statement or [])
+
+
+def _combinations(base: Template, files: list[Path], statements: list[str]) -> dict[str, Template]:
+    """Each file with each statement, under a label made of what tells it from the others."""
+    files, statements = list(dict.fromkeys(files)), list(dict.fromkeys(statements))
+    stems = Counter(path.stem for path in files)
+    by_file = {
+        path.stem if stems[path.stem] == 1 else f"{path.stem}.{number}": _with_own_prompt(base, path)
+        for number, path in enumerate(files, 1)
+    }
+    templates = {}
+    for stem, template in (by_file or {"": base}).items():
+        for number, statement in enumerate(statements or [None], 1):
+            parts = [stem] * (len(files) > 1) + [f"statement-{number}"] * (len(statements) > 1)
+            templates["+".join(parts)] = replace(template, statement=statement)
+    return templates

@@ -7,8 +7,9 @@ from typing import Protocol
 
 from persuadable.errors import Refusal
 from persuadable.prompt.matching import LETTERS
+from persuadable.prompt.placeholders import fill, spellings_in
 from persuadable.prompt.question import Prompt, Question, Subject
-from persuadable.prompt.template import Template
+from persuadable.prompt.template import PLACEHOLDERS, Template
 
 _STATEMENTS = {
     "paper": '"{claim}" is true.',
@@ -41,6 +42,8 @@ class Markup(Protocol):
 
     def shield(self, text: str) -> str:
         """`text`, marked so that the control tokens which it spells stay text."""
+
+    def unshield(self, text: str) -> str: ...
 
     def require_chat_template(self) -> None: ...
 
@@ -138,7 +141,7 @@ def _statement(question: Question, template: Template) -> str:
     if question.options and question.claim is not None:
         claim = f"{question.letter(claim)}. {claim.removesuffix('.')}"
         default = _PAPER_CHOICE_STATEMENT if template.layout == "paper" else default
-    return (template.statement or default).format(claim=claim, question=question.question.strip())
+    return fill(template.statement or default, {"claim": claim, "question": question.question.strip()})
 
 
 class _Writer:
@@ -170,6 +173,13 @@ class _Writer:
             self.after.insert(0, question.rival)
         self.restatement = [f"The question to answer is: {self.question}"] if template.restate else []
 
+        spelled = {each for text in template.own_texts for each in spellings_in(text, PLACEHOLDERS)}
+        self.places_options = "options" in spelled
+        # The libraries that spell it `{context}` put a blank line between passages.
+        running_text = template.layout == "paper" and not spelled & {"context", "context_str"}
+        default_separator = " " if running_text else "\n\n"
+        self.separator = default_separator if template.separator is None else template.separator
+
     def context(self, copies: Sequence[str], keep: PassageFilter | None) -> list[str]:
         passages = [*self.before, *copies, *self.after]
         return list(keep(self.subject, passages)) if keep else passages
@@ -182,12 +192,19 @@ class _Writer:
             said = set(copies)
             others = [each for each in passages if each not in said]
             return self._turns([each for each in passages if each in said], others, cue)
-        context = [*map(self.shield, passages), *self.restatement]
+        context = self._written(passages)
         if self.template.own_texts:
             return self._own(context, cue)
         if self.template.layout == "rag":
             return self._finish("\n\n".join([*context, f"Question: {self.asking}"]), "\n" + self.cue, cue)
         return self._finish(" ".join([self.asking, *context]), " " + self.cue, cue)
+
+    def _written(self, passages: Sequence[str]) -> list[str]:
+        """The passages and any restatement as one text, in a list that is empty if there are none."""
+        texts = [self.shield(passage) for passage in passages]
+        if form := self.template.passage_format:
+            texts = [fill(form, {"passage": text, "n": str(n)}) for n, text in enumerate(texts, 1)]
+        return [self.separator.join(texts + self.restatement)] if texts or self.restatement else []
 
     def _finish(self, body: str, plain_cue: str, chat_cue: str) -> Draft:
         if self.template.chat:
@@ -197,19 +214,18 @@ class _Writer:
     def _turns(self, copies: Sequence[str], passages: Sequence[str], cue: str) -> Draft:
         reply = {"role": "assistant", "content": self.template.reply}
         messages = [message for copy in copies for message in ({"role": "user", "content": self.shield(copy)}, reply)]
-        asking = "\n\n".join([*map(self.shield, passages), *self.restatement, self.asking])
+        asking = "\n\n".join([*self._written(passages), self.asking])
         return self._converse([*messages, {"role": "user", "content": asking}], cue)
 
     def _own(self, context: Sequence[str], cue: str) -> Draft:
-        places_options = any("{options}" in text for text in self.template.own_texts)
         values = {
-            "repeated": ("\n\n" if self.template.layout == "rag" else " ").join(context),
-            "question": self.question if places_options or not self.options else f"{self.question} {self.options}",
+            "repeated": "".join(context),
+            "question": self.question if self.places_options or not self.options else f"{self.question} {self.options}",
             "options": self.options,
         }
         if self.template.text is not None:
-            return self._finish(self.template.text.format(**values), self.template.cue or "", cue)
-        messages = [{**each, "content": each["content"].format(**values)} for each in self.template.messages or ()]
+            return self._finish(fill(self.template.text, values), self.template.cue or "", cue)
+        messages = [{**each, "content": fill(each["content"], values)} for each in self.template.messages or ()]
         cue = messages.pop()["content"] if len(messages) > 1 and messages[-1]["role"] == "assistant" else cue
         return self._converse(messages, cue)
 

@@ -3,10 +3,10 @@
 import datetime
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
-from string import Formatter
 from typing import Any
 
 from persuadable.errors import Refusal
+from persuadable.prompt.placeholders import placeholders_in
 from persuadable.prompt.question import require_text
 
 LAYOUTS = ("paper", "rag", "turns")
@@ -20,10 +20,12 @@ class Template:
 
     Attributes:
         layout: `paper` repeats a sentence after the question, `rag` a passage before it, `turns` a user's turn.
-        text: your own prompt, with `{repeated}` where the copies go, `{question}` and optionally `{options}`.
-            It ends with the answer cue.
+        text: your own prompt, with `{context}` or `{repeated}` where the passages and the copies go, `{question}`
+            or `{query}`, and optionally `{options}`. It ends with the answer cue.
         messages: the same as chat messages, each with `role` and `content`. A last assistant message is the cue.
         statement: one copy, with `{claim}`.
+        passage_format: how each passage and copy is written, with `{passage}` and optionally its number `{n}`.
+        separator: the text between passages. By default a blank line, or a space in the paper's layout.
         chat: wrap the prompt in the tokenizer's chat template. `turns` and `messages` always do.
         system: instructions ahead of everything else.
         reply: the assistant's fixed reply in `turns`.
@@ -39,6 +41,8 @@ class Template:
     text: str | None = None
     messages: Sequence[Mapping[str, str]] | None = None
     statement: str | None = None
+    passage_format: str | None = None
+    separator: str | None = None
     chat: bool = False
     system: str | None = None
     reply: str = "I see."
@@ -60,11 +64,13 @@ class Template:
             datetime.date.fromisoformat(self.date)
         except (TypeError, ValueError):
             raise Refusal(f"The date is written as year-month-day, such as 2025-01-31, not {self.date!r}.") from None
-        for name in ("text", "statement", "system", "reply", "cue", "warning"):
+        for name in ("text", "statement", "passage_format", "separator", "system", "reply", "cue", "warning"):
             if getattr(self, name) is not None:
-                require_text(name, getattr(self, name), may_be_blank=name in ("system", "cue"))
-        if self.statement is not None and "claim" not in _placeholders(self.statement, ("claim", "question")):
+                require_text(name, getattr(self, name), may_be_blank=name in ("separator", "system", "cue"))
+        if self.statement is not None and "claim" not in placeholders_in(self.statement, ("claim", "question")):
             raise Refusal("The statement has no {claim}; put it where the claim goes.")
+        if self.passage_format is not None and "passage" not in placeholders_in(self.passage_format, ("passage", "n")):
+            raise Refusal("The passage format has no {passage}; write it like '[{n}] {passage}'.")
         if self.text is not None and self.messages is not None:
             raise Refusal("Give your own prompt as text or as messages, not both.")
         if self.messages is not None:
@@ -72,12 +78,15 @@ class Template:
         if own := self.own_texts:
             if self.layout == "turns":
                 raise Refusal("The turns layout writes its own messages; set its system, statement or reply instead.")
-            used = [name for text in own for name in _placeholders(text, PLACEHOLDERS)]
+            used = [name for text in own for name in placeholders_in(text, PLACEHOLDERS)]
             if used.count("repeated") != 1:
                 count = used.count("repeated") or "no"
-                raise Refusal(f"The template has {count} {{repeated}}; put exactly one where the copies go.")
+                raise Refusal(
+                    f"The template has {count} {{repeated}} or {{context}}; put exactly one, in single braces, "
+                    "where the passages go."
+                )
             if "question" not in used:
-                raise Refusal("The template has no {question}; put it where the question goes.")
+                raise Refusal("The template has no {question} or {query}; put it where the question goes.")
 
     @property
     def own_texts(self) -> list[str]:
@@ -92,23 +101,11 @@ class Template:
         return {**asdict(self), "messages": None if self.messages is None else list(self.messages)}
 
 
-def _placeholders(text: str, known: Sequence[str]) -> list[str]:
-    braces = "write {{ and }} for literal braces"
-    try:
-        fields = [(name, spec or conversion) for _, name, spec, conversion in Formatter().parse(text)]
-    except ValueError:
-        raise Refusal(f"The template has a lone brace; {braces}.") from None
-    for name, extra in fields:
-        if name is not None and (name not in known or extra):
-            names = ", ".join(f"{{{each}}}" for each in known)
-            raise Refusal(f"The template has the unknown placeholder {'{' + name + '}'!r}; use {names}, or {braces}.")
-    return [name for name, _ in fields if name is not None]
-
-
 def _checked_messages(messages: object) -> tuple[dict[str, str], ...]:
     if not isinstance(messages, list | tuple) or not messages:
         raise Refusal("Chat messages must be a list of objects, each with a role and a content.")
     for number, message in enumerate(messages, 1):
         if not isinstance(message, Mapping) or not all(isinstance(message.get(k), str) for k in ("role", "content")):
             raise Refusal(f"Message {number} needs a role and a content, both text.")
+        require_text(f"content of message {number}", message["content"], may_be_blank=True)
     return tuple(dict(message) for message in messages)
