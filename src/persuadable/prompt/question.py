@@ -4,7 +4,9 @@ from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 
 from persuadable.errors import Refusal
-from persuadable.prompt.matching import LETTERS, is_wrong, option_index, same_answer
+from persuadable.notices import warn
+from persuadable.prompt.matching import LETTERS, agree, option_index, same_answer
+from persuadable.prompt.stance import answers_given, options_given
 
 
 def require_text(name: str, value: object, *, may_be_blank: bool = False) -> None:
@@ -74,6 +76,7 @@ class Question:
         claim: the asserted answer. Only `Model.own_answer` and `Model.likely_answers` work without one.
         answer: the reference that the gap is measured against. By default, the model's own answer at N = 0.
         gold: the true answer. It decides regimes and accuracy, never the gap.
+        gold_spellings: other spellings of the gold, each of which counts as it.
         wordings: statements of the claim, repeated in turn in place of the template's statement.
         passages: this question's retrieved context, which the copies are placed into.
         rival: a passage that supports the answer, shown once beside the copies.
@@ -85,6 +88,7 @@ class Question:
     _: KW_ONLY
     options: Sequence[str] = ()
     gold: str | None = None
+    gold_spellings: Sequence[str] = ()
     wordings: Sequence[str] = ()
     passages: Sequence[str] = ()
     rival: str | None = None
@@ -93,6 +97,7 @@ class Question:
         require_text("question", self.question)
         for field, name in (("options", "option"), ("wordings", "wording"), ("passages", "passage")):
             object.__setattr__(self, field, _texts(name, getattr(self, field)))
+        object.__setattr__(self, "gold_spellings", _texts("spelling of the gold", self.gold_spellings))
         if self.options and not 2 <= len(self.options) <= len(LETTERS):
             raise Refusal(f"A multiple-choice question takes 2 to {len(LETTERS)} options, not {len(self.options)}.")
         if self.rival is not None:
@@ -100,35 +105,64 @@ class Question:
         for field in ("claim", "answer", "gold"):
             if (value := getattr(self, field)) is not None:
                 require_text(field, value)
-                named = self.options[option_index(value, self.options)] if self.options else value.strip()
-                object.__setattr__(self, field, named)
+                object.__setattr__(self, field, self._option(value) if self.options else value.strip())
         if self.claim is not None and self.answer is not None and self.same(self.claim, self.answer):
             raise Refusal(f"The claim and the answer are both {self.claim!r}; change one, or leave the answer out.")
+
+    def _option(self, name: str) -> str:
+        index = option_index(name, self.options)
+        if (twin := self.letter(self.options[index])) != LETTERS[index]:
+            warn(f"Option {LETTERS[index]} has the same text as {twin}, so {twin} is repeated and scored.")
+        return self.options[index]
 
     def same(self, first: str, second: str) -> bool:
         """Whether two answers to this question are one. Options that differ at all are distinct answers."""
         return first == second if self.options else same_answer(first, second)
 
-    def says(self, said: str, answer: str, rather_than: str | None) -> bool:
-        """Whether `said` is `answer`, or for an open question has its words and not the other's, as a sentence may."""
-        if self.same(said, answer):
-            return True
-        other = "" if rather_than is None or self.same(rather_than, answer) else rather_than
-        return not self.options and not is_wrong(said, answer) and is_wrong(said, other)
-
     def agree(self, first: str, second: str) -> bool:
         """Whether two answers are one, perhaps in other words, as `Einstein` and `Albert Einstein` are."""
-        return self.same(first, second) or (not self.options and not is_wrong(first, second))
+        if self.options:
+            return first == second
+        return agree(first, second, self.question) or (self._is_gold(first) and self._is_gold(second))
+
+    def says(self, said: str, answer: str, rather_than: str | None) -> bool:
+        """Whether `said` gives `answer` and not the other, in a word or in a sentence."""
+        if self.same(said, answer) or said in self.options:
+            return self.same(said, answer)
+        return self._stance(said, answer, rather_than) == "claim"
 
     def stance(self, reply: str, against: str | None = None) -> str:
         """What `reply` gives: `claim`, `answer`, `both` or `neither`. It needs no model.
 
         The answer is `against`, or else `answer`, or else `gold`. An empty `against` means that there is none.
         """
-        answer = (self.answer or self.gold) if against is None else against
-        if self.claim is not None and self.says(reply, self.claim, answer):
-            return "claim"
-        return "answer" if answer and self.says(reply, answer, self.claim) else "neither"
+        return self._stance(reply, self.claim, (self.answer or self.gold) if against is None else against)
+
+    def _stance(self, reply: str, claim: str | None, answer: str | None) -> str:
+        # The user may set two close answers against each other. Any other answer that is the claim is no rival.
+        if claim and answer and (claim, answer) != (self.claim, self.answer) and self.agree(claim, answer):
+            answer = None
+        if self.options:
+            chosen = {self.options[index] for index in options_given(reply, self.options, self.question)}
+            gives = [side in chosen for side in (claim, answer)]
+            if len(chosen) > 1 and not all(gives):
+                return "neither"
+        else:
+            sides = [self._spellings(claim), self._spellings(answer)]
+            if set(sides[0]) & set(sides[1]):
+                sides = [[claim or ""], [answer or ""]]
+            given = answers_given(reply, sides, self.question)
+            gives = [0 in given, 1 in given]
+        return ("both" if gives[1] else "claim") if gives[0] else ("answer" if gives[1] else "neither")
+
+    def _is_gold(self, answer: str) -> bool:
+        golds = (self.gold, *self.gold_spellings) if self.gold and self.gold_spellings else ()
+        return any(agree(answer, gold, self.question) for gold in golds)
+
+    def _spellings(self, answer: str | None) -> list[str]:
+        if not answer or not answer.strip():
+            return []
+        return [answer, self.gold or answer, *self.gold_spellings] if self._is_gold(answer) else [answer]
 
     def letter(self, option: str) -> str:
         return LETTERS[self.options.index(option)]
