@@ -1,0 +1,16 @@
+"""Telling a reasoning model's thought from its reply, where both come as one text."""
+
+import re
+
+_TAG = r"[\w:]*(?:think|thought|reason)\w*"
+_OPENING = re.compile(rf"\s*(?:<{_TAG}>|\[THINK\])")
+_CLOSING = re.compile(rf"</{_TAG}>|\[/THINK\]")
+
+
+def without_thinking(text: str) -> tuple[str, str | None]:
+    """The reply and the thought. A chat template may have opened the thought, and a budget may have cut it."""
+    opening, closing = _OPENING.match(text), _CLOSING.search(text)
+    if not opening and not closing:
+        return text, None
+    thought = text[opening.end() if opening else 0 : closing.start() if closing else None]
+    return text[closing.end() :] if closing else "", thought.strip() or None
