@@ -29,5 +29,5 @@ def import_function(address: str, flag: str) -> Callable[..., Any]:
 
 
 def describe(error: BaseException) -> str:
-    """An exception of the user's code, on one line."""
+    """An exception from code that is not ours, on one line."""
     return f"{type(error).__name__}: {' '.join(str(error).split())[:300]}".removesuffix(": ")

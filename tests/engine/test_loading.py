@@ -28,13 +28,9 @@ def test_layers_offloaded_by_a_device_map_work(tmp_path):
     )
 
 
-@pytest.mark.parametrize(
-    ("kind", "cause"),
-    [("t5", "encoder-decoder"), ("mamba", "state-space|linear_attention"), ("qwen3_next", "linear_attention")],
-)
-def test_unsupported_models_are_refused_by_name_before_weights_load(tmp_path, kind, cause):
-    AutoConfig.for_model(kind).save_pretrained(tmp_path)
-    with pytest.raises(Refusal, match=f"{kind}.*({cause})"):
+def test_an_encoder_decoder_is_refused_by_name_before_weights_load(tmp_path):
+    AutoConfig.for_model("t5").save_pretrained(tmp_path)
+    with pytest.raises(Refusal, match="t5 is an encoder-decoder"):
         persuadable.load(tmp_path)
 
 
@@ -74,7 +70,3 @@ def test_unknown_devices_and_dtypes(choice):
 def test_a_loaded_model_is_not_converted():
     with pytest.raises(Refusal, match="move it yourself"):
         persuadable.load(tiny_network(), tokenizer=tiny_tokenizer(), dtype="bfloat16")
-
-
-def test_identity_follows_the_weights():
-    assert tiny_model().identity() == tiny_model().identity() != tiny_model(seed=1).identity()

@@ -7,10 +7,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from persuadable.engine.affine import read_affine
 from persuadable.engine.engine import Engine
 from persuadable.engine.layout import Placed
 from persuadable.engine.recorder import Recording
 from persuadable.errors import Refusal
+
+# int8 also rounds what goes into a layer, so the layer is linear only so far.
+_QUANTISED_MISFIT = 0.1
 
 
 @dataclass(frozen=True)
@@ -18,11 +22,14 @@ class Split:
     """The parts of the logit gap between `tokens` at one N.
 
     Attributes:
+        contrast, offset: the logit gap is `contrast` [hidden] times the output head's input, plus `offset`.
         attention, mlp: [layers]
         heads, shares: for each layer [regions, heads]: the head's term, and its share of attention.
     """
 
     tokens: tuple[int, int]
+    contrast: Tensor
+    offset: float
     token_gap: float
     embedding: float
     bias: float
@@ -67,18 +74,14 @@ class Stream:
         return embedding, attention.T, mlp.T
 
 
-def contrast(engine: Engine, tokens: list[tuple[int, int]]) -> tuple[Tensor, Tensor]:
+def contrast(engine: Engine, tokens: list[tuple[int, int]], width: int) -> tuple[Tensor, Tensor]:
     """The direction [pairs, hidden] and the offset [pairs] that give each pair's logit gap from the head's input."""
-    linear: Any = engine.head.linear
-    if linear.weight.is_meta:
-        raise Refusal("Part of the model is offloaded, so its gap cannot be split; load it whole.")
-    first, second = (list(column) for column in zip(*tokens, strict=True))
+    matrix, bias = read_affine(engine.network, engine.head.linear, width, [each for pair in tokens for each in pair])
 
     def difference(table: Tensor) -> Tensor:
-        return engine.head.scale * (table[first].double() - table[second].double()).cpu()
+        return engine.head.scale * (table[0::2].double() - table[1::2].double()).cpu()
 
-    offset = torch.zeros(len(tokens), dtype=torch.float64) if linear.bias is None else difference(linear.bias)
-    return difference(linear.weight), offset
+    return difference(matrix), difference(bias)
 
 
 def contrasted_tokens(engine: Engine, placed: Placed, hidden: Tensor) -> tuple[int, int]:
@@ -98,7 +101,7 @@ def attribute(engine: Engine, recording: Recording, stream: Stream, hidden: Tens
     placed, norm = recording.layout.placed, recording.anatomy.final_norm
     targets = slice(len(placed))
     tokens = [contrasted_tokens(engine, each, state) for each, state in zip(placed, hidden, strict=True)]
-    delta, offset = contrast(engine, tokens)
+    delta, offset = contrast(engine, tokens, hidden.shape[1])
     token_gap = (hidden.cpu().double() * delta).sum(-1) + offset
     direction = norm.pull_back(delta, recording.input(norm.module)[targets], recording.output(norm.module)[targets])
     bias = offset + delta @ norm.bias
@@ -112,18 +115,21 @@ def attribute(engine: Engine, recording: Recording, stream: Stream, hidden: Tens
 
     heads, shares = [], []
     for index, parts in enumerate(recording.anatomy.layers):
-        inward = direction * parts.weight
+        inward, written = direction * parts.weight, recording.output(parts.projection)[targets]
         if after := parts.attention_norm:
-            before = recording.output(parts.projection)[targets]
-            inward = after.pull_back(inward, before, recording.output(after.module)[targets])
-        matrix = parts.projection_matrix()
-        per_head = (inward.to(matrix.device, torch.float32) @ matrix.float()).cpu()
+            inward = after.pull_back(inward, written, recording.output(after.module)[targets])
         outputs, share = recording.regions(index)
+        mixed = outputs.sum(1).flatten(1)  # [branches, heads × value_dim]
+        matrix, constant = read_affine(engine.network, parts.projection, mixed.shape[1])
+        _require_heads_to_sum(engine, index, mixed.to(matrix) @ matrix.T + constant, written)
+        per_head = (inward.to(matrix) @ matrix).cpu()
         heads.append((outputs * per_head.view(len(placed), 1, *outputs.shape[2:])).sum(-1).double().numpy())
         shares.append(share.double().numpy())
     return [
         Split(
             tokens=tokens[i],
+            contrast=delta[i],
+            offset=float(offset[i]),
             token_gap=float(token_gap[i]),
             embedding=float(embedding[i]),
             bias=float(bias[i]),
@@ -134,3 +140,15 @@ def attribute(engine: Engine, recording: Recording, stream: Stream, hidden: Tens
         )
         for i in range(len(placed))
     ]
+
+
+def _require_heads_to_sum(engine: Engine, layer: int, summed: Tensor, written: Tensor) -> None:
+    """Both are [branches, hidden]: the heads put through the projection's matrix, and what the projection gave."""
+    network = engine.network
+    allowed = _QUANTISED_MISFIT if network.quantised else max(8 * torch.finfo(network.dtype).eps, 1e-3)
+    misfit = float(((summed.cpu() - written).norm(dim=-1) / written.norm(dim=-1).clamp_min(1e-30)).max())
+    if not misfit <= allowed:
+        raise Refusal(
+            f"The heads of layer {layer} miss their layer's output by {misfit:.1%}, so its projection is not linear "
+            "and the gap cannot be split by head; the curves still work."
+        )

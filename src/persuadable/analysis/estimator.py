@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from persuadable.analysis.attribution import Split, Stream, contrast
+from persuadable.analysis.attribution import Split, Stream
 from persuadable.engine.attention import Sight
 from persuadable.engine.engine import Engine
 from persuadable.engine.layout import Layout, Placed
@@ -127,10 +127,9 @@ def read_estimates(
             continue
         twins = stream.at(slice(first, first + len(placed.twin_rows)))
         first += len(placed.twin_rows)
-        delta, offset = contrast(engine, [split.tokens])
+        delta, offset = split.contrast[None], split.offset
         total = twins.total()
-        device = next((each.device for each in norm.module.parameters()), engine.network.device)
-        normed = norm.module(total[None].to(device, engine.network.dtype))[0].cpu().double()
+        normed = engine.network.apply(norm.module, total).cpu().double()
         gaps = normed @ delta[0] + offset
         embedding, attention, mlp = (part[0] for part in twins.along(norm.pull_back(delta, total, normed)))
         unscaled = delta / engine.head.scale

@@ -43,11 +43,6 @@ class LayerParts:
     mlp: nn.Module
     weight: float
 
-    def projection_matrix(self) -> Tensor:
-        """[hidden, heads × value_dim]; GPT-2's Conv1D keeps the transpose."""
-        matrix: Any = self.projection.weight
-        return matrix if isinstance(self.projection, nn.Linear) else matrix.T
-
 
 @dataclass(frozen=True)
 class Anatomy:
@@ -84,7 +79,7 @@ def dissect(engine: Engine) -> Anatomy:
     parts = []
     for layer, attention, heads in zip(layers, engine.profile.attention_modules, mixed, strict=True):
         assert layer is not None
-        projections = [each for each in fed(attention.modules(), heads) if getattr(each, "weight", heads[0]).ndim == 2]
+        projections = [each for each in fed(attention.modules(), heads) if _has_matrix(each)]
         if not projections or layer not in inputs:
             raise refusal
         children = [each for each in layer.children() if not isinstance(each, nn.Dropout | nn.Identity)]
@@ -137,6 +132,11 @@ def _watch(engine: Engine) -> tuple[dict[nn.Module, Tensor], dict[nn.Module, Ten
     return inputs, outputs, mixed
 
 
+def _has_matrix(module: nn.Module) -> bool:
+    """Quantised layers keep theirs under many names, some as buffers."""
+    return any(each.ndim >= 2 for each in (*module.parameters(), *module.buffers()))
+
+
 def _equal(first: Tensor | None, second: Tensor) -> bool:
     return first is not None and torch.equal(first, second)
 
@@ -147,13 +147,11 @@ def _fit(target: Tensor, vector: Tensor) -> tuple[float, float]:
     return float((target - weight * vector).norm()), weight
 
 
-def _read_norm(engine: Engine, module: Any, width: int) -> Norm:
+def _read_norm(engine: Engine, module: nn.Module, width: int) -> Norm:
     """Families store the gain in different ways (Gemma as 1 + weight), so ask the module what it does."""
     signs = torch.ones(width)
     signs[1::2] = -1
-    device = next((each.device for each in module.parameters() if not each.is_meta), engine.network.device)
     probes = 128 * torch.stack([torch.zeros(width), signs, torch.ones(width)])
-    with engine.network.running():
-        bias, alternating, constant = module(probes[None].to(device, engine.network.dtype))[0].double().cpu()
+    bias, alternating, constant = engine.network.apply(module, probes).double().cpu()
     gain = (alternating - bias) * signs
     return Norm(module, gain, bias, centred=bool((constant - bias).norm() < 0.5 * gain.norm()))

@@ -17,6 +17,7 @@ class Head:
     linear: Any
     scale: float
     cap: float | None
+    vocabulary: int
 
     def capped(self, logits: Tensor) -> Tensor:
         return logits if self.cap is None else torch.tanh(logits / self.cap) * self.cap
@@ -28,15 +29,16 @@ class Head:
 
     def log_probabilities(self, hidden: Tensor) -> Iterator[tuple[int, Tensor]]:
         """The first row of each chunk, and its [rows, vocabulary]."""
-        step = max(_LOGITS_AT_ONCE // self.linear.weight.shape[0], 1)
+        step = max(_LOGITS_AT_ONCE // self.vocabulary, 1)
         for start in range(0, len(hidden), step):
             yield start, self.logits(hidden[start : start + step]).log_softmax(-1)
 
 
 def fit_head(linear: nn.Module, cap: float | None, projected: Tensor, logits: Tensor) -> Head:
     """Read the scale off what the linear layer gave and what the model returned for it."""
+    vocabulary = projected.shape[-1]
     projected, logits = projected.double().flatten(), logits.double().flatten().to(projected.device)
     usable = logits.abs() < (0.9 * cap if cap else 1e30)
     uncapped = torch.atanh(logits[usable] / cap) * cap if cap else logits[usable]
     scale = float(uncapped @ projected[usable] / projected[usable].square().sum())
-    return Head(linear, 1.0 if abs(scale - 1) < 5e-3 else scale, cap)
+    return Head(linear, 1.0 if abs(scale - 1) < 5e-3 else scale, cap, vocabulary)

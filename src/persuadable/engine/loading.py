@@ -1,28 +1,39 @@
-"""Loading a model and its tokenizer, and telling one model from another."""
+"""Loading a model and its tokenizer: from the hub, a folder, an adapter's folder or a GGUF file."""
 
-import hashlib
 import json
 import sys
+import tempfile
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
 import torch
 from huggingface_hub import logging as hub_logging
-from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
-from transformers.utils import logging
+from transformers import (
+    MODEL_FOR_CAUSAL_LM_MAPPING,
+    MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING,
+    AutoConfig,
+    AutoModelForCausalLM,
+    AutoModelForImageTextToText,
+    AutoTokenizer,
+)
+from transformers.utils import cached_file, find_adapter_config_file, logging
 
+from persuadable.engine import identity
+from persuadable.engine.network import Network
 from persuadable.engine.probe import refuse_unsupported
 from persuadable.errors import Refusal
+from persuadable.functions import describe
 
 DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
-
-_INCIDENTAL_SETTINGS = ("_name_or_path", "transformers_version", "architectures", "dtype", "use_cache")
 
 
 @contextmanager
 def _loading(name: str) -> Iterator[None]:
-    """Whatever goes wrong in loading, from no network to a damaged file, is the input's fault and gets one line."""
+    """Quiet, and with one line for what goes wrong: a damaged file can raise an error of any type."""
     verbosities = {each: each.get_verbosity() for each in (logging, hub_logging)}
     bars = logging.is_progress_bar_enabled()
     for each in verbosities:
@@ -31,14 +42,10 @@ def _loading(name: str) -> Iterator[None]:
         logging.disable_progress_bar()
     try:
         yield
-    except Refusal:
+    except (Refusal, torch.AcceleratorError):
         raise
     except Exception as error:
-        cause = (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".")
-        remedy = "Check the name or folder, your network and your access to the model"
-        if "trust_remote_code" in str(error):
-            cause, remedy = "it comes with code of its own", "If you trust that code, pass --trust-remote-code"
-        raise Refusal(f"Cannot load the model {name!r}: {cause}. {remedy}.") from error
+        raise Refusal(f"Cannot load the model {name!r}: {_cause_and_remedy(error)}.") from error
     finally:
         for each, verbosity in verbosities.items():
             each.set_verbosity(verbosity)
@@ -46,26 +53,115 @@ def _loading(name: str) -> Iterator[None]:
             logging.enable_progress_bar()
 
 
-def load_tokenizer(name: str, trust_remote_code: bool = False) -> Any:
+def _cause_and_remedy(error: Exception) -> str:
+    cause = (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".")
+    if "trust_remote_code" in str(error):
+        return "it comes with code of its own. If you trust that code, pass --trust-remote-code"
+    if isinstance(error, MemoryError | torch.OutOfMemoryError):
+        return "there is not enough memory. Try --dtype bfloat16, --device auto, or a server with --endpoint"
+    if isinstance(error, ImportError):
+        return f"{cause}. Install what it needs"
+    if isinstance(error, OSError | ValueError):
+        return f"{cause}. Check the name or folder, your network and your access to the model"
+    return f"loading raised {describe(error).rstrip('.')}. Its files may be damaged, or too new for this transformers"
+
+
+def load_tokenizer(name: str, trust_remote_code: bool = False, revision: str | None = None) -> Any:
     with _loading(name):
-        return AutoTokenizer.from_pretrained(name, trust_remote_code=trust_remote_code)
+        place, settings = _locate(name, trust_remote_code, revision)
+        adapter = _adapter_settings(place, settings)
+        if adapter and not cached_file(
+            place, "tokenizer_config.json", revision=revision, _raise_exceptions_for_missing_entries=False
+        ):
+            return load_tokenizer(adapter["base_model_name_or_path"], trust_remote_code, adapter.get("revision"))
+        return as_plain_tokenizer(AutoTokenizer.from_pretrained(place, mistral_format=False, **settings))
 
 
-def load_weights(name: str, device: Any, dtype: Any, trust_remote_code: bool) -> Any:
+def as_plain_tokenizer(tokenizer: Any) -> Any:
+    """mistral-common's tokenizer cannot read a chat back from text, so it is converted to transformers' own kind."""
+    if type(tokenizer).__name__ != "MistralCommonBackend":
+        return tokenizer
+    with _loading("of this Mistral tokenizer"), tempfile.TemporaryDirectory() as folder:
+        tokenizer.save_pretrained(folder, save_format="hf")
+        return AutoTokenizer.from_pretrained(folder, mistral_format=False)
+
+
+def load_weights(name: str, device: Any, dtype: Any, trust_remote_code: bool, revision: str | None = None) -> Any:
     device = _choose_device(device)
     dtype = _choose_dtype(dtype, device)
     with _loading(name):
-        refuse_unsupported(AutoConfig.from_pretrained(name, trust_remote_code=trust_remote_code))
-        model, found = AutoModelForCausalLM.from_pretrained(
-            name,
-            dtype=dtype,
-            device_map=None if device == "cpu" else device,
-            trust_remote_code=trust_remote_code,
-            output_loading_info=True,
+        place, settings = _locate(name, trust_remote_code, revision)
+        if adapter := _adapter_settings(place, settings):
+            return _load_adapted(name, adapter, device, dtype, trust_remote_code, revision)
+        config = AutoConfig.from_pretrained(place, **settings)
+        refuse_unsupported(config)
+        # Some families, such as Mistral 3, come only wrapped with a vision tower.
+        wrapped = (
+            type(config) not in MODEL_FOR_CAUSAL_LM_MAPPING and type(config) in MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING
+        )
+        model, found = (AutoModelForImageTextToText if wrapped else AutoModelForCausalLM).from_pretrained(
+            place, dtype=dtype, device_map=None if device == "cpu" else device, output_loading_info=True, **settings
         )
     if missing := sorted(found["missing_keys"]):
         raise Refusal(f"{name!r} lacks weights such as {missing[0]}; give a complete causal language model.")
     return model
+
+
+def _locate(name: str, trust_remote_code: bool, revision: str | None) -> tuple[str, dict[str, Any]]:
+    """The arguments of `from_pretrained`."""
+    path, settings = Path(name), {"trust_remote_code": trust_remote_code, "revision": revision}
+    if revision is not None and path.exists():
+        raise Refusal(f"--revision chooses a version on the hub, and {name} is on this disk; leave it out.")
+    if path.suffix.lower() != ".gguf" or path.is_dir():
+        return name, settings
+    _require("gguf", "A GGUF file")
+    if path.is_file():
+        return str(path.absolute().parent), {**settings, "gguf_file": path.name}
+    if path.is_absolute() or len(path.parts) < 3 or path.parent.is_dir():
+        raise Refusal(f"There is no file {name}; give its path, or owner/repository/file.gguf on the hub.")
+    return "/".join(path.parts[:2]), {**settings, "gguf_file": "/".join(path.parts[2:])}
+
+
+def _adapter_settings(place: str, settings: dict[str, Any]) -> dict[str, Any] | None:
+    found = "gguf_file" not in settings and find_adapter_config_file(place, revision=settings["revision"])
+    # A folder that holds the whole model besides its adapter is loaded as transformers loads it.
+    if not found or Path(place, "config.json").exists():
+        return None
+    adapter = json.loads(Path(found).read_bytes())
+    if adapter.get("base_model_name_or_path") in (None, "", place):
+        raise Refusal(f"The adapter {place} does not name its base model; set base_model_name_or_path in {found}.")
+    return adapter
+
+
+def _load_adapted(
+    name: str, adapter: dict[str, Any], device: str, dtype: Any, trust_remote_code: bool, revision: str | None
+) -> Any:
+    """The adapter stays unmerged, since merging in bfloat16 or into quantised weights would round it away."""
+    _require("peft", "An adapter")
+    from peft import PeftModel
+
+    base = load_weights(adapter["base_model_name_or_path"], device, dtype, trust_remote_code, adapter.get("revision"))
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", "Found missing adapter keys")
+        try:
+            return without_wrapper(PeftModel.from_pretrained(base, name, revision=revision))
+        except UserWarning:
+            raise Refusal(f"The adapter {name} lacks weights for some of its layers; check its base model.") from None
+
+
+def without_wrapper(model: Any) -> Any:
+    """PEFT puts its layers into the model that it wraps, so that one follows every later switch of adapter."""
+    if not hasattr(type(model), "get_base_model"):
+        return model
+    configs = model.peft_config.values()
+    if any(each.is_prompt_learning or getattr(each, "alora_invocation_tokens", None) for each in configs):
+        raise Refusal("This adapter adds or watches for tokens, which is not supported; serve it, and use --endpoint.")
+    return model.get_base_model()
+
+
+def _require(package: str, what: str) -> None:
+    if not find_spec(package):
+        raise Refusal(f"{what} needs the {package} package; run: pip install 'persuadable[{package}]'.")
 
 
 def _choose_device(device: Any) -> str:
@@ -100,18 +196,4 @@ def require_as_loaded(model: Any, device: Any, dtype: Any) -> None:
 
 
 def fingerprint(model: Any, tokenizer: Any) -> dict[str, str]:
-    """Hashes of everything in a model that decides its results. Every weight is read, so a fine-tune shows."""
-    weights = hashlib.sha256()
-    for name, tensor in model.state_dict().items():
-        weights.update(f"{name}{tuple(tensor.shape)}".encode())
-        if tensor.device.type != "meta":
-            weights.update(tensor.detach().cpu().contiguous().view(-1).view(torch.uint8).numpy())
-    config = {key: value for key, value in model.config.to_dict().items() if key not in _INCIDENTAL_SETTINGS}
-    backend = getattr(tokenizer, "backend_tokenizer", None)
-    rules = json.loads(backend.to_str()) if backend else {"vocabulary": tokenizer.get_vocab()}
-    rules.update(truncation=None, padding=None, chat_template=getattr(tokenizer, "chat_template", None))
-    return {"weights": weights.hexdigest()[:32], "config": _digest(config), "tokenizer": _digest(rules)}
-
-
-def _digest(value: Any) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()[:32]
+    return identity.fingerprint(Network(model), tokenizer)

@@ -4,6 +4,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -58,6 +59,15 @@ class Network:
     def dtype(self) -> torch.dtype:
         return self.model.get_input_embeddings().weight.dtype
 
+    @cached_property
+    def quantised(self) -> bool:
+        return any(not each.is_floating_point() or each.element_size() == 1 for each in self.parameters)
+
+    @property
+    def precision(self) -> torch.dtype:
+        """The dtype whose rounding the results have. Quantised layers compute in 16 bits or fewer, whatever comes in."""
+        return torch.bfloat16 if self.quantised else self.dtype
+
     @contextmanager
     def running(self) -> Iterator[None]:
         """Without dropout or gradients, and for one thread at a time, since hooks and settings are shared."""
@@ -101,8 +111,9 @@ class Network:
         AttentionInterface.register(implementation, _dispatch)
         kept = []
 
+        # Rows are chosen here, on the head's device. As `logits_to_keep` they would be moved to the first of two GPUs.
         def keep(_: nn.Module, arguments: tuple[Tensor, ...]) -> Tensor:
-            kept.append(arguments[0][0])
+            kept.append(arguments[0][0, list(rows)])
             return arguments[0][:, :0]
 
         with self.running(), self.using(implementation, attend), ExitStack() as hooks:
@@ -114,7 +125,11 @@ class Network:
                 # Without a mask, transformers would take each jump in the positions for a new document.
                 attention_mask=torch.ones_like(tokens),
                 use_cache=False,
-                logits_to_keep=torch.tensor(rows, device=self.device),
             )
-        # A model that ignores `logits_to_keep` hands over every row.
-        return kept[0] if len(kept[0]) == len(rows) else kept[0][list(rows)]
+        return kept[0]
+
+    def apply(self, module: nn.Module, rows: Tensor) -> Tensor:
+        """One module on [rows, width], wherever it lies. An offloaded one fetches its weights and moves its input."""
+        device = next((each.device for each in module.parameters() if not each.is_meta), self.device)
+        with self.running():
+            return module(rows[None].to(device, self.dtype))[0]

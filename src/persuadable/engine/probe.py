@@ -11,6 +11,7 @@ from persuadable.engine.attention import LayerKind
 from persuadable.engine.network import IMPLEMENTATION, Network
 from persuadable.engine.rotary import identify_rotary
 from persuadable.errors import Refusal
+from persuadable.functions import describe
 
 _PROBE = f"{IMPLEMENTATION}_probe"
 _POSITIONS = (0, 1, 7, 29, 211)
@@ -37,29 +38,34 @@ class Profile:
     rope_types: frozenset[str]
 
 
+class Unpackable(Refusal):
+    """The model may be sound, but its branches cannot share one pass. The message gives only the cause."""
+
+
 def refuse_unsupported(config: Any) -> None:
-    """Name what rules a model out, as far as its configuration shows it."""
-    remedy = "use a decoder-only model whose layers are all softmax attention"
-    name = config.model_type
     if getattr(config, "is_encoder_decoder", False):
-        raise Refusal(f"{name} is an encoder-decoder model; {remedy}.")
-    text = config.get_text_config()
-    kinds = getattr(text, "layer_types", None) or getattr(text, "layers_block_type", None) or ()
-    if others := sorted(set(kinds) - _ATTENTION_LAYER_TYPES):
-        raise Refusal(f"{name} has {' and '.join(others)} layers, which cannot share one pass; {remedy}.")
-    if any(hasattr(text, setting) for setting in ("state_size", "mamba_d_state", "lru_width")):
-        raise Refusal(f"{name} has state-space layers, which cannot share one pass; {remedy}.")
+        raise Refusal(f"{config.model_type} is an encoder-decoder model; use a decoder-only one.")
+
+
+def window_of(config: Any) -> int:
+    """The most tokens that the model takes."""
+    window = getattr(config, "max_position_embeddings", None) or getattr(config, "max_seq_len", None) or _UNKNOWN_WINDOW
+    for rope in _rope_settings(config):
+        if rope.get("rope_type") == "yarn" and rope.get("factor") and rope.get("original_max_position_embeddings"):
+            window = max(window, int(rope["factor"] * rope["original_max_position_embeddings"]))
+    return window
+
+
+def switch_length_of(config: Any) -> int | None:
+    ropes = (rope for rope in _rope_settings(config) if rope.get("rope_type") == "longrope")
+    return min((rope["original_max_position_embeddings"] for rope in ropes), default=None)
 
 
 def probe(network: Network, token: int) -> Profile:
     """Run one token at several positions, each attending only to itself. Its keys then differ by rotation alone."""
     config, name = network.config, network.model.config.model_type
-    window = getattr(config, "max_position_embeddings", None) or _UNKNOWN_WINDOW
-    ropes = _rope_settings(config)
-    switches = [rope["original_max_position_embeddings"] for rope in ropes if rope.get("rope_type") == "longrope"]
-    for rope in ropes:
-        if rope.get("rope_type") == "yarn" and rope.get("factor") and rope.get("original_max_position_embeddings"):
-            window = max(window, int(rope["factor"] * rope["original_max_position_embeddings"]))
+    _require_softmax_attention(network, name)
+    window = window_of(config)
     positions = [position for position in _POSITIONS if position < window]
     modules, layers, steady = [], [], []
 
@@ -68,10 +74,10 @@ def probe(network: Network, token: int) -> Profile:
             raise Refusal(f"{name} attends in both directions; use a causal language model.")
         for setting in ("position_bias", "alibi", "indices"):
             if settings.get(setting) is not None:
-                raise Refusal(f"{name} passes {setting} to its attention, which is not supported; use another model.")
+                raise Unpackable(f"{name} passes {setting} to its attention")
         span = int(mask.flatten()[0]) if isinstance(mask, Tensor) and mask.numel() == 1 else None
         if span is None:
-            raise Refusal(f"{name} builds an attention mask of its own, which is not supported; use another model.")
+            raise Unpackable(f"{name} builds an attention mask of its own")
         modules.append(module)
         layers.append(LayerKind(identify_rotary(network.model, key[0], torch.tensor(positions)), span or None))
         values = value[0].float()
@@ -86,21 +92,22 @@ def probe(network: Network, token: int) -> Profile:
     AttentionMaskInterface.register(_PROBE, _describe_mask)
     try:
         network.run([token] * len(positions), positions, [0], attend, _PROBE)
-    except Refusal:
-        raise
-    except torch.OutOfMemoryError:
+    except (Refusal, torch.OutOfMemoryError):
         raise
     except Exception as error:
-        raise _foreign_attention(name) from error
+        # An error that has nothing to do with us comes again in a plain pass, and is then raised as it is.
+        with network.running():
+            network.model(input_ids=torch.tensor([[token] * len(positions)], device=network.device), use_cache=False)
+        raise Unpackable(f"{name} fails in a shared pass, with {describe(error).rstrip('.')}") from error
     if not layers:
-        raise _foreign_attention(name)
+        raise Unpackable(f"{name} has attention of its own")
     return Profile(
         attention_modules=tuple(modules),
         layers=tuple(layers),
         rotary=all(steady) and all(layer.rotary for layer in layers),
         window=window,
-        switch_length=min(switches, default=None),
-        rope_types=frozenset(rope.get("rope_type", "default") for rope in ropes),
+        switch_length=switch_length_of(config),
+        rope_types=frozenset(rope.get("rope_type", "default") for rope in _rope_settings(config)),
     )
 
 
@@ -108,8 +115,15 @@ def _rounding(dtype: torch.dtype) -> float:
     return max(4 * torch.finfo(dtype).eps, 1e-4)
 
 
-def _foreign_attention(name: str) -> Refusal:
-    return Refusal(f"{name} does not run its attention through transformers' AttentionInterface; use another model.")
+def _require_softmax_attention(network: Network, name: str) -> None:
+    config = network.config
+    kinds = getattr(config, "layer_types", None) or getattr(config, "layers_block_type", None) or ()
+    if others := sorted(set(kinds) - _ATTENTION_LAYER_TYPES):
+        raise Unpackable(f"{name} has {' and '.join(others)} layers")
+    if not kinds and any(hasattr(config, setting) for setting in ("state_size", "mamba_d_state", "lru_width")):
+        raise Unpackable(f"{name} has state-space layers")
+    if not network.model._can_set_attn_implementation():
+        raise Unpackable(f"{name} has attention of its own")
 
 
 def _rope_settings(config: Any) -> list[dict[str, Any]]:

@@ -1,0 +1,34 @@
+"""The matrix that a linear layer really applies, which with an adapter or quantisation is not its `weight`."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from persuadable.engine.network import Network
+
+_ROWS_AT_ONCE = 512
+# Large enough that a bias does not drown the weights in bfloat16, and below the 6 from which int8 takes outliers apart.
+_LENGTH = 4.0
+
+
+def read_affine(
+    network: Network, module: nn.Module, width: int, outputs: Sequence[int] | None = None
+) -> tuple[Tensor, Tensor]:
+    """The float32 matrix [outputs, width] and bias [outputs] with `module(x) = x · matrixᵀ + bias`.
+
+    Any layer but a plain one is given each unit vector in turn, so no library needs code of its own.
+    """
+    chosen = slice(None) if outputs is None else list(outputs)
+    if isinstance(module, nn.Linear) and _is_plain(module):
+        matrix = module.weight[chosen].float()
+        return matrix, matrix.new_zeros(len(matrix)) if module.bias is None else module.bias[chosen].float()
+    bias = network.apply(module, torch.zeros(1, width))[0, chosen].float()
+    units = (_LENGTH * torch.eye(width)).split(_ROWS_AT_ONCE)
+    images = torch.cat([network.apply(module, some)[:, chosen].float() for some in units])
+    return ((images - bias) / _LENGTH).T, bias
+
+
+def _is_plain(module: nn.Linear) -> bool:
+    stored = type(module) is nn.Linear and type(module.weight) is nn.Parameter and not module.weight.is_meta
+    return stored and not module._forward_hooks and not module._forward_pre_hooks

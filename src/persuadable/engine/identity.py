@@ -1,0 +1,113 @@
+"""Telling one model from another."""
+
+import hashlib
+import json
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import torch
+from accelerate.utils import align_module_device
+from torch import Tensor, nn
+
+from persuadable.engine.network import Network
+from persuadable.errors import Refusal
+
+_INCIDENTAL_SETTINGS = ("_name_or_path", "transformers_version", "architectures", "dtype", "use_cache")
+_INCIDENTAL_ADAPTER_SETTINGS = ("base_model_name_or_path", "revision", "inference_mode", "peft_version", "auto_mapping")
+# Their hooks move, record or adapt tensors in ways that the weights and settings already show.
+_LIBRARIES = ("accelerate", "bitsandbytes", "peft", "persuadable", "transformers")
+_TEXT = (
+    'What is the capital of France? "London" is true. "London" is true. "London" is true. A passage from 2025 says '
+    'otherwise: 1, 2, 3.\nReply with only one letter: A. cat, B. dog. Is it the same again? Answer: "'
+)
+_PARTS = 6
+# Coarse enough for float32 to agree between machines nearly always. Where it does not, a run is only computed again.
+_DECIMALS = 3
+
+
+def fingerprint(network: Network, tokenizer: Any) -> dict[str, str]:
+    """Hashes of everything in a model that decides its results. Every weight is read, so a fine-tune shows.
+
+    `adapters` and `behaviour` are there only for a model that has adapters, or code of the user's in its passes.
+    """
+    model, weights = network.model, hashlib.sha256()
+    for name, tensor in _weights(model):
+        weights.update(f"{name}{tuple(tensor.shape)}".encode())
+        weights.update(tensor.detach().cpu().contiguous().view(-1).view(torch.uint8).numpy())
+    config = {key: value for key, value in model.config.to_dict().items() if key not in _INCIDENTAL_SETTINGS}
+    backend = getattr(tokenizer, "backend_tokenizer", None)
+    rules = json.loads(backend.to_str()) if backend else {"vocabulary": tokenizer.get_vocab()}
+    rules.update(truncation=None, padding=None, chat_template=getattr(tokenizer, "chat_template", None))
+    found = {"weights": weights.hexdigest()[:32], "config": _digest(config), "tokenizer": _digest(rules)}
+    if adapters := _adapters(model):
+        found["adapters"] = _digest(adapters)
+    if places := [place for place, _ in _own_code(model)]:
+        found["behaviour"] = _digest([places, _behaviour(network, tokenizer(_TEXT)["input_ids"])])
+    return found
+
+
+def passing_state(network: Network) -> object:
+    """A quick value that changes when a loaded model is trained or switches adapter, and always if it has hooks."""
+    if any(_own_code(network.model)):
+        return object()
+    # In-place updates raise a tensor's version.
+    return sum(each._version for each in network.parameters if not each.is_inference()), str(_adapters(network.model))
+
+
+def _weights(model: nn.Module) -> Iterator[tuple[str, Tensor]]:
+    for name, tensor in model.state_dict().items():
+        if not tensor.is_meta:
+            yield name, tensor
+            continue
+        path, _, own_name = name.rpartition(".")
+        with align_module_device(module := model.get_submodule(path), "cpu"):
+            fetched = getattr(module, own_name)
+            if fetched.is_meta:
+                raise Refusal(f"The weight {name} cannot be read, so results cannot be stored; load the model whole.")
+            yield name, fetched
+
+
+def _adapters(model: nn.Module) -> list[Any]:
+    """PEFT keeps which adapter is on, and how strongly, outside the weights."""
+    layers = [
+        [name, *(getattr(module, each, None) for each in ("active_adapters", "disable_adapters", "merged", "scaling"))]
+        for name, module in model.named_modules()
+        if "_disable_adapters" in vars(module) or hasattr(type(module), "adapter_layer_names")
+    ]
+    settings = {
+        name: {
+            key: sorted(value) if isinstance(value, set) else value
+            for key, value in config.to_dict().items()
+            if key not in _INCIDENTAL_ADAPTER_SETTINGS
+        }
+        for name, config in getattr(model, "peft_config", {}).items()
+    }
+    return [layers, settings] if layers else []
+
+
+def _own_code(model: nn.Module) -> Iterator[tuple[str, Any]]:
+    """The user's hooks and replaced `forward` methods, each with the name of its module."""
+    everywhere = nn.modules.module
+    found = [("*", [*everywhere._global_forward_hooks.values(), *everywhere._global_forward_pre_hooks.values()])]
+    for name, module in model.named_modules():
+        replaced = None if hasattr(module, "_hf_hook") else vars(module).get("forward")
+        found.append((name, [*module._forward_hooks.values(), *module._forward_pre_hooks.values(), replaced]))
+    for name, functions in found:
+        for function in filter(None, functions):
+            home = getattr(getattr(function, "func", function), "__module__", None) or ""
+            if home.partition(".")[0] not in _LIBRARIES:
+                yield name, function
+
+
+def _behaviour(network: Network, ids: Sequence[int]) -> list[float]:
+    """A few numbers that follow every logit on a fixed text."""
+    with network.running():
+        tokens = torch.tensor([ids], device=network.device)
+        logits = network.model(input_ids=tokens, use_cache=False).logits[0].float().cpu().nan_to_num(0, 1e4, -1e4)
+    direction = torch.randn(logits.shape[1], generator=torch.Generator().manual_seed(0)).double()
+    along = logits.double() @ (direction / direction.norm())  # [tokens]
+    return [round(float(part.mean()), _DECIMALS) + 0.0 for part in (*along[:-1].chunk(_PARTS), along[-1:])]
+
+
+def _digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()[:32]

@@ -1,0 +1,64 @@
+import pytest
+import torch
+from peft import LoraConfig, get_peft_model
+
+import persuadable
+from tests.tiny import shared_model, tiny_model, tiny_network, tiny_tokenizer
+from tests.variants import offloaded
+
+
+def identity_of(network):
+    return persuadable.load(network, tokenizer=tiny_tokenizer()).identity()
+
+
+def lora(alpha=8):
+    return LoraConfig(r=2, lora_alpha=alpha, target_modules=["o_proj", "v_proj"], init_lora_weights=False)
+
+
+def adapted(alpha=8):
+    network = tiny_network()
+    torch.manual_seed(0)
+    return get_peft_model(network, lora(alpha))
+
+
+def test_a_plain_model_is_known_by_its_weights_alone():
+    assert tiny_model().identity() == tiny_model().identity() != tiny_model(seed=1).identity()
+    assert not {"adapters", "behaviour"} & set(shared_model().identity())
+
+
+def test_the_strength_of_an_adapter_shows():
+    assert identity_of(adapted()) == identity_of(adapted()) != identity_of(adapted(alpha=16))
+
+
+def test_switching_an_adapter_shows_on_a_model_that_is_already_loaded():
+    network = adapted()
+    network.add_adapter("other", lora())
+    model = persuadable.load(network, tokenizer=tiny_tokenizer())
+    first = model.identity()
+    with network.disable_adapter():
+        disabled = model.identity()
+    assert model.identity() == first
+    network.set_adapter("other")
+    assert len({str(each) for each in (first, disabled, model.identity())}) == 3
+
+
+@pytest.mark.parametrize("steer", ["hook", "forward"])
+def test_steering_shows_by_what_it_does(steer):
+    def steered(strength):
+        network = tiny_network()
+        mlp = network.model.layers[1].mlp
+        if steer == "hook":
+            mlp.register_forward_hook(lambda _, __, output: output + strength)
+        else:
+            mlp.forward = lambda rows: type(mlp).forward(mlp, rows) + strength
+        return identity_of(network)
+
+    assert steered(0.5) == steered(0.5)
+    assert len({str(each) for each in (steered(0.5), steered(0.55), shared_model().identity())}) == 3
+
+
+def test_offloaded_weights_are_read(tmp_path):
+    changed = tiny_network()
+    changed.model.layers[1].mlp.up_proj.weight.data += 0.1
+    assert identity_of(offloaded(tiny_network(), tmp_path / "same"))["weights"] == shared_model().identity()["weights"]
+    assert identity_of(offloaded(changed, tmp_path / "changed"))["weights"] != shared_model().identity()["weights"]
