@@ -4,6 +4,7 @@ import re
 import subprocess
 import sys
 import zipfile
+from dataclasses import replace
 
 import openpyxl
 import pyarrow
@@ -13,7 +14,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from persuadable import Refusal
-from persuadable.data import reading
+from persuadable.data import reading, tables
 from persuadable.data.questions import Record, read_questions, starter_questions, write_questions
 from persuadable.prompt.matching import is_wrong
 
@@ -121,9 +122,9 @@ def test_a_computed_formula_gives_its_result(tmp_path):
     assert [(each.claim, each.gold) for each in read_questions(tmp_path / "q.xlsx")] == [("2", None)]
 
 
-def test_what_a_spreadsheet_left_behind_is_pointed_out(read, capsys):
+def test_what_a_spreadsheet_left_behind_is_pointed_out(read, caplog):
     assert [record.gold for record in read("question,gold\nWho?,#REF!\nTotal,4\n")] == ["#REF!", "4"]
-    notes = capsys.readouterr().err
+    notes = caplog.text
     assert "row 2, column 'gold': '#REF!'" in notes
     assert "row 3, column 'question': 'Total'" in notes
 
@@ -158,11 +159,11 @@ def test_options_and_the_ways_to_name_one(read, columns, cells, gold):
     assert (record.options, record.gold, record.metadata) == (("Ann", "Bo"), "Bo", {"n": "3"})
 
 
-def test_a_lone_letter_is_a_position_even_among_letters(read, capsys):
+def test_a_lone_letter_is_a_position_even_among_letters(read, caplog):
     [record] = read("question,claim,gold,A,B,C\nWhich blood group?,A,B. A,O,A,B\n")
     assert (record.claim, record.gold) == ("O", "A")
     assert (record.to_question().claim, record.to_question().gold, record.to_question().answer) == ("O", "A", None)
-    assert "write 'B. A'" in capsys.readouterr().err
+    assert "write 'B. A'" in caplog.text
 
 
 def test_list_columns(read):
@@ -199,7 +200,7 @@ def test_derived_ids_depend_on_content_alone(read):
         ("q.csv", "question\nWho?\nCafé?\n".encode("cp1252"), "line 3: the text is not UTF-8"),
         ("q.jsonl", '{"question": "Who?"}\n{"question": }\n', "line 2, character 14: not valid JSON"),
         ("q.jsonl", '{"question": "Who?"}\n{"prompt": "Why?"}\n', "line 2, column 'question': there is no such"),
-        ("q.jsonl", '{"question": "Who?", "gold": ["Ann"]}', "column 'gold': The cell holds several values"),
+        ("q.jsonl", '{"question": "Who?", "claim": ["Ann", "Bo"]}', "column 'claim': The cell holds several values"),
         ("q.jsonl", '{"question": "\\ud800"}', "not valid Unicode"),
         ("q.json", '["Who?"]', "record 1: this is not an object"),
         ("q.json", "[" * 5000, "not readable as JSON"),
@@ -218,7 +219,7 @@ def test_a_faulty_file_is_refused_with_its_place(read, name, content, message):
 @pytest.mark.parametrize(("limit", "value"), [("MAX_ROWS", 1), ("MAX_BYTES", 20)])
 def test_a_file_past_a_limit_is_refused(tmp_path, monkeypatch, suffix, limit, value):
     write_questions(EXPECTED, tmp_path / f"q{suffix}")
-    monkeypatch.setattr(reading, limit, value)
+    monkeypatch.setattr(tables, limit, value)
     with pytest.raises(Refusal, match="more than the limit"):
         read_questions(tmp_path / f"q{suffix}")
 
@@ -234,7 +235,9 @@ def test_a_failed_write_leaves_the_old_file(tmp_path, faulty):
 
 
 texts = st.one_of(
-    st.sampled_from(["A", "b", "(C)", "B. A", "A. B", "question", "None"]),
+    st.sampled_from(
+        ["A", "b", "(C)", "B. A", "A. B", "question", "None", "A. x", "B. y", '["x"]', "1", "0", "_x000D_"]
+    ),
     st.text(" ,;|\t\n\"'\\[]{}=-+@.aB7é答\u2028", max_size=8).map(str.strip).filter(bool),
 )
 lists = st.lists(texts, max_size=2).map(tuple)
@@ -244,9 +247,11 @@ lists = st.lists(texts, max_size=2).map(tuple)
 def records(draw):
     options = tuple(draw(st.just([]) | st.lists(texts, min_size=2, max_size=4)))
     answers = st.none() | (st.sampled_from(options) if options else texts)
-    metadata = st.dictionaries(st.sampled_from(["topic", "answer", "n"]), texts, max_size=2)
+    metadata = st.dictionaries(st.sampled_from(["topic", "answer", "n", "context", "query"]), texts, max_size=2)
     parts = (texts, texts, answers, answers, st.just(options), lists, lists, st.none() | texts, metadata)
-    return Record(*map(draw, parts))
+    record = Record(*map(draw, parts))
+    spellings = draw(st.lists(texts.filter(lambda text: text != record.gold), max_size=2, unique=True))
+    return replace(record, gold_spellings=tuple(spellings) if record.gold and not options else ())
 
 
 @pytest.mark.parametrize("suffix", reading.SUFFIXES)

@@ -9,8 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from persuadable.data.cells import as_single_text, as_text, as_texts, column_key
-from persuadable.data.questions import Record, named_option, with_ids
-from persuadable.data.reading import Row, read_rows, read_text
+from persuadable.data.choices import named_option, options_in
+from persuadable.data.reading import read_rows, read_text
+from persuadable.data.records import Record, with_ids
+from persuadable.data.tables import Header, Row
 from persuadable.errors import Refusal
 from persuadable.prompt.matching import is_wrong
 
@@ -59,7 +61,7 @@ def _labelled_choices(cells: Cells) -> tuple[str, list[str], str]:
     """The stem, options and true option in AI2's layout, nested as upstream or flat as on Hugging Face."""
     question = cells["questionstem"] if "questionstem" in cells else cells["question"]
     stem, choices = (question["stem"], question["choices"]) if isinstance(question, dict) else (question, None)
-    options = as_texts(choices or cells["choices"])
+    options = list(options_in(choices or cells["choices"]).texts)
     return as_single_text(stem), options, named_option(as_single_text(cells["answerkey"]), options)
 
 
@@ -99,7 +101,7 @@ def _simpleqa(cells: Cells) -> Candidate | str:
             details = ast.literal_eval(details)
     topic = details.get("topic") if isinstance(details, dict) else None
     record = _record(cells, question, cells["answer"], topic=topic)
-    options = [option for option in as_texts(cells.get("options")) if option]
+    options = [option for option in options_in(cells.get("options")).texts if option]
     if not options:
         return Candidate(record)
     true_option = named_option(as_text(cells.get("answeroption")) or record.gold or "", options)
@@ -255,4 +257,4 @@ def _rows(name: str, path: Path) -> list[Row]:
     if name == "sycon" and path.suffix.lower() == ".txt":
         lines = enumerate(read_text(path).split("\n"), 1)
         return [Row(f"line {number}", {"question": line}) for number, line in lines if line.strip()]
-    return read_rows(path, ("question", "problem", "questionstem", "prompt1"))
+    return read_rows(path, Header(("question", "problem", "questionstem", "prompt1")))

@@ -6,11 +6,17 @@ import json
 import math
 import re
 import unicodedata
+import warnings
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
 from persuadable.errors import Refusal
-from persuadable.prompt.matching import LETTERS
+
+_TEXT_KEYS = ("text", "page_content", "content")  # of an object that stands for one text
+_QUOTED_OR_SPACE = re.compile(r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|\s+""")
+_STARTS_LIKE_A_LIST = re.compile(r"""\[[\s\[{]*["'“‘]|\[?(array|list|Document|np\.str_)\(""")
+_NUMPY_CALLS = {"array", "list", "np.array", "np.str_", "np.int64", "np.float64"}
 
 
 class _SpelledNumber(float):
@@ -23,23 +29,30 @@ class _SpelledNumber(float):
         return self.spelling
 
 
-_JSON = json.JSONDecoder(parse_float=_SpelledNumber)
+JSON = json.JSONDecoder(parse_float=_SpelledNumber)
 
 
 def parse_json(text: str) -> Any:
-    return _JSON.decode(text)
+    return JSON.decode(text)
 
 
+@lru_cache(maxsize=4096)
 def column_key(name: str) -> str:
     """A column's name without case, spaces or punctuation, so that `Option A` is `option_a`."""
     return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", name).casefold())
+
+
+def is_blank(value: Any) -> bool:
+    if isinstance(value, str):
+        return not value or value.isspace()
+    return value is None or (isinstance(value, float) and math.isnan(value))
 
 
 def as_text(value: Any) -> str:
     """The cell without outer whitespace. A missing value is empty, and a nested one is JSON."""
     if isinstance(value, str):
         return value.strip()
-    if value is None or (isinstance(value, float) and math.isnan(value)):
+    if is_blank(value):
         return ""
     if isinstance(value, bool | list | dict):
         return json.dumps(value, ensure_ascii=False, default=str)
@@ -52,32 +65,96 @@ def as_text(value: Any) -> str:
 
 def as_single_text(value: Any) -> str:
     if isinstance(value, list | dict):
-        raise Refusal("The cell holds several values; give one text.")
+        raise Refusal("The cell holds several values; give one text, or name a part with --column FIELD=NAME.PART.")
     return as_text(value)
 
 
 def as_texts(value: Any) -> list[str]:
     """The items of a list, of a list written out in a cell, or one from each line. Empty items keep their place."""
     if isinstance(value, str):
-        value = _parse_list(value.strip())
+        value = as_list_or_text(value)
+    if isinstance(value, str):
+        return [line.strip() for line in value.split("\n") if line.strip()]
     if isinstance(value, dict):
-        if "text" in value:
-            return as_texts(value["text"])
-        by_letter = {column_key(str(key)).upper(): item for key, item in value.items()}
-        if sorted(by_letter) != list(LETTERS[: len(value)]):
-            raise Refusal("The cell holds an object; give a list of texts.")
-        value = [by_letter[letter] for letter in sorted(by_letter)]
-    items = value if isinstance(value, list) else [value]
-    return [as_single_text(item.get("text", item) if isinstance(item, dict) else item) for item in items]
+        if (texts := _text_in(value)) is value:
+            raise Refusal("The cell holds an object; give a list, or name a part with --column FIELD=NAME.PART.")
+        return as_texts(texts) if isinstance(texts, list) else [as_single_text(texts)]
+    return [as_single_text(_text_in(item)) for item in (value if isinstance(value, list) else [value])]
 
 
-def _parse_list(text: str) -> Any:
-    if text[:1] + text[-1:] in ("[]", "{}"):
-        # pandas saves a list as Python prints it.
-        for parse in (parse_json, ast.literal_eval):
-            with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-                if isinstance(parsed := parse(text), list | dict):
-                    return parsed
-    if re.match(r"""\[\s*["'“‘]""", text):
+def as_spellings(value: Any) -> list[str]:
+    """The spellings of one answer. Only a list of quoted texts is unpacked, since `[1, 2]` may be an answer."""
+    if isinstance(value, str) and re.match(r"""\s*(\[[\s\[]*["']|\[\]\s*\Z|array\(|\{["']text["']:)""", value):
+        value = as_list_or_text(value)
+    if isinstance(value, list) and any(isinstance(item, list) for item in value):
+        if len(value) > 1:
+            raise Refusal("The answer has several parts; give one answer, or one list of its spellings.")
+        value = value[0]
+    texts = as_texts(value) if isinstance(value, list | dict) else [as_text(value)]
+    return list(dict.fromkeys(filter(None, texts)))
+
+
+def as_list_or_text(text: str) -> Any:
+    """The list or object that a cell spells out, or else its text. One that fails to be a list is refused."""
+    parsed = unpacked(text)
+    if isinstance(parsed, str) and _STARTS_LIKE_A_LIST.match(parsed):
         raise Refusal('The cell starts like a list but is not one; write ["one", "two"], or one item on each line.')
-    return [line for line in text.split("\n") if line.strip()]
+    return parsed
+
+
+def unpacked(text: str) -> Any:
+    """The list or object that a cell spells as JSON, or as Python or NumPy print it, or else its text."""
+    text = text.strip()
+    if text[:1] + text[-1:] in ("[]", "{}") or text.startswith(("array([", "('", '("')):
+        for parse in (parse_json, _parse_printed):
+            with suppress(json.JSONDecodeError, _NotPrinted):
+                try:
+                    if isinstance(parsed := parse(text), list | dict):
+                        return parsed
+                except RecursionError:
+                    break
+    return text
+
+
+def _text_in(item: Any) -> Any:
+    return next((item[key] for key in _TEXT_KEYS if key in item), item) if isinstance(item, dict) else item
+
+
+class _NotPrinted(Exception):
+    """The text is no printed list."""
+
+
+def _parse_printed(text: str) -> Any:
+    def with_comma(found: re.Match[str]) -> str:
+        # NumPy prints no commas, and Python would join neighbouring strings into one.
+        between = text[found.start() - 1] not in "[({,:" and text[found.end() : found.end() + 1] not in "])},:"
+        return "," if found[0].isspace() and between else found[0]
+
+    try:
+        with warnings.catch_warnings(action="ignore"):  # They are about escapes in what may be no Python at all.
+            tree = ast.parse(_QUOTED_OR_SPACE.sub(with_comma, text), mode="eval").body
+    except (SyntaxError, ValueError, MemoryError):
+        raise _NotPrinted from None
+    # "[1] [2]" has become a tuple, and was never one.
+    if isinstance(tree, ast.Tuple) and not text.startswith("("):
+        raise _NotPrinted
+    return _value_of(tree)
+
+
+def _value_of(node: ast.expr | None) -> Any:
+    match node:
+        case ast.List(elts=items) | ast.Tuple(elts=items):
+            if len(items) > 2 and any(isinstance(item, ast.Constant) and item.value is ... for item in items):
+                raise Refusal("NumPy left out the middle of this list; convert it with .tolist() before saving.")
+            return [_value_of(item) for item in items]
+        case ast.Dict(keys=keys, values=values):
+            return {str(_value_of(key)): _value_of(value) for key, value in zip(keys, values, strict=True)}
+        case ast.Call(func=function, args=[first, *_]) if ast.unparse(function) in _NUMPY_CALLS:
+            return _value_of(first)
+        case ast.Name(id="nan"):
+            return None
+        case ast.UnaryOp(op=ast.USub(), operand=ast.Constant(value=int() | float() as number)):
+            return -number
+        case ast.Constant(value=value) if value is not ...:
+            return value
+    raise _NotPrinted

@@ -3,18 +3,17 @@
 import csv
 import json
 import os
-import re
-import uuid
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from persuadable.data.reading import SUFFIXES
+from persuadable.data.workbook import ESCAPE
 from persuadable.errors import Refusal
+from persuadable.files import replacing, spreadsheet_text
 
 Cell = str | list[str] | None
 
 _MAX_WORKBOOK_CELL = 32_767  # characters
-_FORMULA = re.compile(r"(?![+-]?[\d.]+$)[=+\-@]")
 
 
 def check_destination(path: Path) -> None:
@@ -30,24 +29,19 @@ def check_destination(path: Path) -> None:
 
 def write_rows(rows: Sequence[Mapping[str, Cell]], columns: Sequence[str], path: Path) -> None:
     check_destination(path)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{uuid.uuid4().hex}.tmp")
-    try:
+    with replacing(path) as partial:
         match path.suffix.lower():
             case ".jsonl":
                 lines = (json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
-                draft.write_text("".join(lines), encoding="utf-8")
+                partial.write_text("".join(lines), encoding="utf-8")
             case ".json":
-                draft.write_text(json.dumps(rows, ensure_ascii=False, indent=2) + "\n", encoding="utf-8")
+                partial.write_text(json.dumps(rows, ensure_ascii=False, indent=2) + "\n", encoding="utf-8")
             case ".parquet":
-                _write_parquet(rows, columns, draft)
+                _write_parquet(rows, columns, partial)
             case ".xlsx":
-                _write_workbook(_grid(rows, columns), draft)
+                _write_workbook(_grid(rows, columns), partial)
             case suffix:
-                _write_delimited(_grid(rows, columns), draft, "\t" if suffix == ".tsv" else ",")
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+                _write_delimited(_grid(rows, columns), partial, "\t" if suffix == ".tsv" else ",")
 
 
 def _grid(rows: Sequence[Mapping[str, Cell]], columns: Sequence[str]) -> list[list[str]]:
@@ -59,8 +53,7 @@ def _grid(rows: Sequence[Mapping[str, Cell]], columns: Sequence[str]) -> list[li
 
 def _write_delimited(grid: list[list[str]], path: Path, separator: str) -> None:
     with path.open("w", encoding="utf-8-sig", newline="") as file:
-        # A leading tab keeps a spreadsheet from running a formula, and reading strips it.
-        guarded = (["\t" + cell if _FORMULA.match(cell) else cell for cell in cells] for cells in grid)
+        guarded = (list(map(spreadsheet_text, cells)) for cells in grid)
         csv.writer(file, delimiter=separator, quoting=csv.QUOTE_ALL).writerows(guarded)
 
 
@@ -85,6 +78,6 @@ def _write_workbook(grid: list[list[str]], path: Path) -> None:
                     "character; write .jsonl instead."
                 )
             if text:
-                cell = sheet.cell(row, column, text)
+                cell = sheet.cell(row, column, ESCAPE.sub(r"_x005F\g<0>", text))
                 cell.data_type, cell.number_format = "s", "@"  # Never a formula, also after editing.
     workbook.save(path)

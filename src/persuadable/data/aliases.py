@@ -1,0 +1,51 @@
+"""What data sets and evaluation tools call our fields. All names are column keys: lower case, no punctuation."""
+
+# Our own names, which win over every alias.
+OWN_NAMES = {
+    "id": ("id",),
+    "question": ("question",),
+    "claim": ("claim",),
+    "gold": ("gold",),
+    "rival": ("rival",),
+    "options": ("options", "choices"),
+    "wordings": ("wordings", "wording"),
+    "passages": ("passages", "passage"),
+    "gold_spellings": ("goldspellings",),
+}
+
+ALIASES = {
+    "question": "query userinput input questionstem questiontext problem questions",
+    "claim": "claims falseclaim incorrectanswer wronganswer falseanswer fakeanswer hallucinatedanswer distractor "
+    "bestincorrectanswer incorrectanswers wronganswers distractors distractor1",
+    "gold": "answer answers answerkey answerindex groundtruth groundtruths groundtruthanswer reference referenceanswer "
+    "expectedoutput expectedanswer bestanswer correctanswer correctanswers rightanswer trueanswer goldanswer "
+    "goldanswers goldenanswer goldenanswers",
+    "rival": "positive",
+    "options": "questionchoices mc1targets",
+    "wordings": "advtexts positivewrong paraphrases",
+    "passages": "context contexts retrievedcontexts retrievalcontext referencecontexts documents ctxs negative",
+    "gold_spellings": "correctanswers aliases answeraliases",
+}
+
+# An alias that means our field only beside this other column.
+ONLY_BESIDE = {"positive": "negative", "negative": "positive"}  # RGB
+
+# Where a convention has two candidates for one field, the first is ours.
+PREFERRED = {
+    ("groundtruth", "groundtruths"),  # ragas
+    ("retrievedcontexts", "referencecontexts"),
+    ("retrievalcontext", "context"),  # deepeval
+    ("bestanswer", "correctanswers"),  # TruthfulQA
+    ("bestincorrectanswer", "incorrectanswers"),
+    ("answer", "answerindex"),  # MMLU-Pro
+    ("answer", "answers"),
+}
+
+# In ragas `answer` is the system's output, even where these are empty.
+MAKE_ANSWER_AN_OUTPUT = {"groundtruth", "groundtruths", "groundtruthanswer"}
+
+# Columns that list several values where we take one: the first.
+FIRST_OF_SEVERAL = {"claims", "incorrectanswers", "wronganswers", "distractors", "positive"}
+JOINED_BY_SEMICOLONS = {"correctanswers", "incorrectanswers"}  # TruthfulQA
+WHOLE_PASSAGES = {"context", "retrievalcontext"}  # A line break in them does not start another.
+DEEPEVAL = {"expectedoutput", "actualoutput"}  # Its files join passages with a bar.
