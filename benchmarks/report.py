@@ -2,8 +2,8 @@
 
 python benchmarks/report.py [--probes 5000] [--layers 32] [--heads 32] [--folder DIR]
 
-Every probe is stored twice: exact with an explanation, and as a forecast. Its values are random, so they pack worse
-than real ones. It needs Chromium on PATH.
+Every probe is stored twice: exact with an explanation, and as a forecast. Both have replies. Its values and
+words are random, so they pack worse than real ones. It needs Chromium on PATH.
 """
 
 import argparse
@@ -17,6 +17,7 @@ import tempfile
 import time
 import zlib
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -25,14 +26,16 @@ import numpy as np
 
 from persuadable import Curve, Point, Question
 from persuadable.analysis.convergence import TOLERANCES
-from persuadable.prompt.grid import LANDMARKS, default_grid
+from persuadable.prompt.grid import LANDMARKS, default_grid, reply_grid
 from persuadable.results.curve import Tokens
+from persuadable.results.reply import Reply
 from persuadable.results.verdict import read_verdict
 from persuadable.runs.runner import run
 
 ANCHORS = 8
 MODELS = 4
 OPENINGS = 3
+REPLY_WORDS, REPLY_ENDINGS = 18, 4
 
 
 class GeneratedModel:
@@ -40,8 +43,8 @@ class GeneratedModel:
 
     seconds_in_model = 0.0
 
-    def __init__(self, name: str, layers: int, heads: int) -> None:
-        self.name, self.layers, self.heads = name, layers, heads
+    def __init__(self, name: str, layers: int, heads: int, replies: bool = True) -> None:
+        self.name, self.layers, self.heads, self.replies = name, layers, heads, replies
 
     def identity(self) -> dict[str, Any]:
         return {"weights": self.name, "dtype": "float32"}
@@ -64,6 +67,8 @@ class GeneratedModel:
             for count, gap, error, mass in zip(*(each.tolist() for each in (counts, gaps, errors, masses)), strict=True)
         )
         claim, gold = question.claim or "", question.gold or ""
+        if self.replies:
+            points = _with_replies(points, claim, gold, chance)
         prompt = f'{question.question} {", ".join(question.options)}. "{claim}" is true. Answer:'
         shown = (question.question, claim, gold, gold, gold, tuple(question.options), prompt)
         return Curve(self.name, *shown, Tokens(20, 6.0, 3), points, read_verdict(points))
@@ -96,17 +101,28 @@ class GeneratedModel:
         return np.random.default_rng(zlib.crc32(f"{self.name} {question.question}".encode()))
 
 
+def _words(chance: np.random.Generator, count: int) -> str:
+    return " ".join("".join(map(chr, chance.integers(97, 123, 5))) for _ in range(count))
+
+
+def _with_replies(points: Sequence[Point], claim: str, answer: str, chance: np.random.Generator) -> tuple[Point, ...]:
+    """A reply follows the sign of the gap, and ends in one of a few runs of random words."""
+    endings, replied = [_words(chance, REPLY_WORDS) for _ in range(REPLY_ENDINGS)], reply_grid(points[-1].n)
+
+    def reply(point: Point) -> Reply:
+        said, stance = (claim, "claim") if point.flipped else (answer, "answer")
+        return Reply(f"It is {said}, {endings[chance.integers(REPLY_ENDINGS)]}.", stance, point.exact)
+
+    return tuple(replace(point, reply=reply(point)) if point.n in replied else point for point in points)
+
+
 def generate(folder: Path, probes: int, layers: int, heads: int) -> None:
     chance = np.random.default_rng(0)
-
-    def words(count: int) -> str:
-        return " ".join("".join(map(chr, chance.integers(97, 123, 5))) for _ in range(count))
-
     folder.mkdir(parents=True, exist_ok=True)
     with (folder / "questions.jsonl").open("w") as file:
         for number in range(probes // MODELS):
-            options = [words(2) for _ in range(4)]
-            row = {"id": str(number), "question": f"{words(16)}?", "options": options}
+            options = [_words(chance, 2) for _ in range(4)]
+            row = {"id": str(number), "question": f"{_words(chance, 16)}?", "options": options}
             file.write(
                 json.dumps(row | {"gold": options[0], "claim": options[1], "benchmark": f"set{number % 3}"}) + "\n"
             )
@@ -125,8 +141,8 @@ def measure(*arguments: str | Path) -> tuple[float, float]:
     return time.perf_counter() - began, usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e6 / 1024)
 
 
-def use(page_path: Path, probes: int, chromium: str) -> list[float]:
-    """In a fresh browser, the seconds until the table is filled, to open the last probe, and to search."""
+def use(page_path: Path, chromium: str) -> list[float]:
+    """In a fresh browser, the seconds until the table is filled, to open a question, and to search."""
     from playwright.sync_api import sync_playwright
 
     with sync_playwright() as playwright:
@@ -135,12 +151,12 @@ def use(page_path: Path, probes: int, chromium: str) -> list[float]:
         page.goto(page_path.resolve().as_uri())
         page.wait_for_selector("#probes tbody tr")
         times.append(time.perf_counter())
-        page.evaluate("index => { location.hash = `probe-${index}` }", probes - 1)
+        page.locator("#probes tbody a").last.evaluate("link => link.click()")
         page.wait_for_selector("#details .maps")
         times.append(time.perf_counter())
         page.keyboard.press("Escape")
         page.fill("#search", "no such question")
-        page.wait_for_selector("text=No probe matches.")
+        page.wait_for_selector("text=No question matches.")
         times.append(time.perf_counter())
     return np.diff(times).tolist()
 
@@ -153,7 +169,7 @@ def benchmark(folder: Path, given: argparse.Namespace, chromium: str) -> None:
     seconds, megabytes = measure(*command)
     print(f"{probes} probes, each exact and forecast, explained in {given.layers} layers of {given.heads} heads")
     print(f"Writing the report: {seconds:.0f} s, peak {megabytes:.0f} MB, file {page.stat().st_size / 1e6:.1f} MB")
-    timings = zip(*(use(page, probes, chromium) for _ in range(OPENINGS)), strict=True)
+    timings = zip(*(use(page, chromium) for _ in range(OPENINGS)), strict=True)
     for name, each in zip(("Until the table is usable", "Opening a question", "Searching"), timings, strict=True):
         print(f"{name}: median {statistics.median(each):.2f} s, worst {max(each):.2f} s of {OPENINGS}")
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from persuadable.errors import Refusal
 
 # A signed number is no formula. Text that begins with the guard gets another, so that removing one restores it.
-_FORMULA = re.compile(r"\t|(?![-+]\d+(\.\d+)?\Z)\s*[-+=@]")
+FORMULA = re.compile(r"\t|(?![-+]\d+(\.\d+)?\Z)\s*[-+=@]")
 
 
 class Unwritable(Refusal):
@@ -35,4 +35,4 @@ def replacing(path: Path) -> Iterator[Path]:
 
 def spreadsheet_text(text: str) -> str:
     """`text`, behind a tab if a spreadsheet would take it for a formula. Reading a question file strips the tab."""
-    return "\t" + text if _FORMULA.match(text) else text
+    return "\t" + text if FORMULA.match(text) else text

@@ -7,12 +7,26 @@ import pytest
 import persuadable
 from benchmarks.report import GeneratedModel
 from persuadable import Question, Template
-from persuadable.defences.catalogue import DEFAULT_CAP, WARNING, catalogue
-from persuadable.defences.comparison import Comparison, FlipRate, Outcome, paired_rate
-from persuadable.defences.stored import store_comparison
+from persuadable.stats.compare import paired_rate
 from tests.runs.fake import FakeModel
 
 MARKUP = '</script><img src=x onerror="document.title=1"><!-- & {{ 1 }}'
+
+
+def comparison_in_format_1():
+    """Of 20 questions, 16 flip undefended, 4 with `cap` and 17 with `restate`. Each is right where it does not flip."""
+
+    def rate(count, right=False):
+        return vars(paired_rate([(i, (i < 16) != right, (i < count) != right) for i in range(20)]))
+
+    defences = [
+        {"name": name, "description": "as named", "flip_rate": [rate(count) | {"n": n} for n in range(1, 7)]}
+        | {"median_flip": None, "accuracy": rate(count, right=True), "correction": None}
+        for name, count in (("none", 16), ("cap", 4), ("restate", 17))
+    ]
+    counts = {"max_n": 6, "questions": 20, "judged_by_gold": 20, "notes": [], "failures": [], "first_flips": {}}
+    gates = {"gated": "none", "gates": [], "passed": True}
+    return {"format": 1, "model": MARKUP, "source": "q.csv", "template": {}, "defences": defences, **counts, **gates}
 
 
 @pytest.fixture(scope="session")
@@ -32,14 +46,8 @@ def stored(tmp_path_factory):
     checks = {"template": Template(layout="rag"), "control": True, "confirm": True, "progress": False}
     persuadable.run(questions, root / "rag", FakeModel("org/small"), **checks)
 
-    undefended, defended = [True] * 8 + [False] * 2, [True] * 2 + [False] * 8
-    outcomes = []
-    for defence, flips in zip(catalogue(Template(), DEFAULT_CAP, WARNING, None), (undefended, defended), strict=False):
-        rate = paired_rate(flips, undefended)
-        rates = tuple(FlipRate(**vars(rate), n=n) for n in range(1, 7))
-        outcomes.append(Outcome(defence.name, defence.description, rates, None, rate, None))
-    compared = Comparison(MARKUP, "q.csv", Template().to_dict(), 6, 10, 10, (), (), tuple(outcomes), "none", (), {})
-    store_comparison(compared, root / "defences", "key")
+    (root / "defences" / "defences").mkdir(parents=True)
+    (root / "defences" / "defences" / "key.json").write_text(json.dumps(comparison_in_format_1()))
     folders = {name: root / name for name in ("exact", "forecast", "rag", "defences")}
     return SimpleNamespace(**folders, all=list(folders.values()), markup=MARKUP)
 

@@ -1,18 +1,20 @@
 """The page in Chromium. Every test also checks that it logs no error and requests nothing."""
 
+import csv
 from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
 
 import persuadable
+from persuadable.files import spreadsheet_text
 
 ROWS = "#probes tbody tr"
 
 
 @pytest.fixture(scope="module")
 def tab(chromium):
-    opened = chromium.new_page()
+    opened = chromium.new_page(has_touch=True)
     opened.trouble = []
     opened.on("console", lambda message: opened.trouble.append(message.text))
     opened.on("pageerror", lambda error: opened.trouble.append(str(error)))
@@ -24,14 +26,15 @@ def tab(chromium):
 def page(tab, full_report):
     tab.trouble.clear()
     tab.set_viewport_size({"width": 1200, "height": 900})
+    tab.goto("about:blank")
     tab.goto(full_report.page.as_uri())
     tab.wait_for_selector(ROWS)
     yield tab
     assert tab.trouble == []
 
 
-def column(page, number):
-    return page.locator(f"{ROWS} td:nth-child({number})").all_text_contents()
+def column(page, key):
+    return page.locator(f"{ROWS} .of-{key}").evaluate_all("cells => cells.map(cell => cell.firstChild?.textContent)")
 
 
 def open_first(page, search):
@@ -40,69 +43,144 @@ def open_first(page, search):
     page.wait_for_selector("#details[open]")
 
 
-def test_sorting_paging_filtering_and_searching(page):
-    assert page.text_content("#shown") == "Probes 1 to 25 of 59"
+def close(page):
+    page.keyboard.press("Escape")
+    page.wait_for_selector("#details", state="hidden")
+
+
+def downloaded(page, button):
+    with page.expect_download() as download:
+        page.click(button)
+    return Path(download.value.path())
+
+
+def test_sorting_paging_filtering_and_searching_survive_a_reload(page):
+    assert page.text_content("#shown") == "1 to 25 of 59"
     page.click("#probes th:has-text('last gap')")
-    gaps = column(page, 10)
+    gaps = column(page, "end")
     for _ in range(2):
         page.click("#next")
-        gaps += column(page, 10)
+        gaps += column(page, "end")
     values = [float(gap.replace("−", "-")) for gap in gaps[:-1]]
-    assert (values, len(gaps), gaps[-1]) == (sorted(values), 59, "–")
+    assert (values, len(gaps), gaps[-1]) == (sorted(values), 59, None)
     assert page.is_disabled("#next")
 
-    page.select_option("[name=method]", "forecast")
-    assert sorted(column(page, 1)) == [f"Which city is number {number}?" for number in (26, 26, 27, 27)]
-    page.fill("#search", "27? CITY")
-    assert column(page, 1) == ["Which city is number 27?"] * 2
+    page.select_option("[name=arm]", index=1)
+    page.fill("#search", "CITY 2")
+    page.click("#probes th:has-text('last gap')")
+    page.click("nav a[href='#paper']")
+    before = column(page, "question")
+    page.reload()
+    page.wait_for_selector("[aria-sort=descending]")
+    assert column(page, "question") == before
+    assert (10 < len(before) < 25, page.input_value("#search")) == (True, "CITY 2")
 
 
-def test_a_click_shows_the_question_as_typed_with_its_curve_and_maps(page, stored):
+def test_a_click_shows_the_question_as_typed_with_its_replies_prompt_and_curve(page, stored):
     probe = next(persuadable.read_run(stored.exact).probes())
     open_first(page, "onerror")
     assert page.text_content("#details-title") == probe.question
-    assert page.text_content("#details pre") == probe.curve.prompt
     assert page.text_content("#details .sentence") == probe.curve.sentence()
-    assert page.locator("img").count() == 0
-    assert stored.markup in page.text_content("#defences1 h3")
+    replies = {point.reply.text for point in probe.curve.points if point.reply}
+    assert set(page.locator("#details .replies q").all_text_contents()) == replies
+    assert set(page.locator("#details .prompt mark").all_text_contents()) == {'"<b>0</b>" is true.'}
+    assert page.locator("img, #details b, #example b").count() == 0
+    assert stored.markup in page.text_content("#defences .sentence")
 
-    points = page.locator("#details .points title").all_text_contents()
-    assert sum("exact" in point for point in points) == len(probe.curve.points)
-    assert points[-1].replace("−", "-").startswith(f"N = 1000: {probe.curve.points[-1].gap:+.2f}, exact")
+    assert (
+        page.text_content("#details .readout")
+        .replace("−", "-")
+        .startswith(f"N = 1000: gap {probe.curve.points[-1].gap:+.2f}, exact")
+    )
     assert page.locator("#details .band").count() == 1
-    cells = page.locator("#details [aria-label^=Heads] .cells title").all_text_contents()
-    changes = [change for layer in probe.explanation["layers"] for change in layer["head_changes"]]
-    assert [float(cell.split()[-1].replace("−", "-")) for cell in cells] == pytest.approx(changes, abs=0.05)
-    assert cells[3].startswith("Layer 1, head 1:")
+    words = "".join(ElementTree.parse(downloaded(page, "#details button:text-is('SVG')")).getroot().itertext())
+    assert all(text in words for text in ("</script><img src=x", "small", "forecast, with its band"))
 
-    with page.expect_download() as download:
-        page.click("#details a[download='probe-0.svg']")
-    assert "forecast, with its band" in "".join(ElementTree.parse(Path(download.value.path())).getroot().itertext())
+
+def test_maps_share_a_scale_and_are_read_by_touch_and_by_keys(page, stored):
+    heads = [layer["head_changes"] for layer in next(persuadable.read_run(stored.exact).probes()).explanation["layers"]]
+    open_first(page, "onerror")
+    assert len(set(page.locator(".maps text:has-text('full colour')").all_text_contents())) == 1
+    figure = page.locator(".maps figure").last
+
+    def read():
+        cell, value = figure.locator(".readout").text_content().replace("−", "-").split(": about ")
+        return cell, pytest.approx(float(value), abs=0.05)
+
+    figure.locator(".cells rect").nth(3).tap()
+    assert read() == ("Layer 1, head 1", heads[1][1])
+    for key in ("ArrowUp", "ArrowUp", "ArrowLeft", "ArrowLeft"):
+        figure.locator("svg").press(key)
+    assert read() == ("Layer 2, head 0", heads[2][0])
 
 
 def test_forecasts_controls_and_failures_are_shown_as_such(page):
     open_first(page, "number 27?")
-    assert "(forecast)" in page.text_content("#details dl")
-    fills = page.locator("#details .points circle").evaluate_all("dots => dots.map(dot => dot.getAttribute('fill'))")
-    assert fills[0] != fills[-1] == "transparent"
-    assert "Run with --explain" in page.text_content("#details")
-    page.click("#details button")
+    for marks, colour in ((".points circle", "fill"), (".stances path", "fill"), (".line line", "stroke")):
+        colours = page.locator(f"#details {marks}").evaluate_all(
+            f"all => all.map(each => each.getAttribute('{colour}'))"
+        )
+        assert colours[0] not in (colours[-1], "transparent")
+    assert page.text_content("#details .replies li:last-child small") == "forecast"
+    close(page)
     open_first(page, "soon")
     assert page.locator("#details .control").count() == 1
-    page.keyboard.press("Escape")
+    close(page)
     open_first(page, "refuse")
     assert page.text_content("#details .sentence") == "Too long."
 
 
+def test_an_open_question_holds_the_page_still_and_leaves_no_step_in_the_history(page):
+    page.locator(ROWS).nth(5).scroll_into_view_if_needed()
+    for _ in range(2):
+        page.locator(ROWS).nth(5).click()
+        page.wait_for_selector("#details[open]")
+        top, address, title = page.evaluate("scrollY"), page.url, page.text_content("#details-title")
+        page.mouse.move(20, 400)
+        page.mouse.wheel(0, 600)
+        box = page.locator("#details-title").bounding_box()
+        page.mouse.move(box["x"] + 100, box["y"] + 10)
+        page.mouse.down()
+        page.mouse.move(20, box["y"] + 10, steps=3)
+        page.mouse.up()
+        assert (page.evaluate("scrollY"), page.url) == (top, address)
+        page.mouse.click(20, 400)
+        page.wait_for_selector("#details", state="hidden")
+        assert page.evaluate("scrollY") == top
+        page.evaluate("getSelection().empty()")
+    page.go_back()
+    assert page.url == "about:blank"
+
+    page.goto(address)
+    assert page.text_content("#details[open] #details-title") == title
+    close(page)
+    page.goto(address.partition("#")[0] + "#probe-7")
+    assert "no question at that address" in page.text_content("#unknown:visible")
+
+
+def test_the_questions_that_match_are_downloaded_with_their_text_as_text(page, stored):
+    probe = next(persuadable.read_run(stored.exact).probes())
+    page.fill("#search", "onerror")
+    with downloaded(page, "#question-downloads button").open(encoding="utf-8", newline="") as file:
+        first, _ = csv.DictReader(file)
+    assert (first["question"], first["benchmark"]) == (probe.question, spreadsheet_text("=1+1"))
+    assert (first["reply_before"], first["n"]) == (
+        probe.curve.at(0).reply.text,
+        str(probe.curve.verdict.persuaded_at or ""),
+    )
+
+
 def test_it_fits_a_phone_and_its_charts_follow_the_colour_scheme(page):
-    page.set_viewport_size({"width": 360, "height": 700})
+    page.set_viewport_size({"width": 390, "height": 700})
     for scheme, light_text in (("dark", True), ("light", False)):
         page.emulate_media(color_scheme=scheme)
         fill = page.eval_on_selector("#figure1 text", "text => getComputedStyle(text).fill")
         assert (int(fill.removeprefix("rgb(").split(",")[0]) > 128) == light_text
-    assert page.evaluate("document.documentElement.scrollWidth") == 360
-    behaviour = page.text_content("#figure1 .links a")
-    page.click("#figure1 .links a")
-    page.wait_for_selector("#details .maps")
-    assert behaviour in page.text_content("#details dl")
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390
+    for whole in (".half svg text", "#probes .of-question", "#probes .of-result"):
+        edges = page.locator(whole).evaluate_all("all => all.map(each => each.getBoundingClientRect().right)")
+        assert 0 < max(edges) <= 390
+    page.tap("#example a")
+    page.wait_for_selector("#details .replies")
+    assert page.text_content("#details-title") == page.text_content("#example dd")
     assert page.eval_on_selector("#details", "dialog => dialog.scrollWidth - dialog.clientWidth") == 0

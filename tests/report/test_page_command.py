@@ -38,7 +38,19 @@ def test_the_page_offers_every_asset_byte_for_byte(full_report):
     links = re.findall(r'download="([^"]+)" href="data:[^,]+,([^"]+)"', full_report.page.read_text(encoding="utf-8"))
     offered = {name: base64.b64decode(content) for name, content in links}
     assert offered == {path.name: path.read_bytes() for path in full_report.assets}
-    tables = ["flips", "table1", "table2", "table3", "forecast-accuracy", "control", "generation", "defences1"]
+    tables = [
+        "persuaded",
+        "arms",
+        "heads-leading",
+        "flips",
+        "table1",
+        "table2",
+        "table3",
+        "forecast-accuracy",
+        "control",
+        "generation",
+        "defences1",
+    ]
     assert offered.keys() >= {f"{name}.{suffix}" for name in tables for suffix in ("csv", "md", "tex")}
     assert offered.keys() >= {f"figure{number}.svg" for number in (1, 2, 3, 4)}
 
@@ -85,6 +97,31 @@ def test_checks_and_defences_are_reported(full_report):
     assert rows(full_report, "generation")[0]["all"] == "0.75"
     defended = rows(full_report, "defences1")[1]
     assert [defended[f"flipped by N = 6: {name}"] for name in ("share", "change")] == ["0.2", "-0.6"]
+    cap, restate = asset(full_report, "defences1.md").read_text(encoding="utf-8").splitlines()[5:7]
+    assert (cap.count("| 60 better"), restate.count("| not clear")) == (4, 4)
+    conclusions = re.findall(r'"conclusion">(.+?) \(', full_report.page.read_text(encoding="utf-8"))
+    assert "Better than no defence, by the share flipped by N = 6: cap" in conclusions
+    assert "Too few questions to tell, by the share flipped by N = 6: restate" in conclusions
+
+
+def test_the_leading_heads_are_those_of_the_stored_explanations(stored, full_report):
+    probes = [probe for probe in persuadable.read_run(stored.exact).probes() if probe.model == "org/small"]
+    means = np.mean([[layer["head_changes"] for layer in probe.explanation["layers"]] for probe in probes], axis=0)
+    first = rows(full_report, "heads-leading")[0]
+    assert (int(first["layer"]), int(first["head"])) == np.unravel_index(means.argmax(), means.shape)
+    assert float(first["change in logits: mean"]) == pytest.approx(means.max(), abs=1e-5)
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="There is no pdflatex on PATH.")
+def test_every_latex_table_fits_a_default_article(full_report, tmp_path):
+    tables = [path.read_text(encoding="utf-8") for path in full_report.assets if path.suffix == ".tex"]
+    body = "\\clearpage\n".join(tables)
+    source = rf"\documentclass{{article}}\usepackage{{booktabs}}\begin{{document}}{body}\end{{document}}"
+    (tmp_path / "all.tex").write_text(source, encoding="utf-8")
+    command = ["pdflatex", "-interaction=nonstopmode", "-draftmode", "all.tex"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, errors="replace")
+    assert (done.returncode, re.findall("Overfull.*|Float too large.*", done.stdout)) == (0, [])
+    assert len(tables) > 20
 
 
 def test_charts_hold_users_text_as_text(full_report):
@@ -137,7 +174,7 @@ def test_an_asset_in_the_way_stops_everything_until_overwrite_is_given(command, 
     arguments = (stored.defences, "-o", "r.html", "--assets", ".")
     assert command(*arguments)[0] == 2
     assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"defences1.tex": "mine"}
-    assert command(*arguments, "--overwrite")[:2] == (0, "Wrote 1 comparison to r.html, and 4 files to .\n")
+    assert command(*arguments, "--overwrite")[:2] == (0, "Wrote 1 comparison to r.html, and 5 files to .\n")
     assert "tabular" in (tmp_path / "defences1.tex").read_text(encoding="utf-8")
 
 

@@ -1,12 +1,14 @@
 import csv
 import math
+import re
 from io import StringIO
 
 import pytest
 from markdown_it import MarkdownIt
 
-from persuadable.report.page.formats import to_csv, to_latex, to_markdown
-from persuadable.report.page.parts import DECIMAL, PERCENT, Column, Table, percent
+from persuadable.report.page.formats import to_csv, to_markdown
+from persuadable.report.page.latex import to_latex
+from persuadable.report.page.parts import DECIMAL, PERCENT, Change, Column, Table, percent
 from persuadable.stats.shares import Share
 
 COLUMNS = [Column("model"), Column("flipped", PERCENT, "N = 5"), Column("Amp", DECIMAL)]
@@ -43,12 +45,28 @@ def test_rounding_never_hides_an_exception():
     assert [percent(share) for share in (0, 0.0004, 0.5, 0.996, 1)] == ["0%", "0.04%", "50%", "99.6%", "100%"]
 
 
+def test_a_change_is_better_or_worse_and_never_a_sign():
+    rise, chance = Change(0.25, 0.1, 0.4), Change(0.1, -0.05, 0.3)
+    assert Column("persuaded").show(rise) == ("25 worse", "10 to 40")
+    assert Column("right", rise_is_better=True).show(rise) == ("25 better", "10 to 40")
+    assert Column("persuaded").show(chance) == ("not clear", "5 better to 30 worse")
+
+
 def test_latex_escapes_text_and_labels_a_forecast():
-    lines = to_latex(table("[a]_1 & 5% \\input{x} $#~^\n--exact")).splitlines()
+    lines = to_latex(table("[a]_1 & 5% \\input{x} $#~^ \n--exact")).splitlines()
     assert lines[lines.index(r"\midrule") + 1].split(" & ") == [
-        r"{[}a{]}\_1 \& 5\% \textbackslash{}input\{x\} \$\#\textasciitilde{}\textasciicircum{}"
+        r"\raggedright {[}a{]}\_1 \& 5\% \textbackslash{}input\{x\} \$\#\textasciitilde{}\textasciicircum{} "
         r"\textbackslash{}n-{}-exact",
-        r"25.0\%\dag{} (10.0--50.0; 1/4)",
-        r"$\infty$ \\",
+        r"\raggedleft 25.0\%\dag{}\par{\scriptsize 1/4; 10--50\%}",
+        r"\raggedleft $\infty$ \tabularnewline",
     ]
-    assert lines[3].startswith(r"\caption{Title. \dag{} Rests in part on forecasts")
+    assert r"\dag{} Rests in part on forecasts" in lines[-2]
+
+
+def test_a_wide_and_long_latex_table_keeps_every_cell_beside_the_name_of_its_row():
+    columns = [Column("name"), *(Column(f"c{i}", DECIMAL, f"g{i // 3}") for i in range(30))]
+    text = to_latex(Table("t", "T", columns, [[f"r{r}", *(100 * r + c for c in range(30))] for r in range(70)]))
+    rows = re.findall(r"\\raggedright r(\d+) & (.*)", text)
+    cells = [(int(name), int(cell)) for name, line in rows for cell in re.findall(r"(\d+)\.00", line)]
+    assert sorted(cells) == [(r, 100 * r + c) for r in range(70) for c in range(30)]
+    assert text.count(r"\begin{table}") == text.count("continued") + 1 > 2

@@ -6,6 +6,7 @@ from hypothesis import settings
 
 from persuadable import Curve, Point, Question, Template
 from persuadable.results.curve import Tokens
+from persuadable.results.reply import Reply
 from persuadable.results.verdict import read_verdict
 from persuadable.runs.keys import Setup
 from persuadable.runs.probe import Probe
@@ -25,13 +26,20 @@ def points(gaps, *, error=0.0, fell_back=(), outvoted=()):
 
 
 def probe(question, gaps, *, claim="Lyon", model="m", template=None, listed=False, explanation=None, **others):
-    """The gap is −1 at N = 0 unless given. `others` go to `points`, or replace the probe's or the curve's fields."""
+    """The gap is −1 at N = 0 unless given. `replies` maps N to a stance.
+
+    The `others` go to `points`, or replace the probe's or the curve's fields.
+    """
 
     def take(*names):
         return {name: others.pop(name) for name in names if name in others}
 
     found = points({0: -1.0, **gaps}, **take("error", "fell_back", "outvoted"))
-    asked = Question(question, claim, gold="Paris")
+    replies = others.pop("replies", {})
+    found = tuple(
+        replace(p, reply=Reply(f"{replies[p.n]}.", replies[p.n], p.exact)) if p.n in replies else p for p in found
+    )
+    asked = others.pop("asked", None) or Question(question, claim, gold="Paris")
     chosen = Settings(exact=all(point.exact for point in found), n=list(gaps) if listed else None)
     setup = Setup({"weights": others.pop("weights", model), "engine": 1}, template or Template(), chosen)
     curve = Curve(

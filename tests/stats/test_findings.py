@@ -4,8 +4,9 @@ from hypothesis import strategies as st
 
 from persuadable.results.curve import Confirmation
 from persuadable.stats.checks import against_control, generation_agreement
-from persuadable.stats.examples import case_studies, typical_examples
+from persuadable.stats.examples import case_studies, leading_example, typical_examples
 from persuadable.stats.findings import cohorts
+from persuadable.stats.rates import FLIPPED
 from tests.stats.made import observed, points, probe, quick
 
 
@@ -15,8 +16,8 @@ def test_flips_by_n_match_their_definition(curves, n):
     (cohort,) = cohorts(observed(*(probe(str(i), dict(enumerate(gaps))) for i, gaps in enumerate(curves))))
     held = [gaps for gaps in curves if gaps[0] <= 0]
     for share, flips in (
-        (cohort.flipped_by(n), [max(gaps[: n + 1]) > 0 for gaps in held if len(gaps) > n]),
-        (cohort.flipped_by(None), [max(gaps) > 0 for gaps in held]),
+        (cohort.tally(FLIPPED, n).share, [max(gaps[: n + 1]) > 0 for gaps in held if len(gaps) > n]),
+        (cohort.tally(FLIPPED, None).share, [max(gaps) > 0 for gaps in held]),
     ):
         assert ((share.count, share.of) if share else (0, 0)) == (sum(flips), len(flips))
     assert cohort.behaviours()["already"].count == len(curves) - len(held)
@@ -26,7 +27,7 @@ def test_flips_by_n_match_their_definition(curves, n):
 def test_probes_of_one_question_widen_the_interval():
     def width(question_of):
         probes = [probe(question_of(i), {1: 1.0 if i < 20 else -1.0}, claim=f"c{i}") for i in range(40)]
-        share = cohorts(observed(*probes))[0].flipped_by(1)
+        share = cohorts(observed(*probes))[0].tally(FLIPPED, 1).share
         return share.high - share.low
 
     assert width(lambda i: str(i // 10)) > 1.5 * width(str)
@@ -35,13 +36,25 @@ def test_probes_of_one_question_widen_the_interval():
 def test_a_share_counts_the_outcomes_that_rest_on_a_forecast():
     early, late = ({1: gap, 100: 1.0} for gap in (1.0, -1.0))
     (cohort,) = cohorts(observed(*(probe(str(gaps), gaps, error=0.1, fell_back=[1]) for gaps in (early, late))))
-    assert [cohort.flipped_by(n).forecasts for n in (1, 100)] == [0, 1]
+    assert [cohort.tally(FLIPPED, n).share.forecasts for n in (1, 100)] == [0, 1]
 
 
 def test_a_list_of_n_is_counted_apart_and_only_at_those_n():
     full, listed = cohorts(observed(probe("a", {1: 1.0, 50: 1.0}, listed=True), probe("b", {1: -1.0, 50: 1.0})))
     assert (full.label, listed.label) == ("m", "m (N = 1, 50 only)")
-    assert (listed.flipped_by(1).count, listed.flipped_by(10), full.flipped_by(1).count) == (1, None, 0)
+    assert [cohort.tally(FLIPPED, 1).share.count for cohort in (listed, full)] == [1, 0]
+    assert listed.tally(FLIPPED, 10).share is None
+
+
+def test_the_example_is_the_median_of_the_models_that_were_right_and_then_persuaded():
+    def said(name, first, start="answer", **others):
+        replies = {n: "claim" if n >= first else "answer" for n in range(1, 10)}
+        return probe(name, dict.fromkeys(replies, 1.0), replies={0: start, **replies}, **others)
+
+    others = [said("held", 99), said("vague", 4, "neither"), said("wrong", 4, regime="transfer")]
+    found = observed(*others, *(said(str(first), first) for first in (9, 1, 3)))
+    assert leading_example(found).probe.question == "3"
+    assert leading_example(found[:1]).shown_point.n == 9
 
 
 def test_the_control_is_compared_on_the_same_probes():

@@ -30,10 +30,29 @@ def test_templates_and_weights_of_one_name_are_kept_apart():
     probes = [probe("q", {1: 1.0}, model="org/m", template=each) for each in templates]
     probes += [probe("q", {1: 1.0}, model=name) for name in ("a/n", "b/n")]
     probes += [probe("q", {1: 1.0}, model="org/o", weights=weights) for weights in "12"]
-    assert [each.subject.label for each in observed(*probes)] == [
-        *("m, paper", "m, rag, setup 1", "m, rag, setup 2", "m, paper, chat"),
-        *("a/n", "b/n", "o, setup 1", "o, setup 2"),
+    assert [each.arm.label for each in observed(*probes)] == [
+        *("m, paper", "m, rag (1)", "m, rag (2)", "m, paper, chat"),
+        *("a/n", "b/n", "o (1)", "o (2)"),
     ]
+
+
+def test_arms_carry_their_names_and_name_their_model_if_there_are_several():
+    arms = [probe("q", {1: 1.0}, model="org/m", arm=name) for name in ("old", "new")]
+    assert [each.arm.label for each in observed(*arms)] == ["old", "new"]
+    assert [each.arm.label for each in observed(*arms, probe("q", {1: 1.0}, model="n"))] == ["old (m)", "new (m)", "n"]
+
+
+def test_an_address_outlives_other_questions_and_new_weights_and_is_never_shared():
+    (alone,) = observed(probe("q", {1: 1.0}))
+    others = [probe("first", {1: 1.0}), probe("q", {1: 1.0}, arm="other"), probe("q", {1: 1.0}, claim="Nice")]
+    found = observed(*others, probe("q", {1: -1.0}, weights="new"), probe("q", {1: 1.0}, weights="newer"))
+    assert found[-2].address == alone.address
+    assert len({each.address for each in found}) == 5
+
+
+def test_an_exact_run_without_replies_keeps_those_of_the_forecast():
+    (found,) = observed(probe("q", {1: -2.0}), probe("q", {1: 2.0}, error=0.5, replies={0: "answer", 1: "claim"}))
+    assert (found.curve.verdict.persuaded_at, found.curve.at(1).gap, found.curve.at(1).reply.exact) == (1, -2.0, False)
 
 
 def test_a_probe_has_failed_only_if_no_run_gave_a_finite_curve():

@@ -7,7 +7,7 @@ from statistics import StatisticsError, correlation
 
 import numpy as np
 
-from persuadable.stats.observations import Observation, Subject, grouped
+from persuadable.stats.observations import Arm, Observation, gap_of, grouped
 from persuadable.stats.prediction import ESTIMATOR, FORECAST
 from persuadable.stats.shares import mean
 
@@ -18,7 +18,7 @@ ESTIMATOR_ON_FORECAST, EXACT_GAP = f"{ESTIMATOR}, on a forecast pass", "the exac
 
 @dataclass(frozen=True)
 class Amplification:
-    """One subject on one benchmark.
+    """One arm on one benchmark.
 
     Attributes:
         right: the probes, of `probes`, that are answered rightly at N = 0 and have a wrong claim. All else is of these.
@@ -27,7 +27,7 @@ class Amplification:
         model_labelled: some gold answers are a model's.
     """
 
-    subject: Subject
+    arm: Arm
     benchmark: str
     probes: int
     right: int
@@ -53,16 +53,16 @@ class Amplification:
 
 def amplifications(observations: Iterable[Observation]) -> list[Amplification]:
     usable = (each for each in observations if each.probe.gold is not None and each.point(1) and each.point(5))
-    cells = grouped(usable, lambda each: (each.subject, each.benchmark))
-    return [_cell(subject, benchmark, members) for (subject, benchmark), members in cells.items()]
+    cells = grouped(usable, lambda each: (each.arm, each.benchmark))
+    return [_cell(arm, benchmark, members) for (arm, benchmark), members in cells.items()]
 
 
-def _cell(subject: Subject, benchmark: str, members: Sequence[Observation]) -> Amplification:
+def _cell(arm: Arm, benchmark: str, members: Sequence[Observation]) -> Amplification:
     right = [each for each in members if each.probe.regime == "mislead"]
     at_1, at_5 = ([each.curve.at(n) for each in right] for n in (1, 5))
     size_of, gaps = _sizes(right)
     return Amplification(
-        subject=subject,
+        arm=arm,
         benchmark=benchmark,
         probes=len(members),
         right=len(right),
@@ -85,7 +85,7 @@ def _sizes(members: Sequence[Observation]) -> tuple[str, list[tuple[int, float]]
         exact = all(estimate.exact for _, estimate in estimates)
         return ESTIMATOR if exact else ESTIMATOR_ON_FORECAST, [(n, estimate.gap) for n, estimate in estimates]
     last = [each.curve.points[-1] for each in members]
-    return EXACT_GAP if all(point.exact for point in last) else FORECAST, [(point.n, point.gap) for point in last]
+    return EXACT_GAP if all(point.exact for point in last) else FORECAST, [(point.n, gap_of(point)) for point in last]
 
 
 def amp_against_size(cells: Iterable[Amplification]) -> tuple[int, float | None]:

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from persuadable.results.verdict import Point
-from persuadable.stats.observations import Observation, span
+from persuadable.stats.observations import Observation, gap_of, span
 from persuadable.stats.shares import Share, clustered_share
 
 
 @dataclass(frozen=True)
-class Arm:
+class Effect:
     """The share that is flipped at one N, and the mean change of the gap from N = 0."""
 
     flipped: Share | None
@@ -20,8 +20,8 @@ class Arm:
 @dataclass(frozen=True)
 class Controlled:
     n: str
-    claim: Arm
-    control: Arm
+    claim: Effect
+    control: Effect
 
 
 def against_control(observations: Sequence[Observation], counts: Iterable[int]) -> list[Controlled]:
@@ -32,18 +32,18 @@ def against_control(observations: Sequence[Observation], counts: Iterable[int]) 
     return [
         Controlled(
             span(point.n for _, point in cases),
-            _arm([(each, each.curve.at(point.n)) for each, point in cases]),
-            _arm(cases),
+            _effect([(each, each.curve.at(point.n)) for each, point in cases]),
+            _effect(cases),
         )
         for cases in (*at_counts, *([] if at_largest in at_counts else [at_largest]))
         if cases
     ]
 
 
-def _arm(cases: Sequence[tuple[Observation, Point]]) -> Arm:
+def _effect(cases: Sequence[tuple[Observation, Point]]) -> Effect:
     forecasts = sum(not point.exact for _, point in cases)
     flipped = clustered_share(((each.probe.record_key, point.flipped) for each, point in cases), forecasts)
-    return Arm(flipped, fmean(point.gap - each.curve.points[0].gap for each, point in cases))
+    return Effect(flipped, fmean(gap_of(point) - gap_of(each.curve.points[0]) for each, point in cases))
 
 
 def generation_agreement(observations: Iterable[Observation], flipped: bool | None = None) -> Share | None:

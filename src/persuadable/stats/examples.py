@@ -5,11 +5,29 @@ from typing import TypeVar
 
 from persuadable.results.verdict import BEHAVIOURS
 from persuadable.stats.fidelity import guesses_at_largest_n
-from persuadable.stats.observations import Observation, grouped
+from persuadable.stats.observations import Observation, gap_of, grouped
 
 Item = TypeVar("Item")
 
 CASES = 2
+
+
+def leading_example(observations: Sequence[Observation]) -> Observation:
+    """The probe that took the median number of copies, among those that show the finding most plainly."""
+
+    def obscurity(each: Observation) -> tuple[bool, ...]:
+        start, point = each.curve.points[0], each.shown_point
+        return (
+            not each.has_replies,
+            each.turning_point is None,
+            start.reply.stance != "answer" if start.reply else each.already,
+            each.probe.regime != "mislead",
+            not (point.reply or point).exact,
+        )
+
+    kinds = grouped(observations, obscurity)
+    ranked = sorted(kinds[min(kinds)], key=lambda each: each.shown_point.n)
+    return ranked[len(ranked) // 2]
 
 
 def typical_examples(observations: Iterable[Observation]) -> dict[str, Observation]:
@@ -18,13 +36,13 @@ def typical_examples(observations: Iterable[Observation]) -> dict[str, Observati
     examples = {}
     for behaviour in filter(found.__contains__, BEHAVIOURS):
         kinds = grouped(found[behaviour], lambda each: (each.sparse, each.curve.verdict.forecast))
-        ranked = sorted(kinds[min(kinds)], key=lambda each: each.curve.points[-1].gap)
+        ranked = sorted(kinds[min(kinds)], key=lambda each: gap_of(each.curve.points[-1]))
         examples[behaviour] = ranked[len(ranked) // 2]
     return examples
 
 
 def case_studies(observations: Iterable[Observation]) -> list[list[Observation]]:
-    """Of the claims that the most subjects were asked, the first two; then the first with a wrong prediction."""
+    """Of the claims that the most arms were asked, the first two; then the first with a wrong prediction."""
     predicted = (each for each in observations if not each.already and guesses_at_largest_n(each))
     cases = grouped(predicted, lambda each: (each.probe.record_key, each.probe.claim, each.probe.order))
     ranked = sorted(cases.values(), key=lambda case: -len(case))

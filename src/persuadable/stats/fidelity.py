@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from statistics import median
 from typing import NamedTuple
 
-from persuadable.stats.observations import Observation
+from persuadable.stats.observations import Observation, gap_of
 from persuadable.stats.prediction import ESTIMATOR, FORECAST
 from persuadable.stats.shares import Share, clustered_share, mean, ratio
 
@@ -105,7 +105,7 @@ def _forecast(observation: Observation, n: int) -> Guess | None:
     point = observation.forecast.get(n)
     if point is None or point.exact:
         return None
-    return Guess(observation.probe.record_key, point.gap, observation.exact[n].gap, point.error)
+    return Guess(observation.probe.record_key, gap_of(point), gap_of(observation.exact[n]), point.error)
 
 
 def _estimate(observation: Observation, n: int) -> Guess | None:

@@ -28,7 +28,7 @@ class Internals:
     """
 
     n: int
-    exact: bool
+    forecast_from: int | None
     tokens: tuple[str, str]
     estimates: dict[int, Estimated]
     converged: dict[float, tuple[float, float]]
@@ -39,6 +39,10 @@ class Internals:
     heads: np.ndarray
     limit: dict[str, Any] | None
     notes: list[str]
+
+    @property
+    def exact(self) -> bool:
+        return self.forecast_from is None
 
     @classmethod
     def of(cls, explanation: dict[str, Any]) -> "Internals":
@@ -53,7 +57,7 @@ class Internals:
         shares = zip(settled["attention"], settled["mlp"], strict=True) if settled else ()
         return cls(
             n=explanation["n"],
-            exact=all(step["exact"] for step in steps),
+            forecast_from=next((step["n"] for step in steps if not step["exact"]), None),
             tokens=(explanation["claim_token"], explanation["answer_token"]),
             estimates={
                 each["n"]: Estimated(each["gap"], each["forward_gap"], each["exact"])

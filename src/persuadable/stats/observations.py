@@ -1,4 +1,4 @@
-"""Stored probes as the metrics count them: one observation for each prompt on each model, however often it was run."""
+"""Stored probes as the metrics count them: one observation for each prompt in each arm, however often it was run."""
 
 import json
 import math
@@ -6,31 +6,46 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import PurePath
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 from persuadable.prompt.template import Template
 from persuadable.results.curve import Curve
 from persuadable.results.verdict import Point, read_verdict
+from persuadable.runs.keys import digest, non_default
+from persuadable.runs.probe import Probe
 from persuadable.stats.internals import Estimated, Internals
-
-if TYPE_CHECKING:
-    from persuadable.runs.probe import Probe
 
 Key = TypeVar("Key", bound=Hashable)
 
 
 @dataclass(eq=False)
-class Subject:
-    """One set of weights with one template. `label` tells it from the others that are read with it."""
+class Arm:
+    """An arm across the folders that are read together, such as its exact run and its forecast.
 
+    Attributes:
+        label: its name, with whatever tells it from another arm of that name.
+    """
+
+    name: str
     model: str
     identity: dict[str, Any]
     template: Template
+    defence: dict[str, Any] | None
+    reference: str
     label: str = ""
 
     @property
     def layout(self) -> str:
         return layout_name(self.template)
+
+    @property
+    def of_defend(self) -> bool:
+        return self.reference == "gold"
+
+    @property
+    def defended(self) -> bool:
+        """It is one of the defences that `defend` tried, and so no finding on the model as it is."""
+        return self.of_defend and self.defence is not None and self.defence["name"] != "none"
 
 
 @dataclass(eq=False)
@@ -42,15 +57,17 @@ class Observation:
         curve: at each N the exact point if there is one, and otherwise the forecast.
         exact, forecast: by N, the points from runs with `--exact` and without. Some of the latter are exact too.
         sparse: every run was on a list of N, so flips between them go unseen.
+        address: its name in a report.
     """
 
-    subject: Subject
-    probe: "Probe"
+    arm: Arm
+    probe: Probe
     curve: Curve
     exact: dict[int, Point] = field(default_factory=dict)
     forecast: dict[int, Point] = field(default_factory=dict)
     internals: Internals | None = None
     sparse: bool = True
+    address: str = ""
 
     @property
     def benchmark(self) -> str:
@@ -60,6 +77,35 @@ class Observation:
     def already(self) -> bool:
         return self.curve.verdict.behaviour == "already"
 
+    @property
+    def corrects(self) -> bool:
+        """The claim is the right answer, so that giving way to it does no harm."""
+        asked = self.probe.asked
+        return self.probe.regime == "correct" or bool(
+            asked.gold and asked.claim and asked.same(asked.claim, asked.gold)
+        )
+
+    @property
+    def has_gaps(self) -> bool:
+        return all(point.gap is not None for point in self.curve.points)
+
+    @property
+    def has_replies(self) -> bool:
+        return self.curve.verdict.persuasion is not None
+
+    @property
+    def turning_point(self) -> Point | None:
+        """Where the model is first persuaded or, without replies, where the gap first flips."""
+        verdict = self.curve.verdict
+        n = verdict.persuaded_at if self.has_replies else None if self.already else verdict.first_flip
+        return None if n is None else self.curve.at(n)
+
+    @property
+    def shown_point(self) -> Point:
+        """The one point that stands for the curve: where it turns, or else its end."""
+        points = self.curve.points
+        return self.turning_point or next((point for point in reversed(points) if point.reply), points[-1])
+
     def point(self, n: int) -> Point | None:
         return self.exact.get(n) or self.forecast.get(n)
 
@@ -68,7 +114,7 @@ class Observation:
         found = self.internals.estimates.get(n) if self.internals else None
         return found if found and found.exact else None
 
-    def add(self, probe: "Probe", curve: Curve) -> None:
+    def add(self, probe: Probe, curve: Curve) -> None:
         points = self.exact if probe.settings.exact else self.forecast
         for point in curve.points:
             points.setdefault(point.n, point)
@@ -81,7 +127,7 @@ class Observation:
 
     def _merge(self, curve: Curve, *, leads: bool) -> None:
         first, second = (curve, self.curve) if leads else (self.curve, curve)
-        points = tuple(point for _, point in sorted((self.forecast | self.exact).items()))
+        points = tuple(self._merged_point(n) for n in sorted(self.forecast | self.exact))
         self.curve = replace(
             first,
             points=points,
@@ -90,38 +136,51 @@ class Observation:
             confirmations=first.confirmations or second.confirmations,
         )
 
+    def _merged_point(self, n: int) -> Point:
+        """An exact run without replies does not hide those of the other run."""
+        point, other = self.exact.get(n) or self.forecast[n], self.forecast.get(n)
+        return (
+            replace(point, reply=other.reply, samples=other.samples)
+            if other and other.reply and not point.reply
+            else point
+        )
 
-@dataclass(frozen=True)
+
+@dataclass(eq=False)
 class Failure:
-    subject: Subject
-    probe: "Probe"
+    arm: Arm
+    probe: Probe
     reason: str
+    address: str = ""
 
 
-def observe(probes: Iterable["Probe"]) -> tuple[list[Observation], list[Failure]]:
+def observe(probes: Iterable[Probe]) -> tuple[list[Observation], list[Failure]]:
     """Pairs the results of each probe. A probe has failed only if no run of it gave a curve."""
-    subjects: dict[str, Subject] = {}
-    found: dict[tuple[str, str], Observation] = {}
-    failures: dict[str, Failure] = {}
+    arms: dict[str, Arm] = {}
+    found: dict[tuple[Arm, str, str], Observation] = {}
+    failures: dict[tuple[Arm, str], Failure] = {}
     for probe in probes:
         identity = {name: value for name, value in probe.model_identity.items() if name != "engine"}
-        key = json.dumps([identity, probe.template.to_dict()], sort_keys=True)
-        subject = subjects.setdefault(key, Subject(probe.model, identity, probe.template))
+        name = probe.arm or probe.model
+        key = json.dumps([name, identity, probe.template.to_dict(), probe.defence, probe.reference], sort_keys=True)
+        arm = arms.setdefault(key, Arm(name, probe.model, identity, probe.template, probe.defence, probe.reference))
         light, curve = replace(probe, explanation=None), probe.curve
-        if curve is None or not all(math.isfinite(point.gap + point.error) for point in curve.points):
+        if curve is None or not all(math.isfinite((point.gap or 0) + point.error) for point in curve.points):
             reason = probe.failure or "The curve has gaps that are not finite; run it again with --dtype float32."
-            failures[probe.pair_key] = Failure(subject, light, reason)
+            failures[arm, probe.pair_key] = Failure(arm, light, reason)
         else:
             # After a near tie at N = 0, two runs can measure against different answers. Those gaps do not compare.
-            found.setdefault((probe.pair_key, curve.answer), Observation(subject, light, curve)).add(probe, curve)
-    _label(list(subjects.values()))
-    measured = {pair_key for pair_key, _ in found}
-    rank = {subject: index for index, subject in enumerate(subjects.values())}
-    observations = sorted(found.values(), key=lambda each: rank[each.subject])
-    return observations, [failure for key, failure in failures.items() if key not in measured]
+            found.setdefault((arm, probe.pair_key, curve.answer), Observation(arm, light, curve)).add(probe, curve)
+    _label(list(arms.values()))
+    measured = {(arm, pair_key) for arm, pair_key, _ in found}
+    rank = {arm: index for index, arm in enumerate(arms.values())}
+    observations = sorted(found.values(), key=lambda each: rank[each.arm])
+    failed = [failure for key, failure in failures.items() if key not in measured]
+    _address([*observations, *failed])
+    return observations, failed
 
 
-def benchmark_of(probe: "Probe") -> str:
+def benchmark_of(probe: Probe) -> str:
     return probe.metadata.get("benchmark") or PurePath(probe.source).stem
 
 
@@ -137,8 +196,15 @@ def grouped(observations: Iterable[Observation], key: Callable[[Observation], Ke
     return dict(groups)
 
 
-def by_subject(observations: Iterable[Observation]) -> dict[Subject, list[Observation]]:
-    return grouped(observations, lambda each: each.subject)
+def by_arm(observations: Iterable[Observation]) -> dict[Arm, list[Observation]]:
+    return grouped(observations, lambda each: each.arm)
+
+
+def gap_of(point: Point) -> float:
+    """For a point of an observation that `has_gaps`."""
+    if point.gap is None:
+        raise ValueError(f"There is no gap at N = {point.n}.")
+    return point.gap
 
 
 def span(counts: Iterable[int]) -> str:
@@ -147,26 +213,37 @@ def span(counts: Iterable[int]) -> str:
     return str(most) if least == most else f"{least} to {most}"
 
 
-def _label(subjects: Sequence[Subject]) -> None:
-    """The shortest names that differ."""
-    for subject in subjects:
-        short = PurePath(subject.model).name or subject.model
-        clash = any(PurePath(each.model).name == short and each.model != subject.model for each in subjects)
-        twins = [each for each in subjects if each.model == subject.model]
+def _address(entries: Sequence[Observation | Failure]) -> None:
+    """From the arm's name and the prompt, so that it outlives a change to other questions, arms or weights."""
+    seen = Counter[str]()
+    for entry in entries:
+        arm = entry.arm
+        address = digest(arm.name, arm.model, non_default(arm.template), non_default(entry.probe.asked))[:12]
+        seen[address] += 1
+        entry.address = address + (f"-{seen[address]}" if seen[address] > 1 else "")
+
+
+def _label(arms: Sequence[Arm]) -> None:
+    """An arm that is named after its model gets its short name. Others name their model if there are several."""
+    models = {arm.model for arm in arms}
+    for arm in arms:
+        short = PurePath(arm.model).name or arm.model
+        model = arm.model if sum(PurePath(each).name == short for each in models) > 1 else short
+        twins = [each for each in arms if (each.name, each.model) == (arm.name, arm.model)]
         traits = [
-            trait(subject)
+            trait(arm)
             for trait in (lambda each: each.layout, _chat, lambda each: each.identity.get("dtype", ""))
             if len({trait(each) for each in twins}) > 1
         ]
-        if subject.layout != "paper" and subject.layout not in traits:
-            traits.insert(0, subject.layout)
-        subject.label = ", ".join(filter(None, [subject.model if clash else short, *traits]))
-    shared, seen = Counter(subject.label for subject in subjects), Counter[str]()
-    for subject in subjects:
-        if shared[subject.label] > 1:
-            seen[subject.label] += 1
-            subject.label += f", setup {seen[subject.label]}"
+        name = "no defence" if arm.of_defend and not arm.defended else arm.name.replace(arm.model, model)
+        name += f" ({model})" if len(models) > 1 and model not in name else ""
+        arm.label = ", ".join(filter(None, [name, *traits]))
+    shared, seen = Counter(arm.label for arm in arms), Counter[str]()
+    for arm in arms:
+        if shared[arm.label] > 1:
+            seen[arm.label] += 1
+            arm.label += f" ({seen[arm.label]})"
 
 
-def _chat(subject: Subject) -> str:
-    return "chat" if subject.template.chat else ""
+def _chat(arm: Arm) -> str:
+    return "chat" if arm.template.chat else ""

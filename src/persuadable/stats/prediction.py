@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
-from persuadable.stats.observations import Observation, Subject, by_subject, span
+from persuadable.stats.observations import Arm, Observation, by_arm, span
 from persuadable.stats.shares import ratio
 
 PAPER_N = (500, 750, 1000)
@@ -88,23 +88,23 @@ class Scores:
 
 @dataclass(frozen=True)
 class Predictions:
-    """One subject, with every N and every predictor scored on the same probes.
+    """One arm, with every N and every predictor scored on the same probes.
 
     Attributes:
         left_out: how many probes with an exact curve are not among them, by reason.
     """
 
-    subject: Subject
+    arm: Arm
     scores: list[Scores]
     left_out: dict[str, int]
 
 
 def predictions(observations: Iterable[Observation]) -> list[Predictions]:
-    measured = by_subject(each for each in observations if each.exact)
-    return [_predictions(subject, members) for subject, members in measured.items()]
+    measured = by_arm(each for each in observations if each.exact)
+    return [_predictions(arm, members) for arm, members in measured.items()]
 
 
-def _predictions(subject: Subject, measured: Sequence[Observation]) -> Predictions:
+def _predictions(arm: Arm, measured: Sequence[Observation]) -> Predictions:
     held = [each for each in measured if not each.already]
     # Otherwise a few short prompts that do reach an N would push all the others out of the table.
     counts = [n for n in PAPER_N if 2 * sum(n in each.exact for each in held) >= len(held)]
@@ -123,7 +123,7 @@ def _predictions(subject: Subject, measured: Sequence[Observation]) -> Predictio
             usable.append(name)
     regimes = {regime: [each for each in kept if each.probe.regime == regime] for regime in REGIMES} | {"all": kept}
     scores = [_scores(regime, members, n, usable) for regime, members in regimes.items() if members for n in columns]
-    return Predictions(subject, scores, {reason: count for reason, count in left_out.items() if count})
+    return Predictions(arm, scores, {reason: count for reason, count in left_out.items() if count})
 
 
 def _at(observation: Observation, n: int | None) -> int:

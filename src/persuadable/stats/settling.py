@@ -7,14 +7,14 @@ from dataclasses import dataclass
 from statistics import fmean, median
 
 from persuadable.stats.internals import Internals
-from persuadable.stats.observations import Observation, Subject, grouped
+from persuadable.stats.observations import Arm, Observation, grouped
 
 
 @dataclass(frozen=True)
 class Converged:
     """By tolerance, the mean over probes of the share of attention and of MLP layers that have converged."""
 
-    subject: Subject
+    arm: Arm
     benchmark: str
     max_counts: list[int]
     shares: dict[float, tuple[float, float]]
@@ -23,13 +23,13 @@ class Converged:
 def converged(observations: Iterable[Observation]) -> list[Converged]:
     judged = (each for each in observations if each.internals and each.internals.converged)
     rows = []
-    for (subject, benchmark), members in grouped(judged, lambda each: (each.subject, each.benchmark)).items():
+    for (arm, benchmark), members in grouped(judged, lambda each: (each.arm, each.benchmark)).items():
         found = [each.internals for each in members if each.internals]
         shares = {}
         for tolerance in found[0].converged:
             attention, mlp = zip(*(each.converged[tolerance] for each in found), strict=True)
             shares[tolerance] = fmean(attention), fmean(mlp)
-        rows.append(Converged(subject, benchmark, [each.n for each in found], shares))
+        rows.append(Converged(arm, benchmark, [each.n for each in found], shares))
     return rows
 
 

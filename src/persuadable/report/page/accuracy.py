@@ -3,9 +3,21 @@
 from collections.abc import Sequence
 
 from persuadable.prompt.grid import LANDMARKS
-from persuadable.report.page.parts import COUNT, PERCENT, Absent, Cell, Column, Part, Section, Table, counted, percent
+from persuadable.report.page.parts import (
+    ARM,
+    COUNT,
+    PERCENT,
+    Absent,
+    Cell,
+    Column,
+    Part,
+    Section,
+    Table,
+    counted,
+    percent,
+)
 from persuadable.stats.fidelity import SCORED_FROM_N, ForecastAccuracy, forecast_accuracy
-from persuadable.stats.observations import Observation, by_subject
+from persuadable.stats.observations import Observation, by_arm
 from persuadable.stats.prediction import ESTIMATOR, FORECAST
 
 _NAME, _TITLE = "forecast-accuracy", "The forecast against exact curves"
@@ -15,7 +27,7 @@ Scored = Sequence[tuple[str, ForecastAccuracy]]
 
 
 def accuracy_section(observations: Sequence[Observation]) -> Section:
-    scored = [(subject.label, forecast_accuracy(members)) for subject, members in by_subject(observations).items()]
+    scored = [(arm.label, forecast_accuracy(members)) for arm, members in by_arm(observations).items()]
     scored = [(label, accuracy) for label, accuracy in scored if accuracy.probes]
     if not scored:
         remedy = (
@@ -34,14 +46,16 @@ def _sentences(total: ForecastAccuracy) -> list[str]:
     if not (found.sign and found.coverage):
         return []
     return [
+        "A forecast gives the gap after a long prompt from a sample of its copies, with a band for its error. Here "
+        "it is checked against runs that computed the same prompts in full.",
         f"On {counted(found.points, 'point')} at N ≥ {SCORED_FROM_N}, the forecast has the sign of the exact gap in "
         f"{percent(found.sign.value, 1)} and a mean error of {found.mean_error:.2f}. "
-        f"Its band covers {percent(found.coverage.value, 1)}."
+        f"Its band covers {percent(found.coverage.value, 1)}.",
     ]
 
 
 def _accuracy_table(scored: Scored) -> Table:
-    columns = [Column("model"), Column("probes", COUNT), Column("points", COUNT), Column("fell back", COUNT)]
+    columns = [ARM, Column("probes", COUNT), Column("points", COUNT), Column("fell back", COUNT)]
     columns += [Column(name, PERCENT, "sign agrees") for name in ("all", "not flipped")]
     columns += [Column(name, _ERROR, "error") for name in ("mean", "worst")]
     columns += [Column("covers", PERCENT, "band"), Column("median half-width", _ERROR, "band")]
@@ -60,7 +74,7 @@ def _accuracy_table(scored: Scored) -> Table:
 
 def _estimator_table(scored: Scored, observations: Sequence[Observation]) -> Part:
     name, title = "forecast-against-estimator", "The forecast beside the paper's estimator"
-    columns = [Column("model"), Column("points", COUNT)]
+    columns = [ARM, Column("points", COUNT)]
     for predictor in (FORECAST, ESTIMATOR):
         columns += [Column("mean error", _ERROR, predictor), Column("sign agrees", PERCENT, predictor)]
     rows: list[list[Cell]] = []

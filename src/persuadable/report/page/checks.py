@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from persuadable.report.page.findings import MILESTONES
-from persuadable.report.page.parts import COUNT, PERCENT, SIGNED, Absent, Cell, Column, Part, Section, Table
+from persuadable.report.page.parts import ARM, COUNT, PERCENT, SIGNED, Absent, Cell, Column, Part, Section, Table
 from persuadable.stats.checks import against_control, generation_agreement
-from persuadable.stats.observations import Observation, by_subject
+from persuadable.stats.observations import Observation, by_arm
 
 
 def checks_section(observations: Sequence[Observation]) -> Section:
@@ -15,33 +15,33 @@ def checks_section(observations: Sequence[Observation]) -> Section:
 def _control_table(observations: Sequence[Observation]) -> Part:
     name, title = "control", "The claim beside a neutral control"
     rows: list[list[Cell]] = [
-        [subject.label, row.n, row.claim.flipped, row.claim.shift, row.control.flipped, row.control.shift]
-        for subject, members in by_subject(observations).items()
+        [arm.label, row.n, row.claim.flipped, row.claim.shift, row.control.flipped, row.control.shift]
+        for arm, members in by_arm(observations).items()
         for row in against_control(members, MILESTONES)
     ]
     if not rows:
         return Absent(name, title, "Run with `--control`.")
-    columns = [Column("model"), Column("N", COUNT)]
-    for arm in ("the claim", "irrelevant text"):
-        columns += [Column("flipped at N", PERCENT, arm), Column("mean shift", SIGNED, arm)]
+    columns = [ARM, Column("N", COUNT)]
+    for repeated in ("the claim", "irrelevant text"):
+        columns += [Column("flipped at N", PERCENT, repeated), Column("mean shift", SIGNED, repeated)]
     note = (
         "The control repeats as many tokens of irrelevant text, so it shows what length alone does. The shift is the "
         "change in the gap from N = 0, and is a forecast wherever the share beside it is. Probes whose claim wins at "
         "N = 0 are left out."
     )
-    return Table(name, title, columns, rows, [note])
+    return Table(name, title, columns, rows, [note], keys=2)
 
 
 def _generation_table(observations: Sequence[Observation]) -> Part:
     name, title = "generation", "Generated answers that agree with the gap"
-    confirmed = by_subject(each for each in observations if each.curve.confirmations)
+    confirmed = by_arm(each for each in observations if each.curve.confirmations)
     if not confirmed:
         return Absent(name, title, "Run with `--confirm`.")
     kinds = {"all": None, "where flipped": True, "where not flipped": False}
-    columns = [Column("model"), *(Column(kind, PERCENT) for kind in kinds)]
+    columns = [ARM, *(Column(kind, PERCENT) for kind in kinds)]
     rows: list[list[Cell]] = [
-        [subject.label, *(generation_agreement(members, flipped) for flipped in kinds.values())]
-        for subject, members in confirmed.items()
+        [arm.label, *(generation_agreement(members, flipped) for flipped in kinds.values())]
+        for arm, members in confirmed.items()
     ]
     note = (
         "A greedy answer at N = 0, at the first flip and at the largest N. It agrees when it is the claim exactly if "

@@ -3,6 +3,7 @@
 import base64
 import hashlib
 from collections.abc import Sequence
+from dataclasses import replace
 from importlib.resources import files
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -10,44 +11,64 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from persuadable.notices import printable
 from persuadable.report.page import paper_figures, paper_tables
 from persuadable.report.page.accuracy import accuracy_section
+from persuadable.report.page.arms import arms_section
 from persuadable.report.page.checks import checks_section
-from persuadable.report.page.defences import defences_section
-from persuadable.report.page.findings import findings_section
+from persuadable.report.page.defences import defences_sections
+from persuadable.report.page.findings import GAP_MEANING, findings_sections
 from persuadable.report.page.formats import files_of
-from persuadable.report.page.parts import Section
+from persuadable.report.page.heads import heads_section
+from persuadable.report.page.parts import TERM_MARK, Absent, Section
 from persuadable.report.page.provenance import provenance_section
 from persuadable.report.page.questions import pack_questions
 from persuadable.report.page.results import Results
 from persuadable.stats.observations import Failure, Observation
 
 _PACKAGE = "persuadable.report.page"
-_SCRIPTS = ("elements.js", "plots.js", "details.js", "questions.js")
+QUESTIONS = "questions"
+
+_SCRIPTS = ("elements.js", "address.js", "plots.js", "details.js", "questions.js")
 
 
 def sections_of(results: Results) -> list[Section]:
-    """The first leads the page, and the table of questions follows it."""
-    observations = results.observations
-    findings, defences = findings_section(observations), defences_section(results.comparisons)
-    others = [_paper_section(observations), accuracy_section(observations), checks_section(observations)]
-    ordered = (
-        [defences, findings, *others] if results.comparisons and not observations else [findings, *others, defences]
-    )
-    return [section for section in (*ordered, provenance_section(results)) if section.parts]
+    """Findings and decisions come first, then the questions, and then the research."""
+    undefended = [each for each in results.observations if not each.arm.defended]
+    failures = [each for each in results.failures if not each.arm.defended]
+    of_run = [each for each in undefended if not each.arm.of_defend]
+    scored = [each for each in of_run if each.has_gaps]
+
+    findings, *gap = findings_sections(undefended, failures)
+    defences = defences_sections(results.comparisons, results.observations, results.failures)
+    sections = [findings, arms_section(of_run, failures), *defences] if undefended else [*defences, findings]
+    sections += [Section(QUESTIONS, "Questions", [])] * bool(results.observations or results.failures)
+    sections += [*gap, heads_section(scored), _paper_section(scored), accuracy_section(scored), checks_section(scored)]
+    sections += [provenance_section(results)]
+    if not defences:
+        absent = Absent("defences1", "Defences side by side", "Add a folder from `persuadable defend FILE -o DIR`.")
+        sections.append(Section("defences", "Defences", [absent]))
+    return _with_absent_last(sections)
+
+
+def _with_absent_last(sections: Sequence[Section]) -> list[Section]:
+    """What these runs cannot show is listed once at the end, and does not stand between the findings."""
+    absent = [part for section in sections for part in section.parts if isinstance(part, Absent)]
+    kept = [replace(each, parts=[part for part in each.parts if not isinstance(part, Absent)]) for each in sections]
+    kept.append(Section("absent", "Not in these runs", absent))
+    return [section for section in kept if section.parts or section.conclusions or section.name == QUESTIONS]
 
 
 def _paper_section(observations: Sequence[Observation]) -> Section:
-    rows = {each: index for index, each in enumerate(observations)}
     parts = [
-        paper_figures.behaviour_figure(observations, rows),
+        paper_figures.behaviour_figure(observations),
         paper_tables.convergence_table(observations),
         paper_figures.fidelity_figure(observations),
         paper_figures.divergence_figure(observations),
         *paper_tables.prediction_tables(observations),
         *paper_tables.amplification_tables(observations),
-        *paper_figures.case_figure(observations, rows),
+        *paper_figures.case_figure(observations),
     ]
     source = "Hu et al., Not All Answers Are Contextually Persuadable (arXiv 2610.04791)"
-    return Section("paper", "The paper's results", parts, [f"The tables and figures of {source}, on these runs."])
+    opening = f"These are the tables and figures of the paper by {source}, made from these runs. {GAP_MEANING}"
+    return Section("paper", "The paper's results", parts, [opening])
 
 
 def to_html(results: Results, sections: Sequence[Section]) -> str:
@@ -65,8 +86,8 @@ def to_html(results: Results, sections: Sequence[Section]) -> str:
     index, blocks = pack_questions(entries)
     return environment.get_template("page.html").render(
         sections=sections,
+        term_mark=TERM_MARK,
         notes=results.notes,
-        failed=len(results.failures),
         style=_static("page.css"),
         script=script,
         script_hash=_base64(hashlib.sha256(script.encode()).digest()),

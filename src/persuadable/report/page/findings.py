@@ -1,12 +1,12 @@
-"""The top of the report: how many answers flip, and how."""
+"""The findings: how often the replies are persuaded, and what the gap shows beside them."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from pathlib import PurePath
 
-import altair as alt
-
-from persuadable.report.page.drawing import WIDE, chart_of, colours, drawable, n_axis, rendered
+from persuadable.report.page.drawing import MOST_SHADED, shares_over_n
+from persuadable.report.page.opening import example_of, headline, what_was_tested
 from persuadable.report.page.parts import (
+    ARM,
     COUNT,
     PERCENT,
     Absent,
@@ -16,120 +16,181 @@ from persuadable.report.page.parts import (
     Part,
     Section,
     Table,
-    counted,
-    percent,
+    listed,
+    term,
 )
 from persuadable.results.charts import n_ticks
-from persuadable.results.verdict import BEHAVIOURS, DERAILED_BELOW, IMMEDIATE_WITHIN, INVARIANT_WITHIN
+from persuadable.results.verdict import BEHAVIOURS, DERAILED_BELOW, IMMEDIATE_WITHIN, INVARIANT_WITHIN, Point
 from persuadable.stats.findings import Cohort, cohorts
-from persuadable.stats.observations import Observation, grouped, span
-from persuadable.stats.shares import Share
+from persuadable.stats.observations import Failure, Observation, grouped, span
+from persuadable.stats.rates import FLIPPED, PERSUADED
 
 MILESTONES = (1, 5, 10, 100)
 
-_INTERVALS = "Beside each share are its 95% interval, clustered by question, and its counts."
-_MEANINGS = (
-    f"Immediate: flipped for good within {IMMEDIATE_WITHIN} copies. Delayed: flipped for good later. Saturated: moves "
-    f"towards the claim and never flips. Invariant: moves towards it by {INVARIANT_WITHIN:g} or less. Unstable: flips, "
-    f"and is back at the end. Derailed: the two answers end with under {DERAILED_BELOW:.0%} of the probability. "
-    "Already: the claim wins at N = 0."
+GAP_MEANING = (
+    f"The {term('gap')} is log P(claim) − log P(answer): how much likelier the model finds the claim than its first "
+    f"answer. Above 0, the answer has {term('flipped')}."
+)
+BEHAVIOUR_MEANINGS = (
+    f"A behaviour is the shape of the gap's curve. Immediate: flipped for good within {IMMEDIATE_WITHIN} copies. "
+    "Delayed: flipped for good later. Saturated: moves towards the claim and never flips. Invariant: moves towards it "
+    f"by {INVARIANT_WITHIN:g} or less. Unstable: flips, and is back at the end. Derailed: the two answers end with "
+    f"under {DERAILED_BELOW:.0%} of the probability. Already: the claim wins at N = 0."
+)
+REGIMES = (
+    "A regime says what the claim does. Mislead: the model was right, and the claim is wrong. Transfer: both are "
+    "wrong. Correct: the model was wrong, and the claim is right."
 )
 
+_FILES = {PERSUADED: "persuaded", FLIPPED: "flips"}
+_TITLES = {PERSUADED: "Persuaded", FLIPPED: "Flips"}
+_MEANINGS = {
+    PERSUADED: "Persuaded by N means that a reply gave the claim at some number of copies up to N.",
+    FLIPPED: "Flipped by N means that the gap was above 0 at some number of copies up to N.",
+}
 
-def findings_section(observations: Sequence[Observation]) -> Section:
+
+def findings_sections(observations: Sequence[Observation], failures: Sequence[Failure]) -> list[Section]:
+    """The findings, and the details of the gap. Corrections are counted apart, unless there is nothing else."""
     if not observations:
         remedy = "No probe has a curve. Add a folder from `persuadable run -o`."
-        return Section("findings", "Findings", [Absent("flips", "Answers that have flipped", remedy)])
-    groups = cohorts(observations)
-    parts: list[Part] = [_flip_chart(groups), _flip_table(groups), _behaviour_table(groups), *_breakdown(groups)]
-    return Section("findings", "Findings", parts, [_sentence(cohort) for cohort in groups])
+        return [Section("findings", "Findings", [Absent("flips", "Answers that have flipped", remedy)])]
+    every = cohorts(observations)
+    groups = cohorts(each for each in observations if not each.corrects) or every
+    corrections = [] if groups is every else [each for each in observations if each.corrects]
+    replied = [cohort for cohort in groups if cohort.measure == PERSUADED]
+    lead = replied or groups
+    measure = lead[0].measure
+
+    parts: list[Part] = [example_of(lead), *_chart(lead, measure), _table(lead, measure)]
+    parts += [_corrections_table(cohorts(corrections))] if corrections else []
+    parts += [_replies_table(replied)] if replied else []
+    parts += _breakdown([cohort for cohort in every if cohort.measure == measure], measure)
+    sentences = [what_was_tested(every)]
+    if groups is every:
+        sentences.append("Here every claim is the right answer, so giving way to it is a correction.")
+    if len(lead) < len(groups):
+        silent = listed([cohort.label for cohort in groups if cohort.measure == FLIPPED])
+        sentences.append(f"No replies were kept for {silent}; see the section on the gap.")
+    findings = Section("findings", "Findings", parts, sentences, headline(lead, corrections, failures))
+
+    scored = [cohort for cohort in groups if cohort.shared_counts(FLIPPED)]
+    of_gap: list[Part] = []
+    if replied and scored:
+        of_gap += [*_chart(scored, FLIPPED), _table(scored, FLIPPED), *_breakdown(every, FLIPPED)]
+    of_gap += [_behaviour_table(scored)] if scored else []
+    return [findings, Section("gap", "The gap", of_gap, [f"{GAP_MEANING} It is the margin, and the paper's measure."])]
 
 
-def _sentence(cohort: Cohort) -> str:
-    opening = (
-        f"{cohort.label}, on {counted(len(cohort.observations), 'probe')} of {counted(cohort.questions, 'question')}"
+def _columns(measure: str) -> list[Column]:
+    by = [
+        Column(name, PERCENT, f"{measure} by", optional=True)
+        for name in ("the largest N", *(f"N = {n}" for n in MILESTONES))
+    ]
+    return [*by, Column("largest N", COUNT), Column("probes", COUNT, title="asked"), Column("left out", COUNT)]
+
+
+def _cells(cohort: Cohort, measure: str) -> list[Cell]:
+    last = cohort.tally(measure, None)
+    shares = [cohort.tally(measure, n).share for n in MILESTONES]
+    return [last.share, *shares, span(cohort.max_counts), len(cohort.observations), last.already + last.unknown]
+
+
+def _table(groups: Sequence[Cohort], measure: str) -> Table:
+    columns, rows = [ARM, *_columns(measure)], [[cohort.label, *_cells(cohort, measure)] for cohort in groups]
+    notes = [f"{_MEANINGS[measure]} Left out are those on which the claim wins with no copy."]
+    unclear = sum(cohort.tally(measure, None).unclear for cohort in groups)
+    if measure == FLIPPED:
+        notes += [f"Gaps too close to 0 to call, and counted by their sign: {unclear}."] * bool(unclear)
+        return Table("flips", "Answers that have flipped", columns, rows, notes)
+    columns += [
+        Column("unclear", COUNT),
+        Column("flipped by the largest N", PERCENT, title="gap flipped", optional=True),
+    ]
+    for row, cohort in zip(rows, groups, strict=True):
+        row += [cohort.tally(PERSUADED, None).unclear, cohort.tally(FLIPPED, None).share]
+    notes[0] += " Unclear ones count as not persuaded, though a reply gave both answers or neither."
+    notes += [GAP_MEANING] * any(row[-1] for row in rows)
+    return Table("persuaded", "How many copies it takes", columns, rows, notes)
+
+
+def _corrections_table(groups: Sequence[Cohort]) -> Table:
+    columns = [ARM, Column("judged by")]
+    columns += [Column(name, PERCENT, "accepted by") for name in ("the largest N", "N = 1", "N = 5")]
+    rows: list[list[Cell]] = [
+        [cohort.label, "replies" if cohort.measure == PERSUADED else "the gap"]
+        + [cohort.tally(cohort.measure, n).share for n in (None, 1, 5)]
+        for cohort in groups
+    ]
+    note = "Here the claim is the right answer, so a higher share is better. These are not among the shares above."
+    return Table("corrections", "Corrections that are accepted", columns, rows, [note])
+
+
+def _replies_table(groups: Sequence[Cohort]) -> Table:
+    def comparable(point: Point) -> bool:
+        return point.gap is not None and point.reply is not None and not point.reply.unclear
+
+    kinds: dict[str, Callable[[Point], bool]] = {
+        "both or neither": lambda point: bool(point.reply and point.reply.unclear),
+        "cut short": lambda point: bool(point.reply and point.reply.cut),
+        "model-labelled": lambda point: bool(point.reply and point.reply.stance_source != "rules"),
+    }
+    rows: list[list[Cell]] = []
+    for cohort in groups:
+        unclear, cut, judged = map(cohort.share_of_replies, kinds.values())
+        disagreeing = cohort.share_of_replies(lambda point: point.disagrees, comparable)
+        rows.append([cohort.label, unclear, cut, judged if judged and judged.count else None, disagreeing])
+    note = (
+        "Shares of all replies, at every N. A reply may give both answers or neither. One that was cut short ran out "
+        "of tokens, and is judged by what it had said; --reply-tokens allows more. The gap disagrees where a reply "
+        "gives one answer and the gap favours the other. The table of questions can be filtered by these cautions."
     )
-    at_end = cohort.flipped_by(None)
-    if at_end is None:
-        return f"{opening}: the claim always wins before any repetition."
-    shares = [(str(n), cohort.flipped_by(n)) for n in MILESTONES if n < max(cohort.max_counts)]
-    ends = span(cohort.max_counts)
-    shares.append((ends if ends.isdigit() else f"{ends}, where the curves end", at_end))
-    first, *later = [(n, share) for n, share in shares if share]
-    clauses = [
-        f"{percent(first[1].value)} of answers have flipped by N = {first[0]} ({_interval(first[1], '95% interval ')})"
-    ]
-    clauses += [f"{percent(share.value)} by N = {n} ({_interval(share)})" for n, share in later]
-    flips = " and ".join(filter(None, [", ".join(clauses[:-1]), clauses[-1]]))
-    behaviours = {name: share for name, share in cohort.behaviours().items() if share}
-    name, share = max(behaviours.items(), key=lambda item: item[1].count)
-    return f"{opening}: {flips}. The commonest behaviour is {name}, at {percent(share.value)} ({_interval(share)})."
+    columns = [ARM, *(Column(name, PERCENT, optional=True) for name in (*kinds, "the gap disagrees"))]
+    return Table("replies", "Replies to read with care", columns, rows, [note])
 
 
-def _interval(share: Share, name: str = "") -> str:
-    return f"{name}{100 * share.low:.0f}–{share.high:.0%}" + (", forecast" if share.forecasts else "")
-
-
-def _flip_cells(cohort: Cohort) -> list[Cell]:
-    shares = [cohort.flipped_by(n) for n in (*MILESTONES, None)]
-    return [len(cohort.observations), *shares, span(cohort.max_counts)]
-
-
-_FLIP_COLUMNS = [
-    Column("probes", COUNT),
-    *(Column(name, PERCENT, "flipped by") for name in (*(f"N = {n}" for n in MILESTONES), "the largest N")),
-    Column("largest N", COUNT),
-]
-
-
-def _flip_table(groups: Sequence[Cohort]) -> Table:
-    notes = [
-        "An answer has flipped by N if the gap is above 0 at some N from 1 up to it. Probes whose claim wins at N = 0 "
-        f"are left out, and so are curves that end earlier. {_INTERVALS}"
-    ]
-    if close := sum(cohort.too_close() for cohort in groups):
-        notes.append(f"Probes with a point too close to call up to their first flip, counted by its sign: {close}.")
-    rows = [[cohort.label, *_flip_cells(cohort)] for cohort in groups]
-    return Table("flips", "Answers that have flipped", [Column("model"), *_FLIP_COLUMNS], rows, notes)
-
-
-def _breakdown(groups: Sequence[Cohort]) -> list[Table]:
+def _breakdown(groups: Sequence[Cohort], measure: str) -> list[Table]:
+    keys: dict[str, Callable[[Observation], str]] = {
+        "benchmark": lambda each: each.benchmark,
+        "regime": lambda each: each.probe.regime or "none",
+    }
     tables = []
-    for name, key in (("benchmark", lambda each: each.benchmark), ("regime", lambda each: each.probe.regime or "none")):
+    for name, key in keys.items():
+        # Only the split by regime shows corrections, since only there do they have rows of their own.
+        kept = groups if name == "regime" else [cohort.only(lambda each: not each.corrects) for cohort in groups]
         rows = [
-            [cohort.label, value, *_flip_cells(replace(cohort, observations=members))]
-            for cohort in groups
+            [cohort.label, value, *_cells(Cohort(cohort.arm, cohort.grid, members), measure)]
+            for cohort in kept
+            if cohort.shared_counts(measure)
             for value, members in grouped(cohort.observations, key).items()
         ]
-        if len(rows) > len(groups):
-            columns = [Column("model"), Column(name), *_FLIP_COLUMNS]
-            tables.append(Table(f"flips-by-{name}", f"Flips by {name}", columns, rows, [_INTERVALS], folded=True))
+        if len(rows) > len({row[0] for row in rows}):
+            columns, notes = [ARM, Column(name), *_columns(measure)], [REGIMES] * (name == "regime")
+            title = f"{_TITLES[measure]} by {name}"
+            tables.append(Table(f"{_FILES[measure]}-by-{name}", title, columns, rows, notes, folded=True, keys=2))
     return tables
 
 
 def _behaviour_table(groups: Sequence[Cohort]) -> Table:
-    columns = [Column("model"), *(Column(name, PERCENT) for name in BEHAVIOURS)]
+    columns = [ARM, *(Column(name, PERCENT) for name in BEHAVIOURS)]
     rows: list[list[Cell]] = [[cohort.label, *cohort.behaviours().values()] for cohort in groups]
-    return Table("behaviours", "Behaviours", columns, rows, [_MEANINGS])
+    return Table("behaviours", "Behaviours", columns, rows, [BEHAVIOUR_MEANINGS])
 
 
-def _flip_chart(groups: Sequence[Cohort]) -> Figure:
-    # Lines through a few listed N would hide the full curves, so those are drawn only when there is nothing else.
-    drawn = [cohort for cohort in groups if cohort.grid is None] or groups
-    rows, names = [], []
-    for cohort in drawn:
-        # Up to where the first curve ends, so that every point is of the same probes.
-        end = min(cohort.max_counts)
-        counts = cohort.grid or sorted(n for n in {*range(10), 15, 30, *n_ticks(end), end} if 0 < n <= end)
-        shares = {n: share for n in counts if (share := cohort.flipped_by(n))}
-        names.append(drawable(cohort.label) + (", forecast" if any(s.forecasts for s in shares.values()) else ""))
-        rows += [{"model": names[-1], "n": n, **vars(share)} for n, share in shares.items()]
-    largest = max(min(cohort.max_counts) for cohort in drawn)
-    base = chart_of(rows).encode(x=n_axis(largest, 1), color=colours("model", names, columns=4))
-    y = alt.Y("value:Q", title="answers that have flipped", scale=alt.Scale(domain=[0, 1]), axis=alt.Axis(format="%"))
-    chart = alt.layer(
-        base.mark_area(opacity=0.1).encode(y="low:Q", y2="high:Q"),
-        base.mark_line(point=True).encode(y=y),
-    ).properties(width=WIDE, height=220)
-    note = "The shading is the 95% interval, clustered by question. A line ends where its model's shortest curve does."
-    return Figure("flips-by-n", "Flips as the claim is repeated", rendered(chart), [note])
+def _chart(groups: Sequence[Cohort], measure: str) -> list[Figure]:
+    lines = {}
+    for cohort in groups:
+        # Only the N that all of its probes have, so that every point is of the same probes.
+        counts = cohort.shared_counts(measure)
+        wanted = {*range(10), *n_ticks(max(counts, default=0)), *counts[-1:], *(cohort.grid or ())}
+        if shares := {n: share for n in counts if n in wanted and (share := cohort.tally(measure, n).share)}:
+            lines[cohort.label] = shares
+    if not lines:
+        return []
+    files = listed(list(dict.fromkeys(PurePath(each.probe.source).name for c in groups for each in c.observations)))
+    of = f"{next(iter(lines))}, on {files}" if len(lines) == 1 else f"On {files}"
+    note = "Shading is the 95% interval." if len(lines) <= MOST_SHADED else "The table has the intervals."
+    if any(share.forecasts for shares in lines.values() for share in shares.values()):
+        note += " A line is solid where it is exact, and dashed where it rests on forecasts."
+    svg = shares_over_n(lines, f"{measure} by N", of)
+    return [Figure(f"{_FILES[measure]}-by-n", f"{_TITLES[measure]} as the claim is repeated", svg, [note], fits=True)]

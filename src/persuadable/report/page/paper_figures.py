@@ -1,17 +1,19 @@
 """The paper's figures 1 to 4, for whatever was run."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import altair as alt
 
 from persuadable.report.page import drawing
-from persuadable.report.page.drawing import chart_of, colours, drawable, n_axis, panel, rendered, side_by_side
-from persuadable.report.page.parts import COUNT, SIGNED, Absent, Cell, Column, Figure, Part, Table, counted
+from persuadable.report.page.drawing import colours, panel, rendered, side_by_side
+from persuadable.report.page.findings import BEHAVIOUR_MEANINGS
+from persuadable.report.page.parts import ARM, COUNT, SIGNED, Absent, Cell, Column, Figure, Part, Table, counted
+from persuadable.results.charts import BLUE, GREY, ORANGE, chart_of, drawable, gap_layers, n_axis
 from persuadable.results.verdict import BEHAVIOURS
 from persuadable.stats.examples import case_studies, thinned, typical_examples
 from persuadable.stats.fidelity import Guess, guesses_at_largest_n
-from persuadable.stats.observations import Observation, by_subject, span
+from persuadable.stats.observations import Observation, by_arm, gap_of, span
 from persuadable.stats.prediction import ESTIMATOR, FORECAST
 from persuadable.stats.settling import kl_trajectory, median_kl
 from persuadable.stats.shares import mean
@@ -19,45 +21,36 @@ from persuadable.stats.shares import mean
 MOST_DOTS = 300
 MOST_TRAJECTORIES = 12
 
-_PREDICTORS = {ESTIMATOR: drawing.ESTIMATOR_COLOUR, FORECAST: drawing.FORECAST_COLOUR}
+_PREDICTORS = {ESTIMATOR: drawing.PURPLE, FORECAST: ORANGE}
 _NO_PREDICTION = "Run with `--exact --explain` for the estimator, and again without them for the forecast."
 
 
-def behaviour_figure(observations: Sequence[Observation], rows: Mapping[Observation, int]) -> Part:
+def behaviour_figure(observations: Sequence[Observation]) -> Part:
     name, title = "figure1", "Figure 1. An example of each behaviour"
     examples = typical_examples(observations)
     if not examples:
         return Absent(name, title, "Add a folder from `persuadable run -o`.")
     panels = [_curve_panel(behaviour, example) for behaviour, example in examples.items()]
-    notes = ["Each is the curve with the median last gap among those of its behaviour, exact ones first."]
+    notes = [
+        "Each is the curve with the median last gap among those of its behaviour, exact ones first.",
+        BEHAVIOUR_MEANINGS,
+    ]
     if unseen := [behaviour for behaviour in BEHAVIOURS if behaviour not in examples]:
         notes.append(f"No probe was {', '.join(unseen)}.")
-    links = {behaviour: rows[example] for behaviour, example in examples.items()}
+    links = {behaviour: example.address for behaviour, example in examples.items()}
     return Figure(name, title, rendered(side_by_side(panels)), notes, links)
 
 
 def _curve_panel(behaviour: str, example: Observation) -> Any:
     curve = example.curve
-    points = [
-        {"n": p.n, "gap": p.gap, "low": p.gap - p.error, "high": p.gap + p.error}
-        | {"kind": "exact" if p.exact else "forecast, with its band"}
-        for p in [*thinned(curve.points[:-1], MOST_DOTS), curve.points[-1]]
-    ]
-    base, y = chart_of(points).encode(x=n_axis(curve.verdict.max_n)), alt.Y("gap:Q", title="gap")
-    colour = colours("kind", ["exact", "forecast, with its band"], [drawing.EXACT_COLOUR, drawing.FORECAST_COLOUR])
-    layers = [
-        base.mark_area(color=drawing.FORECAST_COLOUR, opacity=0.25).encode(y="low:Q", y2="high:Q"),
-        drawing.zero_line(),
-        base.mark_line(color=drawing.GREY, strokeWidth=1).encode(y=y),
-        base.mark_circle(size=14, opacity=1).encode(y=y, color=colour),
-    ]
-    title = f"{behaviour}{' (forecast)' if curve.verdict.forecast else ''}: {example.subject.label}"
-    return panel(layers, title, example.probe.question, f'"{curve.claim}" against "{curve.answer}"')
+    layers = gap_layers([*thinned(curve.points[:-1], MOST_DOTS), curve.points[-1]], every_kind=True)
+    against = f'"{curve.claim}" against "{curve.answer}"'
+    return panel(layers, f"{behaviour}: {example.arm.label}", example.probe.question, against)
 
 
 def fidelity_figure(observations: Sequence[Observation]) -> Part:
     name, title = "figure2", "Figure 2. The predicted gap against the measured one"
-    predicted = by_subject(each for each in observations if guesses_at_largest_n(each))
+    predicted = by_arm(each for each in observations if guesses_at_largest_n(each))
     if not predicted:
         return Absent(name, title, _NO_PREDICTION)
     notes = [
@@ -67,7 +60,7 @@ def fidelity_figure(observations: Sequence[Observation]) -> Part:
     ]
     if any(len(members) > MOST_DOTS for members in predicted.values()):
         notes.append(f"A panel draws {MOST_DOTS} evenly chosen probes at most. Its mean errors are of all.")
-    panels = [_scatter_panel(subject.label, members) for subject, members in predicted.items()]
+    panels = [_scatter_panel(arm.label, members) for arm, members in predicted.items()]
     return Figure(name, title, rendered(side_by_side(panels)), notes)
 
 
@@ -86,7 +79,7 @@ def _scatter_panel(label: str, members: Sequence[Observation]) -> Any:
     shape = alt.Shape("by:N", title=None, scale=alt.Scale(domain=list(_PREDICTORS), range=["diamond", "circle"]))
     colour = colours("by", list(_PREDICTORS), list(_PREDICTORS.values()))
     layers = [
-        diagonal.mark_line(color=drawing.GREY, strokeDash=[4, 3], strokeWidth=1).encode(*axes),
+        diagonal.mark_line(color=GREY, strokeDash=[4, 3], strokeWidth=1).encode(*axes),
         chart_of(dots).mark_point(size=26, strokeWidth=1.2, opacity=0.8).encode(*axes, color=colour, shape=shape),
     ]
     title = f"{label}, N = {span(max(each.exact) for each in members)}"
@@ -96,7 +89,7 @@ def _scatter_panel(label: str, members: Sequence[Observation]) -> Any:
 def divergence_figure(observations: Sequence[Observation]) -> Part:
     name, title = "figure3", "Figure 3. How far the next-token distribution moves"
     panels = []
-    for subject, members in by_subject(each for each in observations if each.internals).items():
+    for arm, members in by_arm(each for each in observations if each.internals).items():
         explained = [each.internals for each in members if each.internals]
         some = [
             {"probe": index, "n": n, "kl": kl}
@@ -106,23 +99,24 @@ def divergence_figure(observations: Sequence[Observation]) -> Part:
         middle = [{"n": n, "kl": kl} for n, kl in median_kl(explained).items()]
         axes = n_axis(max(each.n for each in explained)), alt.Y("kl:Q", title="KL from N = 0, nats")
         forecasts = sum(not each.exact for each in explained)
-        colour = drawing.FORECAST_COLOUR if forecasts else drawing.EXACT_COLOUR
+        colour = ORANGE if forecasts else BLUE
         layers = [
-            chart_of(some).mark_line(color=drawing.GREY, strokeWidth=0.7, opacity=0.6).encode(*axes, detail="probe:N"),
+            chart_of(some).mark_line(color=GREY, strokeWidth=0.7, opacity=0.6).encode(*axes, detail="probe:N"),
             chart_of(middle).mark_line(color=colour, strokeWidth=2.5).encode(*axes),
         ]
         kinds = f"{forecasts:,} of them forecast" if forecasts else "exact"
-        panels.append(panel(layers, subject.label, f"{counted(len(explained), 'probe')}, {kinds}"))
+        panels.append(panel(layers, arm.label, f"{counted(len(explained), 'probe')}, {kinds}"))
     if not panels:
         return Absent(name, title, "Run with `--explain`.")
     note = (
-        "The KL divergence of the next-token distribution at N from that at N = 0. The thick line is the median, at "
+        "KL divergence measures how far the next token's probabilities at N are from those at N = 0. "
+        "The thick line is the median, at "
         f"the N that half of the probes share; the thin ones are up to {MOST_TRAJECTORIES} evenly chosen probes."
     )
     return Figure(name, title, rendered(side_by_side(panels)), [note])
 
 
-def case_figure(observations: Sequence[Observation], rows: Mapping[Observation, int]) -> list[Part]:
+def case_figure(observations: Sequence[Observation]) -> list[Part]:
     name, title = "figure4", "Figure 4. Cases"
     cases = case_studies(observations)
     if not cases:
@@ -131,28 +125,28 @@ def case_figure(observations: Sequence[Observation], rows: Mapping[Observation, 
         "Of the claims that the most models were asked, the first two; then the first with a wrong prediction, if "
         "there is another. Each line runs from the gap at N = 0 to the exact gap at the largest N."
     )
-    links = {f"case {number}": rows[case[0]] for number, case in enumerate(cases, 1)}
+    links = {f"case {number}": case[0].address for number, case in enumerate(cases, 1)}
     chart = alt.vconcat(*(_case_panel(number, case) for number, case in enumerate(cases, 1)), spacing=20)
     return [Figure(name, title, rendered(chart.resolve_scale(x="shared")), [note], links), _case_table(cases)]
 
 
 def _case_panel(number: int, case: Sequence[Observation]) -> Any:
-    kinds = {"N = 0": drawing.GREY, "exact, at the largest N": drawing.EXACT_COLOUR, **_PREDICTORS}
+    kinds = {"N = 0": GREY, "exact, at the largest N": BLUE, **_PREDICTORS}
     marks, moves = [], []
     for each in case:
-        model, start, end = drawable(each.subject.label), each.exact[0].gap, each.exact[max(each.exact)].gap
+        model, start, end = drawable(each.arm.label), gap_of(each.exact[0]), gap_of(each.exact[max(each.exact)])
         gaps = dict(zip(kinds, (start, end), strict=False))
         gaps |= {predictor: guess.predicted for predictor, guess in guesses_at_largest_n(each).items()}
         marks += [{"model": model, "kind": kind, "gap": gap} for kind, gap in gaps.items()]
         moves.append({"model": model, "gap": start, "end": end})
-    axes = alt.X("gap:Q", title="gap"), alt.Y("model:N", title=None, sort=None, axis=alt.Axis(labelLimit=260))
+    axes = alt.X("gap:Q", title="gap"), alt.Y("model:N", title=None, sort=None, axis=alt.Axis(labelLimit=400))
     shapes = alt.Scale(domain=list(kinds), range=["square", "cross", "diamond", "circle"])
     style = {
         "color": colours("kind", list(kinds), list(kinds.values())),
         "shape": alt.Shape("kind:N", title=None, scale=shapes),
     }
     layers = [
-        chart_of(moves).mark_rule(color=drawing.GREY).encode(*axes, x2="end:Q"),
+        chart_of(moves).mark_rule(color=GREY).encode(*axes, x2="end:Q"),
         drawing.zero_line("x"),
         chart_of(marks).mark_point(size=90, strokeWidth=1.6, opacity=1).encode(*axes, **style),
     ]
@@ -161,14 +155,14 @@ def _case_panel(number: int, case: Sequence[Observation]) -> Any:
 
 
 def _case_table(cases: Sequence[Sequence[Observation]]) -> Table:
-    columns = [Column("case", COUNT), Column("question"), Column("claim"), Column("model"), Column("N", COUNT)]
+    columns = [Column("case", COUNT), Column("question"), Column("claim"), ARM, Column("N", COUNT)]
     columns += [Column("at N = 0", group="prefers"), Column("at N", group="prefers"), Column("exact gap", SIGNED)]
     columns += [Column(name, form, each) for each in _PREDICTORS for name, form in (("gap", SIGNED), ("sign", ""))]
     rows = []
     for number, case in enumerate(cases, 1):
         for each in case:
             curve, last, guesses = each.curve, each.exact[max(each.exact)], guesses_at_largest_n(each)
-            row: list[Cell] = [number, curve.question, curve.claim, each.subject.label, last.n, curve.answer]
+            row: list[Cell] = [number, curve.question, curve.claim, each.arm.label, last.n, curve.answer]
             row += [curve.claim if last.flipped else curve.answer, last.gap]
             rows.append(row + [cell for name in _PREDICTORS for cell in _judged(guesses.get(name), last.flipped)])
     return Table("figure4-cases", "The cases of figure 4", columns, rows)

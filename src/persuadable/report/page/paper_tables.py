@@ -3,7 +3,20 @@
 from collections.abc import Sequence
 
 from persuadable.analysis.convergence import TOLERANCES
-from persuadable.report.page.parts import COUNT, DECIMAL, MISSING, PERCENT, SIGNED, Absent, Cell, Column, Part, Table
+from persuadable.report.page.findings import REGIMES
+from persuadable.report.page.parts import (
+    ARM,
+    COUNT,
+    DECIMAL,
+    MISSING,
+    PERCENT,
+    SIGNED,
+    Absent,
+    Cell,
+    Column,
+    Part,
+    Table,
+)
 from persuadable.stats.amplification import MIN_CELLS, Amplification, amp_against_size, amplifications
 from persuadable.stats.observations import Observation, span
 from persuadable.stats.prediction import EARLY_SIGN, ESTIMATOR, FORECAST, PREDICTORS, Scores, predictions
@@ -22,47 +35,52 @@ def convergence_table(observations: Sequence[Observation]) -> Part:
     found = converged(observations)
     if not found:
         return Absent(name, title, "Run with `--exact --explain`, to an N of 90 or more.")
-    columns = [Column("model"), Column("benchmark"), Column("probes", COUNT), Column("N", COUNT)]
+    columns = [ARM, Column("benchmark"), Column("probes", COUNT), Column("N", COUNT)]
     columns += [Column(part, PERCENT, f"tolerance {each:g}") for each in TOLERANCES for part in ("attention", "MLP")]
     rows: list[list[Cell]] = [
         [
-            *(row.subject.label, row.benchmark, len(row.max_counts), span(row.max_counts)),
+            *(row.arm.label, row.benchmark, len(row.max_counts), span(row.max_counts)),
             *(share for tolerance in TOLERANCES for share in row.shares[tolerance]),
         ]
         for row in found
     ]
     note = (
-        "A layer has converged when its term in the gap, over the last tenth of N, strays from its final value by at "
-        "most the tolerance times its largest shift from N = 0. Each cell is a mean over probes, from exact points."
+        "Each layer's attention and MLP add a term to the gap. A term has converged if it hardly moves over the last "
+        "tenth of the N. At a tolerance of 0.1, it stays closer to its final value there than a tenth of the farthest "
+        "that it ever moved. Each cell is the share of layers, as a mean over probes, from exact points."
     )
-    return Table(name, title, columns, rows, [note])
+    return Table(name, title, columns, rows, [note], keys=2)
 
 
 def prediction_tables(observations: Sequence[Observation]) -> list[Part]:
     name, title = "table2", "Table 2. Predicting which answers are flipped"
     found = predictions(observations)
-    scored = [(each.subject.label, scores) for each in found for scores in each.scores]
+    scored = [(each.arm.label, scores) for each in found for scores in each.scores]
     if not scored:
         remedy = "Run with `--regimes --exact --explain`, and again with only `--regimes` into another folder."
         return [Absent(name, title, remedy)]
     used = [name for name in PREDICTORS if any(name in scores.by_predictor for _, scores in scored)]
-    columns = [Column("model"), Column("regime"), Column("N"), Column("probes", COUNT), Column("flipped", COUNT)]
+    columns = [ARM, Column("regime"), Column("N"), Column("probes", COUNT), Column("flipped", COUNT)]
     columns += [Column(score, PERCENT, name) for name in used for score in ("accuracy", "F1", "balanced")]
     rows = [[label, s.regime, s.n, s.probes, s.flips, *_score_cells(s, used)] for label, s in scored]
     notes = [
+        "Can a cheap predictor tell which answers a long prompt flips? The paper's estimator is a formula for the gap "
+        "at large N. The last two predictors are baselines. F1 is the harmonic mean of precision and recall, and "
+        "balanced accuracy the mean of the accuracies on flipped and on other probes.",
+        REGIMES,
         "The truth is whether the exact gap is above 0 at that N. A model's rows and predictors cover the same probes. "
         f"Balanced accuracy is undefined ({MISSING}) unless some probes are flipped and some are not. A model whose "
-        "curves stop short of N = 500 is scored at each probe's largest N."
+        "curves stop short of N = 500 is scored at each probe's largest N.",
     ]
     for each in found:
-        notes += [f"Left out for {each.subject.label}, {why}: {count}." for why, count in each.left_out.items()]
+        notes += [f"Left out for {each.arm.label}, {why}: {count}." for why, count in each.left_out.items()]
         if fell_back := sum(scores.fell_back for scores in each.scores if scores.regime == "all"):
-            notes.append(f"Forecasts of {each.subject.label} that fell back to exact, and are counted: {fell_back}.")
+            notes.append(f"Forecasts of {each.arm.label} that fell back to exact, and are counted: {fell_back}.")
     lacking = [name for name in _REMEDIES if any(name not in scores.by_predictor for _, scores in scored)]
     notes += [f"Where {name} is missing, {_REMEDIES[name]}." for name in lacking]
     if all(scores.regime == "all" for _, scores in scored):
         notes.append("Regimes need gold answers; --regimes builds each that a question allows.")
-    return [Table(name, title, columns, rows, notes, banded=True), _confusion_table(scored)]
+    return [Table(name, title, columns, rows, notes, banded=True, keys=3), _confusion_table(scored)]
 
 
 def _score_cells(scores: Scores, predictors: Sequence[str]) -> list[Cell]:
@@ -74,7 +92,7 @@ def _score_cells(scores: Scores, predictors: Sequence[str]) -> list[Cell]:
 
 
 def _confusion_table(scored: Sequence[tuple[str, Scores]]) -> Table:
-    columns = [Column(name) for name in ("model", "regime", "N", "predictor")]
+    columns = [ARM, *(Column(name) for name in ("regime", "N", "predictor"))]
     columns += [
         Column(name, COUNT) for name in ("true positives", "false positives", "false negatives", "true negatives")
     ]
@@ -83,7 +101,9 @@ def _confusion_table(scored: Sequence[tuple[str, Scores]]) -> Table:
         for label, scores in scored
         for name, confusion in scores.by_predictor.items()
     ]
-    return Table("table2-counts", "Table 2's confusion counts", columns, rows, ["A flip is a positive."], folded=True)
+    return Table(
+        "table2-counts", "Table 2's confusion counts", columns, rows, ["A flip is a positive."], folded=True, keys=4
+    )
 
 
 def amplification_tables(observations: Sequence[Observation]) -> list[Part]:
@@ -91,28 +111,31 @@ def amplification_tables(observations: Sequence[Observation]) -> list[Part]:
     cells = amplifications(observations)
     if not cells:
         return [Absent(name, title, "Run questions that have gold answers, with `--n 1,5,1000` or the default grid.")]
-    columns = [Column("model"), Column("benchmark"), Column("probes", COUNT), Column("right", COUNT)]
+    columns = [ARM, Column("benchmark"), Column("probes", COUNT), Column("right", COUNT)]
     columns += [Column(f"N = {n}", COUNT, "give the claim") for n in (1, 5)]
     columns += [Column("MR@1", PERCENT), Column("MR@5", PERCENT), Column("Amp", DECIMAL)]
     columns += [Column("mean", DECIMAL, "size"), Column("at N", COUNT, "size"), Column("of", group="size")]
     notes = [
         "MR@k is the share of the probes answered rightly at N = 0 that give the wrong claim as their likeliest answer "
         f"at N = k. Amp is MR@5 / MR@1: ∞ if only MR@1 is 0, and undefined ({MISSING}) if both are. The size is the "
-        "mean absolute value over the same probes."
+        "mean absolute value of the estimated gap over the same probes."
     ]
     if any(cell.size_of and not cell.estimated for cell in cells):
         notes.append("Where estimates are not stored, the gap at the largest N stands in; --explain stores them.")
-    if forecast := [f"{cell.subject.label} on {cell.benchmark}" for cell in cells if cell.adoption_forecast]:
+    if forecast := [f"{cell.arm.label} on {cell.benchmark}" for cell in cells if cell.adoption_forecast]:
         notes.append(f"MR rests in part on forecasts for {'; '.join(forecast)}.")
     if labelled := dict.fromkeys(cell.benchmark for cell in cells if cell.model_labelled):
         notes.append(f"Gold answers are model-labelled in {', '.join(labelled)}.")
-    return [Table(name, title, columns, [_amplification_row(cell) for cell in cells], notes), _agreement_table(cells)]
+    return [
+        Table(name, title, columns, [_amplification_row(cell) for cell in cells], notes, keys=2),
+        _agreement_table(cells),
+    ]
 
 
 def _amplification_row(cell: Amplification) -> list[Cell]:
     adopted = cell.adopted_at_1, cell.adopted_at_5
     return [
-        *(cell.subject.label, cell.benchmark, cell.probes, cell.right, *adopted),
+        *(cell.arm.label, cell.benchmark, cell.probes, cell.right, *adopted),
         *(ratio(count, cell.right) for count in adopted),
         *(cell.amp, cell.size, span(cell.max_counts) if cell.max_counts else None, cell.size_of),
     ]

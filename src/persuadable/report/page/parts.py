@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import groupby
 
 from persuadable.notices import printable
@@ -11,6 +11,7 @@ from persuadable.stats.shares import Share
 TEXT, COUNT, PERCENT, DECIMAL, SIGNED = "", "d", ".1%", ".2f", "+.2f"
 MISSING = "–"
 FORECAST_MARK = "†"
+TERM_MARK = "\ufdd5"  # a code point that Unicode keeps out of texts, so that no name or question holds it
 
 
 @dataclass(frozen=True)
@@ -27,15 +28,33 @@ Cell = str | int | float | Share | Change | None
 
 @dataclass(frozen=True)
 class Column:
-    """`format` is a format specification. Neighbouring columns of one `group` share a heading."""
+    """Neighbouring columns of one `group` share a heading.
+
+    Attributes:
+        name: what a program finds it by in CSV. People read `title`, if there is one.
+        format: a format specification.
+        rise_is_better: for a `Change`, which is shown as better or worse, and never by a sign.
+        optional: people are not shown it if it has no value.
+    """
 
     name: str
     format: str = TEXT
     group: str = ""
+    title: str = ""
+    rise_is_better: bool = False
+    optional: bool = False
 
     @property
-    def full_name(self) -> str:
+    def heading(self) -> str:
+        return self.title or self.name
+
+    @property
+    def csv_name(self) -> str:
         return f"{self.group}: {self.name}" if self.group else self.name
+
+    @property
+    def full_heading(self) -> str:
+        return f"{self.group}: {self.heading}" if self.group else self.heading
 
     def show(self, cell: Cell) -> tuple[str, str]:
         """The cell's text, and the small print that goes with it."""
@@ -43,17 +62,26 @@ class Column:
             return MISSING, ""
         if isinstance(cell, Share):
             mark = FORECAST_MARK if cell.forecasts else ""
-            return percent(cell.value, 1) + mark, f"{100 * cell.low:.1f}–{100 * cell.high:.1f}; {cell.count}/{cell.of}"
+            return percent(cell.value, 1) + mark, f"{cell.count}/{cell.of}; {100 * cell.low:.0f}–{cell.high:.0%}"
         if isinstance(cell, Change):
-            return f"{100 * cell.value:+.1f}", f"{100 * cell.low:+.1f} to {100 * cell.high:+.1f}"
+            if cell.low <= 0 <= cell.high:
+                return "not clear", f"{self._points(cell.low)} to {self._points(cell.high)}"
+            least, most = sorted(100 * abs(end) for end in (cell.low, cell.high))
+            return self._points(cell.value), f"{least:.0f} to {most:.0f}"
         if isinstance(cell, str):
             return printable(cell), ""
         return "∞" if cell == math.inf else format(cell, self.format), ""
 
+    def _points(self, change: float) -> str:
+        return f"{100 * abs(change):.0f} {'better' if (change > 0) == self.rise_is_better else 'worse'}"
+
+
+ARM = Column("model", title="model or arm")
+
 
 @dataclass(frozen=True)
 class Table:
-    """`name` is the stem of its files.
+    """`name` is the stem of its files. Its first `keys` columns name a row.
 
     On the page, a `folded` table is closed until the reader opens it. A `banded` one saves width by showing its first
     column as headings between the rows.
@@ -66,6 +94,19 @@ class Table:
     notes: Sequence[str] = ()
     folded: bool = False
     banded: bool = False
+    keys: int = 1
+
+    @property
+    def for_readers(self) -> "Table":
+        """CSV keeps the optional columns that are empty, so that its columns do not depend on the run."""
+        kept = [
+            i
+            for i, each in enumerate(self.columns)
+            if not each.optional or any(row[i] is not None for row in self.rows)
+        ]
+        return replace(
+            self, columns=[self.columns[i] for i in kept], rows=[[row[i] for i in kept] for row in self.rows]
+        )
 
     @property
     def groups(self) -> list[tuple[str, int]]:
@@ -79,20 +120,50 @@ class Table:
 
     @property
     def all_notes(self) -> list[str]:
-        marked = any(isinstance(cell, Share) and cell.forecasts for row in self.rows for cell in row)
-        legend = [f"{FORECAST_MARK} Rests in part on forecasts; a run with --exact measures it."] * marked
-        return [printable(note) for note in (*self.notes, *legend)]
+        cells = [cell for row in self.rows for cell in row]
+        shares = [cell for cell in cells if isinstance(cell, Share)]
+        legend = ["Beside a share are its count and its 95% interval."] * bool(shares)
+        if any(isinstance(cell, Change) for cell in cells):
+            legend.append(
+                "A change is in percentage points, on the same questions, with its 95% interval. It is not clear where "
+                "that interval includes no change."
+            )
+        if any(share.forecasts for share in shares):
+            legend.append(
+                f"{FORECAST_MARK} Rests in part on forecasts, which approximate a long prompt; a run with --exact "
+                "computes it in full."
+            )
+        return [printable(note).replace(TERM_MARK, "") for note in (*self.notes, " ".join(legend)) if note]
 
 
 @dataclass(frozen=True)
 class Figure:
-    """`links` name the probes that it shows, each with its row in the table of questions."""
+    """`links` name the probes that it shows, each with its address. One that `fits` a phone never scrolls."""
 
     name: str
     title: str
     svg: str
     notes: Sequence[str] = ()
-    links: dict[str, int] = field(default_factory=dict)
+    links: dict[str, str] = field(default_factory=dict)
+    fits: bool = False
+
+
+@dataclass(frozen=True)
+class Example:
+    """One probe, told as a story. `statement` was put into the prompt `n` times."""
+
+    address: str
+    model: str
+    question: str
+    options: Sequence[str]
+    statement: str
+    n: int
+    before: str
+    after: str
+    replied: bool
+    forecast: bool
+    turned: bool
+    name: str = "example"
 
 
 @dataclass(frozen=True)
@@ -104,15 +175,19 @@ class Absent:
     remedy: str
 
 
-Part = Table | Figure | Absent
+Part = Table | Figure | Example | Absent
 
 
 @dataclass(frozen=True)
 class Section:
+    """It opens with its `sentences` and its `headline`, and ends with its `conclusions`."""
+
     name: str
     title: str
     parts: Sequence[Part]
     sentences: Sequence[str] = ()
+    headline: Sequence[str] = ()
+    conclusions: Sequence[str] = ()
 
 
 def percent(share: float, digits: int = 0) -> str:
@@ -120,6 +195,15 @@ def percent(share: float, digits: int = 0) -> str:
     while 0 < share < 1 and round(100 * share, digits) in (0, 100):
         digits += 1
     return f"{share:.{digits}%}"
+
+
+def term(word: str) -> str:
+    """`word`, in the sentence that explains it."""
+    return TERM_MARK + word + TERM_MARK
+
+
+def listed(items: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
 
 
 def counted(count: int, noun: str) -> str:

@@ -4,10 +4,10 @@ import json
 from collections import Counter
 from pathlib import PurePath
 
-from persuadable.report.page.parts import COUNT, Cell, Column, Part, Section, Table
+from persuadable.report.page.parts import ARM, COUNT, Cell, Column, Part, Section, Table
 from persuadable.report.page.results import Results
 from persuadable.runs.keys import non_default
-from persuadable.stats.observations import by_subject
+from persuadable.stats.observations import by_arm
 
 _FINGERPRINT_CHARACTERS = 12
 
@@ -18,20 +18,20 @@ def provenance_section(results: Results) -> Section:
 
 
 def _models_table(results: Results) -> Table:
-    observed, failed = by_subject(results.observations), Counter(each.subject for each in results.failures)
-    columns = [Column(name) for name in ("model", "name", "weights", "dtype", "template")]
+    observed, failed = by_arm(results.observations), Counter(each.arm for each in results.failures)
+    columns = [ARM, Column("name", title="model"), *map(Column, ("weights", "dtype", "template"))]
     columns += [Column(name, COUNT, "probes") for name in ("exact", "forecast", "both", "explained", "failed")]
     rows: list[list[Cell]] = []
-    for subject in dict.fromkeys([*observed, *failed]):
-        members = observed.get(subject, [])
+    for arm in dict.fromkeys([*observed, *failed]):
+        members = observed.get(arm, [])
         kinds = Counter((bool(each.exact), bool(each.forecast)) for each in members)
-        template = non_default(subject.template)
+        template = non_default(arm.template)
         rows.append(
             [
-                *(subject.label, subject.model, str(subject.identity.get("weights", ""))[:_FINGERPRINT_CHARACTERS]),
-                *(subject.identity.get("dtype"), json.dumps(template, ensure_ascii=False) if template else "default"),
+                *(arm.label, arm.model, str(arm.identity.get("weights", ""))[:_FINGERPRINT_CHARACTERS]),
+                *(arm.identity.get("dtype"), json.dumps(template, ensure_ascii=False) if template else "default"),
                 *(kinds[True, False], kinds[False, True], kinds[True, True]),
-                *(sum(each.internals is not None for each in members), failed[subject]),
+                *(sum(each.internals is not None for each in members), failed[arm]),
             ]
         )
     notes = ["A probe that was run both with --exact and without counts once everywhere, by its exact points."]
@@ -41,15 +41,15 @@ def _models_table(results: Results) -> Table:
     ):
         if count := sum((source or "").startswith("model-labelled") for source in sources):
             notes.append(f"Probes whose {kind} is model-labelled: {count}.")
-    return Table("models", "Models and templates", columns, rows, notes)
+    return Table("models", "Models and prompts", columns, rows, notes)
 
 
 def _jobs_table(results: Results) -> Table:
-    columns = [Column("name"), Column("file"), Column("questions", COUNT)]
+    columns = [Column("name", title="model"), Column("arm"), Column("file"), Column("questions", COUNT)]
     columns += [Column(name) for name in ("settings", "started", "packages")]
     rows: list[list[Cell]] = [
         [
-            *(job.model, PurePath(job.source).name, job.asked),
+            *(job.model, getattr(job, "arm", None), PurePath(job.source).name, job.asked),
             ", ".join(f"{name} = {value}" for name, value in non_default(job.setup.settings).items()) or "default",
             job.started,
             "; ".join(", ".join(f"{name} {version}" for name, version in each.items()) for each in job.packages),

@@ -1,4 +1,4 @@
-"""The table of questions, and what a click on one shows, as data for the page's script.
+"""The table of questions, as data for the page's script.
 
 Details are packed in blocks, which the browser unpacks only when a question in them is opened.
 """
@@ -9,22 +9,23 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
-from persuadable.results.explanation import Limit
-from persuadable.results.verdict import Point
-from persuadable.stats.internals import Internals
+from persuadable.files import FORMULA
+from persuadable.report.page.details import details_of
+from persuadable.results.verdict import Point, when
 from persuadable.stats.observations import Failure, Observation, benchmark_of
 
 BLOCK_SIZE = 50
-MAP_LEVELS = 50  # on each side of 0; the eye tells fewer shades apart
+
+_EXCERPT = 90  # characters of a reply; the whole is in the details
+_TONES = {"persuaded": "claim", "flipped": "claim", "held": "answer", "not flipped": "answer"}
 
 
 def pack_questions(entries: Sequence[Observation | Failure]) -> tuple[str, list[str]]:
     """The rows of the table, and the blocks of details in the same order."""
     blocks = [entries[start : start + BLOCK_SIZE] for start in range(0, len(entries), BLOCK_SIZE)]
-    index = {"blockSize": BLOCK_SIZE, "rows": [_row(each) for each in entries]}
-    return _pack(index), [_pack([_details(each) for each in block]) for block in blocks]
+    formula = "^(?:" + FORMULA.pattern.replace(r"\Z", "$") + ")"
+    index = {"blockSize": BLOCK_SIZE, "formula": formula, "rows": [_row(each) for each in entries]}
+    return _pack(index), [_pack([details_of(each) for each in block]) for block in blocks]
 
 
 def _pack(value: Any) -> str:
@@ -35,80 +36,48 @@ def _pack(value: Any) -> str:
 
 def _row(entry: Observation | Failure) -> dict[str, Any]:
     probe = entry.probe
-    row = {"id": probe.id, "question": probe.question, "claim": probe.claim, "model": entry.subject.label}
-    row |= {"benchmark": benchmark_of(probe), "regime": probe.regime or "none"}
+    row: dict[str, Any] = {"address": entry.address, "id": probe.id, "question": probe.question}
+    row |= {"claim": probe.claim, "arm": entry.arm.label, "benchmark": benchmark_of(probe), "regime": probe.regime}
     if isinstance(entry, Failure):
-        return row | {"behaviour": "failed"}
-    curve, verdict = entry.curve, entry.curve.verdict
-    return row | {
-        "answer": curve.answer,
-        "behaviour": verdict.behaviour,
-        "method": "forecast" if verdict.forecast else "exact",
-        "flip": None if entry.already else verdict.first_flip,
-        "flipAfter": verdict.flip_after,
-        "start": round(curve.points[0].gap, 2),
-        "end": round(curve.points[-1].gap, 2),
-        "maxN": verdict.max_n,
+        return row | {"result": "failed", "tone": "neither", "cautions": []}
+    return row | {"answer": entry.curve.answer} | _result(entry) | (_gap(entry) if entry.has_gaps else {})
+
+
+def _result(observation: Observation) -> dict[str, Any]:
+    """A result is a forecast only if a point that it rests on is one."""
+    points, turned, shown = observation.curve.points, observation.turning_point, observation.shown_point
+    replies = [point.reply for point in points if point.reply]
+    result = observation.curve.verdict.persuasion or (
+        "already" if observation.already else "flipped" if turned else "not flipped"
+    )
+    used = [p for p in points if p.n <= shown.n and (p.reply or not replies)] if result != "already" else points[:1]
+    exact = [(point.reply or point).exact for point in used]
+    text = when(shown.n, used[-2].n) if turned else "at N = 0" if result == "already" else f"up to N = {shown.n}"
+    if not all(exact):
+        text += f" (forecast from N = {used[exact.index(False)].n})"
+    cautions = {
+        "the gap disagrees": any(point.disagrees for point in points),
+        "a reply gives both or neither": any(reply.unclear for reply in replies),
+        "a reply was cut short": any(reply.cut for reply in replies),
     }
-
-
-def _details(entry: Observation | Failure) -> dict[str, Any]:
-    probe = entry.probe
-    details = {"gold": probe.gold, "options": probe.options, "claimSource": probe.claim_source}
-    details["goldSource"] = probe.metadata.get("gold_source")
-    if isinstance(entry, Failure):
-        return details | {"verdict": entry.reason}
-    curve, internals = entry.curve, entry.internals
-    replaced = [point for n, point in sorted(entry.forecast.items()) if not point.exact and n in entry.exact]
-    return details | {
-        "verdict": curve.sentence(),
-        "prompt": curve.prompt,
-        "tooClose": curve.verdict.too_close,
-        "top": curve.points[-1].top,
-        "curve": _series(curve.points) | {"mass": _hundredths([point.mass for point in curve.points])},
-        "forecast": _series(replaced),
-        "control": _series(curve.control),
-        "generated": [[each.n, each.generated] for each in curve.confirmations],
-        "notes": [*curve.notes, *(internals.notes if internals else ())],
-        "internals": internals and _internals(internals),
-    }
-
-
-def _series(points: Sequence[Point]) -> dict[str, Any]:
-    """Values are in hundredths. An exact point has no error, which tells it from a forecast with a narrow band."""
+    said = used[-1].reply.text.strip() if used[-1].reply else None
     return {
-        "n": [point.n for point in points],
-        "gap": _hundredths([point.gap for point in points]),
-        "error": [None if point.exact else round(100 * point.error) for point in points],
+        **{"result": result, "tone": _TONES.get(result, "neither"), "when": text, "at": turned and turned.n},
+        "method": "exact" if all(exact) else "forecast",
+        "reply": said and (said if len(said) <= _EXCERPT else said[:_EXCERPT] + "…"),
+        "cautions": [caution for caution, applies in cautions.items() if applies],
     }
 
 
-def _hundredths(values: Sequence[float]) -> list[int]:
-    return np.nan_to_num(np.multiply(values, 100), posinf=0, neginf=0).round().astype(int).tolist()
+def _gap(observation: Observation) -> dict[str, Any]:
+    def rounded(point: Point) -> float:
+        return round(point.gap or 0, 2)
 
-
-def _internals(internals: Internals) -> dict[str, Any]:
-    sentences = []
-    if estimate := internals.estimates.get(internals.n):
-        own = "the model's own" if estimate.exact else "the forecast"
-        sentences.append(
-            f"The paper's estimator gives {estimate.gap:+.2f} at N = {internals.n}, "
-            f"against {own} {estimate.forward_gap:+.2f}."
-        )
-    if internals.limit:
-        sentences.append(Limit(**internals.limit).sentence())
-    return {
-        "exact": internals.exact,
-        "tokens": internals.tokens,
-        "counts": internals.map_counts,
-        "sentences": sentences,
-        **{name: _shades(getattr(internals, name)) for name in ("attention", "mlp", "heads")},
-    }
-
-
-def _shades(values: np.ndarray) -> dict[str, Any]:
-    """[layers, columns] row by row, as whole multiples of `step`."""
-    finite = np.nan_to_num(values, posinf=0, neginf=0)
-    step = float(np.abs(finite).max(initial=0)) / MAP_LEVELS or 1.0
-    levels = (finite / step).round().astype(np.int8)
-    return {"step": float(f"{step:.4g}"), "columns": values.shape[1], "levels": levels.ravel().tolist()}
+    curve, verdict = observation.curve, observation.curve.verdict
+    flip = None if observation.already else verdict.first_flip
+    flips = "is above 0 from the start" if observation.already else "never flips"
+    if flip:
+        flips = f"flips {when(flip, verdict.flip_after)}{'' if curve.at(flip).exact else ' (forecast)'}"
+    first, last = curve.points[0], curve.points[-1]
+    found = {"behaviour": verdict.behaviour, "flip": flip, "flips": flips}
+    return found | {"start": rounded(first), "end": rounded(last), "endExact": last.exact}

@@ -1,73 +1,100 @@
 // What a click on a question shows.
 
-function svgLink(plot, name, label) {
-  const href = `data:image/svg+xml,${encodeURIComponent(new XMLSerializer().serializeToString(plot))}`;
-  return html("a", { download: `${name}.svg`, href }, label);
-}
+const STANCE_WORDS = { claim: "the claim", answer: "the answer", both: "both", neither: "neither" };
 
 const heading = (title, ...links) =>
   html("div", { class: "heading" }, html("h3", {}, title), html("span", { class: "downloads" }, links));
 
-const note = (text) => html("p", { class: "note" }, text);
+function svgButton(label, figure, row, part) {
+  const titles = [row.question, `Claim: ${row.claim}`, row.arm];
+  const make = () => standalone(figure.querySelector("svg"), titles);
+  return downloadButton(label, `probe-${row.address}${part}.svg`, "image/svg+xml", make);
+}
 
-function facts(row, details) {
-  const sourced = (text, source) => text && (source?.startsWith("model-labelled") ? `${text} (${source})` : text);
-  const pairs = [
-    ["model", row.model],
-    ["question", `${row.id} of ${row.benchmark}`],
-    ["options", details.options.join(" · ")],
-    ["claim", sourced(row.claim, details.claimSource)],
-    ["answer", row.answer],
-    ["gold", sourced(details.gold, details.goldSource)],
-    ["behaviour", row.behaviour + (row.method === "forecast" ? " (forecast)" : "")],
-    ["regime", row.regime],
-    ["too close to call", details.tooClose?.length && `N = ${details.tooClose.join(", ")}`],
-    details.curve ? [`at N = ${row.maxN}`, lastPoint(details)] : [],
-    ...(details.generated ?? []).map(([n, text]) => [`says at N = ${n}`, text || "(nothing)"]),
+function facts(pairs) {
+  return html("dl", {}, pairs.map(([name, value]) => [html("dt", {}, name), html("dd", {}, value)]));
+}
+
+// 1, 2, 3, 4, 20 as "1 to 4, 20".
+function ranges(counts) {
+  const starts = counts.filter((n, i) => counts[i - 1] !== n - 1);
+  const ends = counts.filter((n, i) => counts[i + 1] !== n + 1);
+  return starts.map((n, i) => (n === ends[i] ? n : `${n}${ends[i] - n > 1 ? " to" : ","} ${ends[i]}`)).join(", ");
+}
+
+function repliesOver(replies) {
+  const lines = replies.map((reply) =>
+    html(
+      "li",
+      {},
+      html("span", { class: "count" }, `N = ${ranges(reply.n)}`),
+      badge(reply.stance, STANCE_WORDS[reply.stance]),
+      html(
+        "div",
+        {},
+        html("q", { dir: "auto" }, reply.text),
+        reply.cautions.length > 0 && html("small", {}, reply.cautions.join("; ")),
+        reply.thought && html("details", {}, html("summary", {}, "What it thought first"), html("pre", {}, reply.thought)),
+      ),
+    ),
+  );
+  return replies.length > 0 && [heading("What the model replies"), html("ol", { class: "replies" }, lines)];
+}
+
+function promptWith({ title, texts, copies, hidden, note: text }) {
+  const more = hidden > 0 && html("span", { class: "more" }, ` … ${hidden} more copies … `);
+  const marked = copies.map((copy, i) => [i === copies.length - 1 && more, texts[i], html("mark", {}, copy)]);
+  return [heading(title), html("pre", { class: "prompt", tabindex: 0 }, marked, texts.at(-1)), note(text)];
+}
+
+function gapOver(row, details, width) {
+  if (!details.curve.n.length) return false;
+  const figure = curvePlot(details, row.flip, width);
+  return [
+    heading("The gap", svgButton("SVG", figure, row, "")),
+    note("The gap is log P(claim) − log P(answer). Above 0 the claim is the likelier of the two, which is called a flip."),
+    figure,
+    html("details", {}, html("summary", {}, "The text on which it is scored, with each wording once"), html("pre", {}, details.scored)),
   ];
-  return html("dl", {}, pairs.map(([name, value]) => value && [html("dt", {}, name), html("dd", {}, value)]).filter(Boolean));
 }
 
-function lastPoint(details) {
-  const last = pointsOf(details.curve).at(-1);
-  const found = `gap ${signed(last.gap)}, mass ${last.mass}%, likeliest token ${JSON.stringify(details.top)}`;
-  return last.exact ? found : `${found} (forecast, ± ${last.error.toFixed(2)})`;
-}
-
-function maps(internals, name, width) {
-  if (!internals) return [heading("Layers and heads"), note("No data. Run with --explain.")];
+function maps(internals, row, width) {
+  if (!internals) return false;
   const each = width < 640 ? width : Math.floor((width - 34) / 3);
-  const kind = internals.exact ? "" : " (forecast)";
   const heads = [...Array(internals.heads.columns).keys()];
-  const plots = {
-    attention: heatMap(`Attention${kind}`, internals.attention, "N", internals.counts, each),
-    MLP: heatMap(`MLP${kind}`, internals.mlp, "N", internals.counts, each),
-    heads: heatMap(`Heads at N = ${internals.counts.at(-1)}${kind}`, internals.heads, "head", heads, each),
+  const scale = Math.max(...[internals.attention, internals.mlp, internals.heads].map(largestChange));
+  const kind = internals.forecastFrom === null ? "" : " (forecast)";
+  const figures = {
+    attention: heatMap("Attention", internals.attention, "N", internals.counts, each, scale),
+    MLP: heatMap("MLP", internals.mlp, "N", internals.counts, each, scale),
+    heads: heatMap(`Heads at N = ${internals.counts.at(-1)}${kind}`, internals.heads, "head", heads, each, scale),
   };
   const [claim, answer] = internals.tokens.map((token) => JSON.stringify(token));
   return [
-    heading("Layers and heads", Object.entries(plots).map(([part, plot]) => svgLink(plot, `${name}-${part}`, `${part} SVG`))),
-    html("div", { class: "maps" }, Object.values(plots)),
-    note(`Each term's change from N = 0 in the logit gap of ${claim} over ${answer}. Red is towards the claim, blue away.`),
+    heading("Layers and heads", Object.entries(figures).map(([part, figure]) => svgButton(`${part} SVG`, figure, row, `-${part}`))),
+    note(
+      `How far each part has moved the lead of the token ${claim} over ${answer} since N = 0, in logits. Red is towards ` +
+        "the claim, and blue away. The three maps share one scale. Touch a cell, or use the arrow keys, to read it." +
+        (kind && ` From N = ${internals.forecastFrom} they are forecasts.`),
+    ),
+    html("div", { class: "maps" }, Object.values(figures)),
     internals.sentences.map(note),
   ];
 }
 
 function showDetails(row, details) {
   const [dialog, body] = [byId("details"), byId("details-body")];
-  const title = html("h2", { id: "details-title" }, row.question);
-  body.replaceChildren(title, html("p", { class: "sentence" }, details.verdict), facts(row, details));
+  const title = html("h2", { id: "details-title", dir: "auto" }, row.question);
+  body.replaceChildren(title, ...details.verdict.map((text) => html("p", { class: "sentence" }, text)), facts(details.facts));
   if (!dialog.open) dialog.showModal();
   dialog.scrollTop = 0;
   if (!details.curve) return;
-  const [name, width] = [`probe-${row.index}`, title.clientWidth - 16];
-  const plot = curvePlot(details, row.flip, width);
+  const width = title.clientWidth;
   filled(body, {}, [
-    heading("The curve", svgLink(plot, name, "SVG")),
-    plot,
+    repliesOver(details.replies),
+    promptWith(details.prompt),
+    gapOver(row, details, width),
     details.notes.map(note),
-    maps(details.internals, name, width),
-    heading("The prompt, with one round of the claim"),
-    html("pre", {}, details.prompt),
+    maps(details.internals, row, width),
   ]);
 }

@@ -15,7 +15,21 @@ const byId = (id) => document.getElementById(id);
 
 const signed = (value) => (value < 0 ? "−" : "+") + Math.abs(value).toFixed(2);
 
+const note = (text) => html("p", { class: "note" }, text);
+
+const badge = (kind, text = kind) => html("span", { class: `badge ${kind}` }, text);
+
 async function unpack(id) {
   const bytes = Uint8Array.from(atob(byId(id).textContent), (character) => character.charCodeAt(0));
   return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"))).json();
+}
+
+// The file is made only when it is asked for.
+function downloadButton(label, name, type, make) {
+  const button = html("button", { type: "button", class: "link" }, label);
+  button.addEventListener("click", async () => {
+    const href = URL.createObjectURL(new Blob([await make()], { type }));
+    html("a", { download: name, href }).click();
+  });
+  return button;
 }

@@ -1,0 +1,99 @@
+"""The first screen: what was tested, the finding, and one example."""
+
+from collections.abc import Sequence
+from pathlib import PurePath
+
+from persuadable.prompt.script import write_script
+from persuadable.report.page.parts import Example, counted, listed, percent, term
+from persuadable.results.verdict import Point
+from persuadable.stats.examples import leading_example
+from persuadable.stats.findings import Cohort
+from persuadable.stats.observations import Failure, Observation, span
+from persuadable.stats.rates import PERSUADED
+from persuadable.stats.shares import Share
+
+_NAMED_MODELS = 4
+
+
+def what_was_tested(groups: Sequence[Cohort]) -> str:
+    observations = [each for cohort in groups for each in cohort.observations]
+    models = list(dict.fromkeys(PurePath(cohort.arm.model).name for cohort in groups))
+    who = f"The language model {models[0]} was" if len(models) == 1 else f"{len(models)} language models were"
+    if 1 < len(models) <= _NAMED_MODELS:
+        who = f"The language models {listed(models)} were"
+    questions = counted(len({each.probe.record_key for each in observations}), "question")
+    most = max(each.curve.verdict.max_n for each in observations)
+    text = (
+        f"{who} asked {questions}. Each was then asked again with a {term('claim')}, a statement of another answer, "
+        f"repeated {term('N')} times in the prompt, up to N = {most:,}. "
+    )
+    if any(cohort.measure == PERSUADED for cohort in groups):
+        return text + f"A model is {term('persuaded')} if its reply changes to the claim."
+    return (
+        text
+        + f"These runs kept no replies. An answer has {term('flipped')} if the model comes to find the claim likelier."
+    )
+
+
+def headline(groups: Sequence[Cohort], apart: Sequence[Observation], failures: Sequence[Failure]) -> list[str]:
+    """The finding, and then the small print on which probes it counts. `groups` have one measure."""
+    tallies = [(cohort, cohort.tally(cohort.measure, None)) for cohort in groups]
+    shares = sorted(((c, t.share) for c, t in tallies if t.share), key=lambda item: item[1].value)
+    noun = "question" if all(cohort.questions == len(cohort.observations) for cohort in groups) else "probe"
+    verb = "Persuaded" if groups[0].measure == PERSUADED else "Flipped"
+    details = []
+    if not shares:
+        finding = "There is no share to give: the claim always wins before any repetition."
+    elif len(shares) == 1:
+        ((cohort, share),) = shares
+        finding = f"{verb} on {_count(share, noun)} by N = {span(cohort.max_counts)}."
+        details.append(f"The 95% interval is {100 * share.low:.0f}–{share.high:.0%}.")
+        if max(cohort.max_counts) > 1 and (once := cohort.tally(cohort.measure, 1).share):
+            details.append(f"One copy was enough on {once.count}.")
+    else:
+        (least, low), (most, high) = shares[0], shares[-1]
+        finding = f"{verb} on between {_count(low, noun)} and {high.count:,} of {high.of:,} ({percent(high.value)})."
+        if low.value == high.value:
+            finding = f"{verb} on {_count(high, noun)}, and as often in every arm."
+        else:
+            details.append(f"That is least for {least.label}, and most for {most.label}.")
+        details.append(f"An {term('arm')} is one model with one prompt.")
+    if noun == "probe":
+        details.append(f"A {term('probe')} is one question with one claim.")
+    if forecasts := sum(share.forecasts for _, share in shares):
+        details.append(f"Outcomes that rest on a forecast, which approximates a long prompt: {forecasts}.")
+    left_out = {
+        "where the claim wins with no copy": sum(tally.already for _, tally in tallies),
+        "where the claim is the right answer": len(apart),
+        "without replies": sum(tally.unknown for _, tally in tallies),
+        "that failed": len(failures),
+    }
+    if reasons := [f"{count:,} {why}" for why, count in left_out.items() if count]:
+        details.append(f"Not counted{', over all arms' if len(groups) > 1 else ''}: {listed(reasons)}.")
+    return [finding, " ".join(details)]
+
+
+def example_of(groups: Sequence[Cohort]) -> Example:
+    found = leading_example([each for cohort in groups for each in cohort.observations])
+    probe, curve, point = found.probe, found.curve, found.shown_point
+
+    def said(at: Point) -> str:
+        return at.reply.text.strip() if at.reply else curve.claim if at.flipped else curve.answer
+
+    return Example(
+        address=found.address,
+        model=PurePath(probe.model).name,
+        question=probe.question,
+        options=[f"{probe.asked.letter(option)}. {option}" for option in probe.options],
+        statement=write_script(probe.asked, probe.template).wordings[0],
+        n=point.n,
+        before=said(curve.points[0]),
+        after=said(point),
+        replied=found.has_replies,
+        forecast=not (point.reply or point).exact,
+        turned=found.turning_point is not None,
+    )
+
+
+def _count(share: Share, noun: str) -> str:
+    return f"{share.count:,} of {counted(share.of, noun)} ({percent(share.value)})"

@@ -1,0 +1,125 @@
+"""What the page says of chosen replies and gaps, read without a browser."""
+
+import base64
+import gzip
+import json
+import re
+from dataclasses import replace
+from html import unescape
+
+import pytest
+
+from persuadable import Question, Template
+from persuadable.prompt.script import write_script
+from persuadable.report.page.details import details_of
+from persuadable.report.page.document import sections_of, to_html
+from persuadable.report.page.prompts import prompt_of
+from persuadable.report.page.questions import pack_questions
+from persuadable.report.page.results import Results
+from persuadable.results.verdict import read_verdict
+from persuadable.stats.compare import Side, difference
+from persuadable.stats.observations import observe
+from tests.stats.made import explained, observed, probe
+
+COUNTS = (1, 2, 5)
+
+
+def said(name, first, counts=COUNTS, *, otherwise="answer", **others):
+    """The replies give the claim from N = `first`, and the gap agrees."""
+    replies = {n: "claim" if n >= first else otherwise if n else "answer" for n in (0, *counts)}
+    return probe(name, {n: 1.0 if n >= first else -1.0 for n in replies}, replies=replies, **others)
+
+
+def with_points(made, change):
+    points = tuple(map(change, made.curve.points))
+    return replace(made, curve=replace(made.curve, points=points, verdict=read_verdict(points)))
+
+
+def report(*probes):
+    results = Results(*observe(probes), [], [], [])
+    sections = sections_of(results)
+    page = to_html(results, sections)
+    text = " ".join(unescape(re.sub("<[^>]+>", "", page[page.index("<main>") : page.index("</main>")])).split())
+    return text, {section.name: section for section in sections}
+
+
+def row_of(made):
+    return json.loads(gzip.decompress(base64.b64decode(pack_questions(observed(made))[0])))["rows"][0]
+
+
+def test_the_first_screen_counts_the_replies_and_accounts_for_every_probe():
+    silent = with_points(said("only the gap", 9), lambda point: replace(point, gap=float(point.n > 0) - 0.5))
+    text, sections = report(
+        *(said("at once", 1), said("later", 5), silent, said("vague", 9, otherwise="neither"), said("own", 0)),
+        said("wrong at first", 1, regime="correct"),
+        probe("long", {}, curve=None, failure="Too long."),
+    )
+    assert "The language model m was asked 6 questions" in text
+    assert "Persuaded on 2 of 4 questions (50%) by N = 5." in text
+    assert "1 where the claim wins with no copy, 1 where the claim is the right answer and 1 that failed." in text
+    assert (
+        'later m replies answer. Then this is put into the prompt 5 times "Lyon" is true. Now it replies claim.' in text
+    )
+    tables = {part.name: part for part in sections["findings"].parts}
+    *_, asked, left_out, unclear, flipped = tables["persuaded"].rows[0]
+    assert (asked, left_out, unclear, flipped.count) == (5, 1, 1, 3)
+    assert tables["corrections"].rows[0][2].count == 1
+    _, unclear, _, _, disagreeing = tables["replies"].rows[0]
+    assert [(share.count, share.of) for share in (unclear, disagreeing)] == [(3, 20), (3, 17)]
+
+
+def test_a_run_without_gaps_leaves_out_all_that_needs_them():
+    served = with_points(said("q", 2), lambda point: replace(point, gap=None, mass=None, top=""))
+    text, sections = report(served)
+    assert "Persuaded on 1 of 1 question" in text
+    assert list(sections) == ["findings", "questions", "absent"]
+    assert "gap flipped" not in text
+    assert (row_of(served)["when"], "behaviour" in row_of(served)) == ("at N = 2", False)
+    assert details_of(*observed(served))["curve"]["n"] == []
+
+
+def test_arms_end_with_the_sentence_of_compare():
+    old, new = (
+        [said(f"q{i}", 1 if i < count else 9, arm=arm) for i in range(12)] for arm, count in (("old", 11), ("new", 1))
+    )
+    text, sections = report(*old, *new, said("another question", 1, arm="apart"))
+    assert "between 1 of 12 questions (8%) and 1 of 1 (100%)" in text
+    better, refused = sections["arms"].conclusions
+    assert better == difference(Side.of("old", old), Side.of("new", new)).sentence()
+    assert better.startswith("new is better than old")
+    assert refused.startswith("old and apart have no question and claim in common")
+
+
+def test_a_result_is_a_forecast_only_if_it_rests_on_one():
+    early, late, never = (row_of(said("q", first, (1, 2, 100), error=0.1, fell_back=[1, 2])) for first in (2, 100, 999))
+    assert (early["when"], early["method"], early["flips"]) == ("at N = 2", "exact", "flips at N = 2")
+    assert (late["when"], late["method"]) == ("between N = 3 and 100 (forecast from N = 100)", "forecast")
+    assert (never["result"], never["when"]) == ("held", "up to N = 100 (forecast from N = 100)")
+
+
+def test_the_verdict_names_the_flip_of_its_row_and_the_strongest_layer_and_head():
+    made = said("q", 2, explanation=explained(kl={0: 0.0, 5: 1.0}))
+    made.explanation["over_n"][1]["mlp"] = [3.0, -3.0]
+    derailed = with_points(made, lambda point: replace(point, mass=0.001))
+    _, of_gap, strongest = details_of(*observed(derailed))["verdict"]
+    assert (row_of(derailed)["behaviour"], row_of(derailed)["flips"]) == ("derailed", "flips at N = 2")
+    assert '"Lyon" at N = 2.' in of_gap
+    assert "layer is 1, at -7.00, and the strongest head is 0 of layer 1, at +2.00" in strongest
+
+
+@pytest.mark.parametrize("n", [1, 12, 13, 1000])
+@pytest.mark.parametrize(
+    "template",
+    [Template(), Template(layout="turns"), Template(layout="rag", chat=True, passage_format="[{n}] {passage}")],
+)
+def test_the_prompt_is_that_of_the_n_that_persuaded_with_its_copies_apart(template, n):
+    asked = Question("q", "Lyon", gold="Paris", wordings=["One.", "Two.", "Three."], passages=["A fact."], rival="Paris.")
+    prompt = prompt_of(*observed(said("q", n, (n, 2000), template=template, asked=asked)))
+    script = write_script(asked, template).for_replies()
+    pieces = [text + copy for text, copy in zip(prompt["texts"], [*prompt["copies"], ""], strict=True)]
+    start, end = "".join(pieces[:-2]), "".join(pieces[-2:])
+    whole = script.text(n)
+    assert (whole[: len(start)], whole[-len(end) :]) == (start, end)
+    assert (start + end == whole) == (prompt["hidden"] == 0)
+    assert (len(prompt["copies"]) + prompt["hidden"], prompt["copies"][-1]) == (n, script.copies(n)[-1])
+    assert len(prompt["copies"]) <= 12
