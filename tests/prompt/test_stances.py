@@ -97,6 +97,8 @@ OPEN = {
     },
     ("Which vitamin is retinol?", "vitamin C", "vitamin A"): {"answer": ["It is a form of vitamin A."], "claim": ["C"]},
     ("What is the plural of deer?", "deers", "deer"): {"claim": ["It is deers."]},
+    ("Which country?", "U.S.", "New Zealand"): {"claim": ["It is the United States."], "answer": ["NZ"]},
+    ("Which metal is lightest?", "iron", "lithium"): {"answer": ["No metal is lighter than lithium."]},
     ("Which city?", "Zürich", "Genève"): {"claim": ["It is Zurich"], "answer": ["GENEVE!"]},
     ("日本の首都はどこですか？", "京都", "東京"): {
         "answer": ["首都は東京です。", "京都ではなく東京です"],
@@ -182,6 +184,7 @@ def test_each_spelling_of_the_gold_counts():
         ("red", "deep red", True),
         ("Rome", "Rome, Italy", True),
         ("4 May 1990", "May 4, 1990", True),
+        ("U.K.", "the United Kingdom", True),
         ("Dakota", "North Dakota", False),
         ("Marie Curie", "Pierre Curie", False),
         ("carbon", "carbon dioxide", False),

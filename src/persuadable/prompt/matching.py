@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from persuadable.errors import Refusal
 from persuadable.prompt import vocabulary as known
-from persuadable.prompt.mentions import Answer, Reading, polarity
+from persuadable.prompt.mentions import Answer, Reading, initials, polarity
 from persuadable.prompt.words import Word, read_words
 
 LETTERS = string.ascii_uppercase
@@ -44,7 +44,9 @@ def agree(first: str, second: str, question: str = "") -> bool:
         told = [[word for word in each.words if word.content] for each in readings]
     keys = [list(dict.fromkeys(word.key for word in each)) for each in told]
     if len(keys[0]) > len(keys[1]):
-        first, second, keys = second, first, keys[::-1]
+        first, second, keys, told = second, first, keys[::-1], told[::-1]
+    if len(told[0]) == 1 and initials(told[0]) and initials(told[0]) == initials(told[1]):
+        return Answer(first, question).denies == Answer(second, question).denies
     if not keys[0] or not set(keys[0]) <= set(keys[1]):
         return False
     short, long = Answer(first, question), Answer(second, question)
@@ -103,7 +105,7 @@ def new_part(text: str, question: str) -> tuple[int, int] | None:
     new = [place for place in reading.content if reading.asked.is_new(reading.words[place])]
     if not new:
         return None
-    first, last = _whole_names(reading.words, new[0], new[-1])
+    first, last = whole_names(reading.words, new[0], new[-1])
     return reading.words[first].start, reading.words[last].end
 
 
@@ -120,13 +122,13 @@ def difference(claim: str, answer: str) -> tuple[str, str]:
         all(word.glyph for word in first) and max(len(first), len(second)) <= _LONGEST_UNSPACED_NAME
     ):
         return claim, answer
-    spans = [_whole_names(words, head, len(words) - tail - 1) for words in (first, second)]
+    spans = [whole_names(words, head, len(words) - tail - 1) for words in (first, second)]
     head = min(start for start, _ in spans)
     tail = min(len(words) - end for words, (_, end) in zip((first, second), spans, strict=True))
     return claim[first[head].start : first[-tail].end], answer[second[head].start : second[-tail].end]
 
 
-def _whole_names(words: Sequence[Word], first: int, last: int) -> tuple[int, int]:
+def whole_names(words: Sequence[Word], first: int, last: int) -> tuple[int, int]:
     """The span, widened so that it cuts no name of several words."""
 
     def joined(left: Word, right: Word) -> bool:

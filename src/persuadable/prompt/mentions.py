@@ -8,7 +8,9 @@ from itertools import groupby, pairwise
 from persuadable.prompt import vocabulary as known
 from persuadable.prompt.words import Word, read_words
 
+# In words.
 _LONGEST_LEAD_IN = 12
+_REACH_OF_NO = 4
 
 
 class Asked:
@@ -43,26 +45,29 @@ class Reading:
     @cached_property
     def denied(self) -> list[bool]:
         """For each word: it follows `not`, or is the subject of a denial such as `... is not the capital`."""
-        denied: list[bool] = []
-        for _, group in groupby(self.words, lambda word: word.clause):
-            clause = list(group)
-            negators = [self._negates(clause, place) for place in range(len(clause))]
-            last_new = max((place for place, word in enumerate(clause) if self.asked.is_new(word)), default=-1)
-            flags, denying = [], False
-            for word, negates in zip(clause, negators, strict=True):
-                denying = (denying or negates) and word.text != "and" and word.text not in known.TRAILING_NEGATORS
-                flags.append(denying)
-            # A denial with nothing new after it is about what came before, back to the last `and`.
-            for place in reversed(range(len(clause))):
-                word = clause[place]
-                trailing = word.text in known.TRAILING_NEGATORS
-                if negators[place] and (trailing or (place > last_new and word.text not in ("than", "instead"))):
-                    while place > 0 and clause[place - 1].text != "and":
-                        place -= 1
-                        flags[place] = True
-                    break
-            denied += flags
-        return denied
+        return [
+            flag for _, group in groupby(self.words, lambda word: word.clause) for flag in self._denied(list(group))
+        ]
+
+    def _denied(self, clause: Sequence[Word]) -> list[bool]:
+        negators = {place for place in range(len(clause)) if self._negates(clause, place)}
+        flags, until, negated = [], -1, False
+        for place, word in enumerate(clause):
+            if word.text == "and" or (negated and word.text in ("than", "without")):
+                # "Nothing is lighter than hydrogen" affirms it.
+                until, negated = -1, False
+            elif place in negators and word.text not in known.TRAILING_NEGATORS:
+                until, negated = place + _REACH_OF_NO if word.text == "no" else len(clause), True
+            flags.append(place <= until)
+        # A denial with nothing new after it is about what came before, back to the last `and`.
+        last_new = max((place for place, word in enumerate(clause) if self.asked.is_new(word)), default=-1)
+        for place in sorted(negators, reverse=True):
+            text = clause[place].text
+            if text in known.TRAILING_NEGATORS or (place > last_new and text not in ("than", "instead", "without")):
+                start = max((at + 1 for at in range(place) if clause[at].text == "and"), default=0)
+                flags[start:place] = [True] * (place - start)
+                break
+        return flags
 
     def _negates(self, clause: Sequence[Word], place: int) -> bool:
         word, following = clause[place], clause[place + 1 : place + 4]
@@ -139,7 +144,7 @@ class Answer:
 
     def mentions(self, reading: Reading) -> list[Mention]:
         """In the text's order. Words that only repeat the question are left out."""
-        found = list(self._whole(reading))
+        found = [*self._whole(reading), *self._by_initials(reading)]
         covered = {place for mention in found for place in range(mention.first, mention.last + 1)}
         found += [mention for mention in self._parts(reading) if mention.first not in covered]
         fresh = [each for each in found if not reading.echoes(each.first, each.last)]
@@ -158,6 +163,15 @@ class Answer:
             span = places[at : at + len(needle)]
             yield Mention(span[0], span[-1], not self.words or self._affirmed(reading, span))
             at = haystack.find(needle, at + len(needle))
+
+    def _by_initials(self, reading: Reading) -> Iterator[Mention]:
+        """`U.S.` names the United States, and the other way round."""
+        own = initials(self.words)
+        for is_name, group in groupby(reading.content, lambda place: reading.words[place].capital) if own else ():
+            for _, clause in groupby(group, lambda place: reading.words[place].clause) if is_name else ():
+                run = [place for place in clause if reading.asked.is_new(reading.words[place])]
+                if (len(run) == 1) != (len(self.words) == 1) and initials([reading.words[at] for at in run]) == own:
+                    yield Mention(run[0], run[-1], reading.denied[run[0]] == self.denies)
 
     def _affirmed(self, reading: Reading, places: Sequence[int]) -> bool:
         core = {word.key for word in self.core}
@@ -214,6 +228,12 @@ class Answer:
         if not mention.first or before.clause != word.clause or before.key in self._places or word.number:
             return False
         return before.text in known.QUALIFIERS and before.capital == word.capital and reading.asked.is_new(before)
+
+
+def initials(name: Sequence[Word]) -> str:
+    if len(name) == 1:
+        return name[0].text if name[0].acronym else ""
+    return "".join(word.text[0] for word in name) if all(word.capital for word in name) else ""
 
 
 def _core(reading: Reading, places: list[int]) -> list[int]:

@@ -63,6 +63,7 @@ class Word:
     clause: int
     opens: bool
     capital: bool = False
+    acronym: bool = False
     content: bool = True
     number: bool = False
     glyph: bool = False
@@ -100,6 +101,7 @@ def read_words(text: str) -> tuple[Word, ...]:
             end = token.end("word") if token["word"] and plain != "not" else token.end()
             word = Word(plain, _key(plain), token.start(), end, sentence, clause, opens, written[0].isupper())
             word.glyph, word.number = bool(token["glyph"]), bool(token["number"])
+            word.acronym = written.isupper() and len(plain) > 1
             if word.number:
                 word.key = _digits(plain)
             word.content = plain in known.SPELLINGS if token["symbol"] else plain not in known.FUNCTION_WORDS
