@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
@@ -82,7 +83,7 @@ class Client:
     def models(self) -> list[dict[str, Any]]:
         """What the server says that it has. Not every server says."""
         try:
-            listing = self._request(self._openai.models.with_raw_response.list, lambda body: body)
+            listing = self._request(partial(self._openai.get, "/models", cast_to=str), lambda body: body)
         except Rejected:
             return []
         except Failed as error:
@@ -128,23 +129,19 @@ class Client:
                 return completion
 
     def _post(self, model: str, draft: Draft, settings: dict[str, Any]) -> Completion:
-        def send() -> Any:
-            if draft.messages is None:
-                plain = self._openai.completions.with_raw_response
-                return plain.create(model=model, prompt=draft.text, extra_body=settings)
+        path, prompt = "/completions", dict[str, Any](prompt=draft.text)
+        if draft.messages is not None:
             start = [{"role": "assistant", "content": draft.text}] if draft.text else []
-            messages: Any = [*draft.messages, *start]
-            chat = self._openai.chat.completions.with_raw_response
-            return chat.create(model=model, messages=messages, extra_body=settings)
+            path, prompt = "/chat/completions", {"messages": [*draft.messages, *start]}
+        send = partial(self._openai.post, path, cast_to=str, body={"model": model, **prompt, **settings})
+        return self._request(send, partial(_read_completion, draft=draft))
 
-        return self._request(send, lambda body: _read_completion(body, draft))
-
-    def _request(self, send: Callable[[], Any], read: Callable[[Any], Read]) -> Read:
+    def _request(self, send: Callable[[], str], read: Callable[[Any], Read]) -> Read:
         import openai
 
         for _ in range(READINGS):
             try:
-                text = send().text
+                text = send()
             except openai.APIStatusError as error:
                 raise self._refusal(error.status_code, error.body or error.message) from None
             except openai.APITimeoutError:

@@ -2,7 +2,6 @@
 
 import json
 import sys
-import tempfile
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -70,20 +69,28 @@ def load_tokenizer(name: str, trust_remote_code: bool = False, revision: str | N
     with _loading(name):
         place, settings = _locate(name, trust_remote_code, revision)
         adapter = _adapter_settings(place, settings)
-        if adapter and not cached_file(
+        described = "gguf_file" in settings or cached_file(
             place, "tokenizer_config.json", revision=revision, _raise_exceptions_for_missing_entries=False
-        ):
+        )
+        if adapter and not described:
             return load_tokenizer(adapter["base_model_name_or_path"], trust_remote_code, adapter.get("revision"))
-        return as_plain_tokenizer(AutoTokenizer.from_pretrained(place, mistral_format=False, **settings))
+        # Where a Mistral model has both kinds of tokenizer, results must not depend on whether mistral-common is there.
+        plain = {"mistral_format": False} if described else {}
+        return as_plain_tokenizer(AutoTokenizer.from_pretrained(place, **plain, **settings))
 
 
 def as_plain_tokenizer(tokenizer: Any) -> Any:
     """mistral-common's tokenizer cannot read a chat back from text, so it is converted to transformers' own kind."""
     if type(tokenizer).__name__ != "MistralCommonBackend":
         return tokenizer
-    with _loading("of this Mistral tokenizer"), tempfile.TemporaryDirectory() as folder:
-        tokenizer.save_pretrained(folder, save_format="hf")
-        return AutoTokenizer.from_pretrained(folder, mistral_format=False)
+    file = Path(tokenizer._tokenizer_path)
+    if file.suffix != ".json":
+        return AutoTokenizer.from_pretrained(file.parent, mistral_format=False)
+    from transformers.integrations.mistral import convert_tekken_tokenizer
+
+    converted = convert_tekken_tokenizer(str(file))
+    converted.add_bos_token = True
+    return converted
 
 
 def load_weights(name: str, device: Any, dtype: Any, trust_remote_code: bool, revision: str | None = None) -> Any:

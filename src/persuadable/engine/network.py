@@ -65,7 +65,7 @@ class Network:
 
     @property
     def precision(self) -> torch.dtype:
-        """The dtype whose rounding the results have. Quantised layers compute in 16 bits or fewer, whatever comes in."""
+        """The dtype whose rounding the results have. Quantised layers compute in 16 bits or fewer."""
         return torch.bfloat16 if self.quantised else self.dtype
 
     @contextmanager
