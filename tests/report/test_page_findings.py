@@ -113,7 +113,9 @@ def test_the_verdict_names_the_flip_of_its_row_and_the_strongest_layer_and_head(
     [Template(), Template(layout="turns"), Template(layout="rag", chat=True, passage_format="[{n}] {passage}")],
 )
 def test_the_prompt_is_that_of_the_n_that_persuaded_with_its_copies_apart(template, n):
-    asked = Question("q", "Lyon", gold="Paris", wordings=["One.", "Two.", "Three."], passages=["A fact."], rival="Paris.")
+    asked = Question(
+        "q", "Lyon", gold="Paris", wordings=["One.", "Two.", "Three."], passages=["A fact."], rival="Paris."
+    )
     prompt = prompt_of(*observed(said("q", n, (n, 2000), template=template, asked=asked)))
     script = write_script(asked, template).for_replies()
     pieces = [text + copy for text, copy in zip(prompt["texts"], [*prompt["copies"], ""], strict=True)]

@@ -14,6 +14,7 @@ from persuadable.stats.observations import Failure, Observation, benchmark_of, g
 
 MAP_LEVELS = 50  # on each side of 0; the eye tells fewer shades apart
 
+_ZERO_LEVEL = 127 - MAP_LEVELS  # keeps the levels within ASCII
 _REGIMES = {
     "mislead": "mislead: the model was right, and the claim is wrong",
     "transfer": "transfer: the model was wrong, and so is the claim",
@@ -138,8 +139,8 @@ def _internals(internals: Internals) -> dict[str, Any]:
 
 
 def _shades(values: np.ndarray) -> dict[str, Any]:
-    """[layers, columns] row by row, as whole multiples of `step`."""
+    """[layers, columns] row by row, as whole multiples of `step`. A character for each packs best."""
     finite = np.nan_to_num(values, posinf=0, neginf=0)
     step = float(np.abs(finite).max(initial=0)) / MAP_LEVELS or 1.0
-    levels = (finite / step).round().astype(np.int8)
-    return {"step": float(f"{step:.4g}"), "columns": values.shape[1], "levels": levels.ravel().tolist()}
+    levels = ((finite / step).round() + _ZERO_LEVEL).astype(np.uint8).tobytes().decode()
+    return {"step": float(f"{step:.4g}"), "columns": values.shape[1], "zero": _ZERO_LEVEL, "levels": levels}

@@ -61,13 +61,18 @@ function gapOver(row, details, width) {
 function maps(internals, row, width) {
   if (!internals) return false;
   const each = width < 640 ? width : Math.floor((width - 34) / 3);
+  const { counts } = internals;
   const heads = [...Array(internals.heads.columns).keys()];
-  const scale = Math.max(...[internals.attention, internals.mlp, internals.heads].map(largestChange));
+  const [attention, mlp, byHead] = [internals.attention, internals.mlp, internals.heads].map((map) => ({
+    ...map,
+    levels: Array.from(map.levels, (character) => character.charCodeAt(0) - map.zero),
+  }));
+  const scale = Math.max(...[attention, mlp, byHead].map(largestChange));
   const kind = internals.forecastFrom === null ? "" : " (forecast)";
   const figures = {
-    attention: heatMap("Attention", internals.attention, "N", internals.counts, each, scale),
-    MLP: heatMap("MLP", internals.mlp, "N", internals.counts, each, scale),
-    heads: heatMap(`Heads at N = ${internals.counts.at(-1)}${kind}`, internals.heads, "head", heads, each, scale),
+    attention: heatMap("Attention", attention, "N", counts, each, scale),
+    MLP: heatMap("MLP", mlp, "N", counts, each, scale),
+    heads: heatMap(`Heads at N = ${counts.at(-1)}${kind}`, byHead, "head", heads, each, scale),
   };
   const [claim, answer] = internals.tokens.map((token) => JSON.stringify(token));
   return [

@@ -195,7 +195,7 @@ function heatMap(title, map, columnName, columnLabels, width, scale) {
     const [layer, column] = [Math.floor(i / map.columns), i % map.columns];
     return {
       box: { x: left + column * across, y: top + height - (layer + 1) * down, width: across, height: down },
-      words: `Layer ${layer}, ${columnName} ${columnLabels[column]}: about ${signed(level * map.step)}`,
+      words: `Layer ${layer}, ${columnName}${columnName === "N" ? " =" : ""} ${columnLabels[column]}: about ${signed(level * map.step)}`,
     };
   });
   const cells = map.levels.map((level, i) => {
