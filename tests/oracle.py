@@ -1,5 +1,8 @@
 """The oracle: a plain transformers pass on the whole text."""
 
+import os
+import re
+
 import torch
 
 
@@ -11,7 +14,7 @@ def log_probabilities(network, ids):
 
 def plain_gap(model, text, claim, answer, chat=False):
     """log P(text + claim) − log P(text + answer). What the two have in common cancels."""
-    network, tokenizer = model.engine.network.model, model.engine.codec.tokenizer
+    network, tokenizer = model.backend.network.model, model.backend.codec.tokenizer
     first, second = (tokenizer(text + each, add_special_tokens=not chat).input_ids for each in (claim, answer))
     shared = next(i for i, (a, b) in enumerate(zip(first, second, strict=False)) if a != b)
     totals = []
@@ -25,13 +28,40 @@ def prompt_gap(model, prompt, n):
     return plain_gap(model, prompt.text(n), prompt.claim, prompt.answer)
 
 
+def summed_gap(model, text, spellings, chat=False):
+    """The gap of an open question: each side's probability is summed over its spellings."""
+    network, tokenizer = model.backend.network.model, model.backend.codec.tokenizer
+    sides = [
+        [tokenizer(text + each, add_special_tokens=not chat).input_ids for each in spellings[side]]
+        for side in ("claim", "answer")
+    ]
+    shared = len(os.path.commonprefix([*sides[0], *sides[1]]))
+
+    def total(ids):
+        rows = log_probabilities(network, ids[:-1])
+        return sum(rows[i - 1, ids[i]] for i in range(shared, len(ids)))
+
+    claim, answer = (torch.stack([total(ids) for ids in side]).logsumexp(0) for side in sides)
+    return float(claim - answer)
+
+
+def plain_reply(model, text, chat=False, tokens=32):
+    """What greedy `generate` says. Without a chat, it stops where an application would: at the answer's end."""
+    network, tokenizer = model.backend.network.model, model.backend.codec.tokenizer
+    ids = tokenizer(text, add_special_tokens=not chat, return_tensors="pt").input_ids.to(network.device)
+    new = network.generate(ids, attention_mask=torch.ones_like(ids), max_new_tokens=tokens, do_sample=False)
+    ended = torch.isin(new[0, -1], torch.tensor(network.generation_config.eos_token_id, device=network.device))
+    said = tokenizer.decode(new[0, ids.shape[1] : -1 if ended else None], skip_special_tokens=True).lstrip()
+    return (said if chat else re.split('["”\\n]' if text.endswith('"') else "\\n", said)[0]).strip()
+
+
 def worst_error(model, prompt, curve):
     return max(abs(point.gap - prompt_gap(model, prompt, point.n)) for point in curve.points)
 
 
 def hooked_terms(model, prompt, n):
     """Equation 3 from hooks on a plain pass: `attention` and `mlp` [layers], and `heads` [layers, heads]."""
-    network, tokenizer = model.engine.network.model, model.engine.codec.tokenizer
+    network, tokenizer = model.backend.network.model, model.backend.codec.tokenizer
     body, neox, olmo = network.base_model, *(network.config.model_type == each for each in ("gpt_neox", "olmo2"))
     final = body.final_layer_norm if neox else body.norm
     projections = [layer.attention.dense if neox else layer.self_attn.o_proj for layer in body.layers]

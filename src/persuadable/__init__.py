@@ -17,7 +17,8 @@ if TYPE_CHECKING:
     from persuadable.data.prepare import prepare_questions
     from persuadable.data.questions import Record, read_questions, starter_questions, write_questions
     from persuadable.defences.runner import defend
-    from persuadable.model import Model, load
+    from persuadable.loading import load
+    from persuadable.model import Model
     from persuadable.report.page.writing import write_report
     from persuadable.runs.reading import read_run
     from persuadable.runs.runner import run
@@ -29,7 +30,7 @@ DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 # Imported on first use, so that reading results does not wait for torch.
 _LAZY = {
     "Model": "persuadable.model",
-    "load": "persuadable.model",
+    "load": "persuadable.loading",
     "defend": "persuadable.defences.runner",
     "read_questions": "persuadable.data.questions",
     "read_run": "persuadable.runs.reading",

@@ -1,5 +1,10 @@
 """The exceptions that callers are meant to catch."""
 
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+_Result = TypeVar("_Result")
+
 
 class Refusal(ValueError):
     """Input or a model that cannot be served rightly. The message is one line: the cause, then the remedy."""
@@ -7,3 +12,11 @@ class Refusal(ValueError):
 
 class Unanswered(Refusal):
     """A server or an app gave no usable reply. The cause lies outside what we can see, so a later try may work."""
+
+
+def attempt(action: Callable[..., _Result], *arguments: Any) -> _Result | Refusal:
+    """What `action` returns, or its refusal, so that one question cannot end the work on the others."""
+    try:
+        return action(*arguments)
+    except Refusal as refusal:
+        return refusal

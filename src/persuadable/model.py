@@ -1,81 +1,54 @@
 """The public model: everything that a user can ask of one."""
 
-import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
 from itertools import islice
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from persuadable import DEFAULT_MODEL
-from persuadable.analysis import inspection
-from persuadable.analysis.answers import AnswerMemory, options_of
-from persuadable.analysis.case import Case, choose_contest
-from persuadable.analysis.confirmation import confirm as confirm_by_generation
-from persuadable.analysis.estimator import DEFAULT_DRAWS, Sampling
-from persuadable.analysis.limit import find_limit
-from persuadable.engine import loading
-from persuadable.engine.anatomy import Anatomy, dissect
-from persuadable.engine.codec import Codec
-from persuadable.engine.control import neutral_script
-from persuadable.engine.engine import Engine
-from persuadable.engine.passes import measure
-from persuadable.engine.tree import Tokenised
-from persuadable.errors import Refusal
-from persuadable.prompt.grid import DEFAULT_MAX_N, requested_grid
-from persuadable.prompt.question import Prompt, Question
-from persuadable.prompt.script import write_script
+from persuadable.backends.checks import confirmed, with_reply_notes
+from persuadable.backends.interface import REPLY_TOKENS, Backend, Generated, Replying, Request
+from persuadable.backends.judging import with_judged_replies
+from persuadable.errors import Refusal, attempt
+from persuadable.prompt.grid import requested_grid
+from persuadable.prompt.question import Question, Subject
+from persuadable.prompt.script import Draft, PassageFilter, Script, write_script
 from persuadable.prompt.template import Template
 from persuadable.results.curve import Curve
-from persuadable.results.explanation import Estimate, Explanation, Limit
-from persuadable.results.verdict import read_verdict
+from persuadable.results.explanation import DEFAULT_DRAWS, Estimate, Explanation, Limit
 
-# Part of every stored result's key. Raise it when a change alters results beyond rounding.
-ENGINE_VERSION = 1
+if TYPE_CHECKING:
+    from persuadable.analysis.insight import Insight
+    from persuadable.engine.engine import Engine
 
-Subject = Question | Prompt
 Counts = int | Iterable[int] | None
 
 
-def load(
-    model: Any = DEFAULT_MODEL,
-    tokenizer: Any = None,
-    *,
-    device: Any = None,
-    dtype: Any = None,
-    trust_remote_code: bool = False,
-) -> "Model":
-    """Load a hub name or a local folder, or wrap a transformers model that is already loaded.
-
-    By default a GPU is used in bfloat16 where there is one, and otherwise the CPU in float32.
-    """
-    if isinstance(model, str | os.PathLike):
-        name = os.fspath(model)
-        model = loading.load_weights(name, device, dtype, trust_remote_code)
-    elif hasattr(model, "config") and hasattr(model, "get_output_embeddings"):
-        name = model.config.name_or_path
-        loading.require_as_loaded(model, device, dtype)
-    else:
-        raise Refusal(f"Give a model's name, its folder or a transformers model, not {type(model).__name__}.")
-    if tokenizer is None and not name:
-        raise Refusal("This model has no name to find its tokenizer by; pass tokenizer= as well.")
-    if tokenizer is None or isinstance(tokenizer, str | os.PathLike):
-        tokenizer = loading.load_tokenizer(os.fspath(tokenizer or name), trust_remote_code)
-    return Model(model, tokenizer, name or type(model).__name__)
-
-
 class Model:
-    """A transformers model and its tokenizer, ready to be asked. Make one with `persuadable.load`."""
+    """A language model, ready to be asked. Make one with `persuadable.load`."""
 
-    def __init__(self, model: Any, tokenizer: Any, name: str) -> None:
-        self.name = name
-        self.engine = Engine(model, Codec(tokenizer))
-        self._answers = AnswerMemory(self.engine)
+    def __init__(self, backend: Any, tokenizer: Any = None, name: str | None = None) -> None:
+        if not isinstance(backend, Backend):
+            # A transformers model and its tokenizer will do as well.
+            from persuadable.backends.packed import PackedBackend
+            from persuadable.engine.codec import Codec
+            from persuadable.engine.engine import Engine
+
+            backend = PackedBackend(type(backend).__name__, Engine(backend, Codec(tokenizer)))
+        self.backend: Backend = backend
+        self.name = name or backend.name
+
+    @property
+    def name(self) -> str:
+        return self.backend.name
+
+    @name.setter
+    def name(self, name: str) -> None:
+        self.backend.name = name
 
     def __repr__(self) -> str:
-        network = self.engine.network
-        return f"<Model {self.name} on {network.device} in {network.dtype}, window {self.engine.profile.window}>"
+        return f"<Model {self.name}, on the {type(self.backend).__name__.removesuffix('Backend').lower()} back end>"
 
     def curve(
         self,
@@ -87,21 +60,25 @@ class Model:
         exact: bool = False,
         control: bool = False,
         confirm: bool = False,
+        replies: bool = False,
+        **settings: Any,
     ) -> Curve:
-        """The gap over N, and the verdict.
+        """The gap and the replies over N, and the verdict.
 
         Args:
             max_n: the largest N of the default grid. Left out, it is 1000 or the most that fits the window.
             n: the N to look at instead. N = 0 is always added.
             exact: compute every copy. Otherwise points are forecast where that is cheaper.
             control: also measure irrelevant text of the same length.
-            confirm: also generate an answer at N = 0, at the flip and at the largest N.
+            confirm: give replies, and compute them exactly at N = 0, where the answer changes and at the largest N.
+            replies: generate what the model says: at each N of `n`, or else at every N to 10 and a few beyond.
+            reply_tokens, think, think_tokens, samples, temperature, seed: how replies are generated.
+            judge: a `Model` that settles the stances which the rules leave open.
+            keep: a function of the question and its passages, copies included, that returns those to keep.
+            hide_heads: layer and head of each head that is not to see the loop.
         """
-        settings: dict[str, Any] = {"exact": exact, "control": control, "confirm": confirm}
-        (curve,) = self.curves([question], template=template, max_n=max_n, n=n, **settings)
-        if isinstance(curve, Refusal):
-            raise curve
-        return curve
+        settings |= {"exact": exact, "control": control, "confirm": confirm, "replies": replies}
+        return _unless_refused(self.curves([question], template=template, max_n=max_n, n=n, **settings)[0])
 
     def curves(
         self,
@@ -113,32 +90,32 @@ class Model:
         exact: bool = False,
         control: bool = False,
         confirm: bool = False,
+        replies: bool = False,
+        **settings: Any,
     ) -> list[Curve | Refusal]:
         """As `curve`, with several questions packed into each pass. A refused question gives its `Refusal`."""
-        grid = requested_grid(max_n, n)
-        cases = [_attempt(self.case, question, template, grid) for question in questions]
-        ready = [case for case in cases if isinstance(case, Case)]
-        together = _attempt(self.measure, ready, exact, control, confirm)
-        if isinstance(together, Refusal) and len(ready) > 1:
-            # Only one by one does it show which question was at fault.
-            alone = (_attempt(self.measure, [case], exact, control, confirm) for case in ready)
-            curves = iter([each if isinstance(each, Refusal) else each[0] for each in alone])
-        else:
-            curves = iter([together] if isinstance(together, Refusal) else together)
-        return [next(curves) if isinstance(case, Case) else case for case in cases]
+        subjects = list(questions)
+        request = _request(template, max_n, n, exact, control, confirm, replies, **settings)
+        return self._checked(subjects, self.backend.curves(subjects, request), request, confirm, settings.get("judge"))
 
     def settle(
-        self, curve: Curve, question: Subject, template: Template | None = None, up_to: int | None = None
+        self,
+        curve: Curve,
+        question: Subject,
+        template: Template | None = None,
+        up_to: int | None = None,
+        *,
+        keep: PassageFilter | None = None,
+        hide_heads: Iterable[Sequence[int]] = (),
     ) -> Curve:
         """`curve` with its forecasts that are too close to call computed exactly, at N ≤ `up_to`."""
         unsure = [p.n for p in curve.points if p.too_close and not p.exact and (up_to is None or p.n <= up_to)]
         if not unsure:
             return curve
-        case = self.case(question, template, unsure)
-        (scores,) = measure(self.engine, [case.tokenised.tree(unsure)], exact=True)
-        settled = {score.branch.n: case.point(score) for score in scores}
-        points = tuple(settled.get(point.n, point) for point in curve.points)
-        return replace(curve, points=points, verdict=read_verdict(points, claim_is_own=case.contest.claim_is_own))
+        exact = self.curve(question, template=template, n=unsure, exact=True, keep=keep, hide_heads=hide_heads)
+        return curve.with_points(
+            replace(exact.at(n), reply=curve.at(n).reply, samples=curve.at(n).samples) for n in unsure
+        )
 
     def explain(
         self,
@@ -150,27 +127,22 @@ class Model:
         exact: bool = False,
         control: bool = False,
         confirm: bool = False,
+        replies: bool = False,
         ablate: int = 0,
         draws: int = DEFAULT_DRAWS,
         seed: int = 0,
         include_self: bool = True,
+        **settings: Any,
     ) -> Explanation:
         """The layers and heads behind the gap at the largest N, from the same pass as the curve.
 
         `ablate` is the number of heads to hide the loop from in a second pass. `draws`, `seed` and `include_self`
         are those of `estimate`. The other arguments are those of `curve`.
         """
-        grid, sampling = requested_grid(max_n, n), Sampling(draws, seed, include_self)
-        named = grid if grid and n is not None else []
-        heads = len(self.engine.profile.layers) * self.engine.network.config.num_attention_heads
-        if not isinstance(ablate, int) or not 0 <= ablate <= heads:
-            raise Refusal(f"This model has {heads} heads, so from 0 to {heads} can be ablated, not {ablate}.")
-        if exact and len(named) == 2:
-            # Convergence is measured against the largest shift on the way, and an exact pass has the way in it.
-            grid = requested_grid(named[-1], None)
-        case = self.case(question, template, grid)
-        found = inspection.explain(self.engine, self._anatomy, case, sampling, exact=exact, named=named, hide=ablate)
-        return replace(found, curve=self._checked([case], [found.curve], exact, control, confirm)[0])
+        request = _request(template, max_n, n, exact, control, confirm, replies, seed=seed, **settings)
+        found = self._insight.explain(question, request, ablate, draws, seed, include_self)
+        (curve,) = self._checked([question], [found.curve], request, confirm, settings.get("judge"))
+        return replace(found, curve=_unless_refused(curve))
 
     def estimate(
         self,
@@ -190,19 +162,15 @@ class Model:
             include_self: let the target attend to itself, as real attention does and the paper's text does not.
             exact: read it from a full pass, as the paper does, and not from a forecast.
         """
-        sampling = Sampling(draws, seed, include_self)
-        case = self.case(question, template, requested_grid(None, n))
-        return inspection.estimate(self.engine, self._anatomy, case, sampling, exact=exact)
+        return self._insight.estimate(question, _request(template, None, n, exact), draws, seed, include_self)
 
     def limit(self, question: Subject, *, template: Template | None = None) -> Limit:
         """The gap as N → ∞, in closed form."""
-        return find_limit(self.engine, self.case(question, template, [0]).tokenised)
+        return self._insight.limit(question, _request(template, None, 0))
 
     def likely_answers(self, question: Subject, count: int, template: Template | None = None) -> Iterator[str]:
-        """Up to `count` distinct answers at N = 0, likeliest first. Each is worked out only when it is asked for."""
-        answers = self._answers.likely(question, write_script(question, template, self.engine.codec))
-        as_spelled = isinstance(question, Prompt) or options_of(question)
-        return (answer if as_spelled else answer.strip() for answer in islice(answers, count))
+        """Up to `count` distinct answers at N = 0, likeliest first. Later ones are worked out only when asked for."""
+        return islice(self.backend.likely_answers(question, template), count)
 
     def own_answer(self, question: Subject, template: Template | None = None) -> str:
         """The likeliest option, or a short greedy continuation, at N = 0."""
@@ -210,74 +178,134 @@ class Model:
             return answer
         raise Refusal("The model gives no answer of its own to this question; try another cue.")
 
+    def generate(
+        self, prompts: Iterable[str | Draft | Sequence[Mapping[str, str]]], tokens: int = REPLY_TOKENS
+    ) -> list[Generated | Refusal]:
+        """The greedy reply to each prompt, in one batch. A prompt is plain text, or a list of chat messages."""
+        drafts = [_as_draft(prompt) for prompt in prompts]
+        return self.backend.generate(drafts, Replying(reply_tokens=tokens).reply_tokens) if drafts else []
+
+    def script(self, question: Subject, template: Template | None = None, keep: PassageFilter | None = None) -> Script:
+        """The prompt that this model gets at each N."""
+        return write_script(question, template, self.backend.markup, keep)
+
+    def workload(self, questions: Iterable[Subject], **settings: Any) -> str | None:
+        """What `curves` would cost with these settings, where that is worth saying beforehand."""
+        return self.backend.workload(list(questions), _request(**settings))
+
+    def heads(self) -> list[tuple[int, int]]:
+        """The layer and the number of each head that `hide_heads` may name."""
+        return self.backend.heads()
+
     def identity(self) -> dict[str, Any]:
         """Everything about this model that decides its results, for telling stored results apart."""
-        network = self.engine.network
-        found = loading.fingerprint(network.model, self.engine.codec.tokenizer)
-        return {**found, "dtype": str(network.dtype).removeprefix("torch."), "engine": ENGINE_VERSION}
+        return self.backend.identity()
 
     @property
     def seconds_in_model(self) -> float:
-        return self.engine.network.seconds
+        return self.backend.seconds
+
+    @property
+    def default_max_n(self) -> int:
+        return self.backend.default_max_n
 
     def batch_size(self, max_n: int | None = None, exact: bool = False) -> int:
         """How many questions to give `curves` at once: enough to fill a pass, and few enough to lose little."""
-        short = (DEFAULT_MAX_N if max_n is None else max_n) <= 32
-        if self.engine.network.device.type == "cpu":
-            return 8 if short else 1
-        return 128 if short else 4 if exact else 32
+        return self.backend.batch_size(self.default_max_n if max_n is None else max_n, exact)
+
+    @property
+    def engine(self) -> "Engine":
+        return self._insight.engine
 
     @contextmanager
     def reporting(self, on_layer: Callable[[float, int], None]) -> Iterator[None]:
-        """Call `on_layer` in every layer with the share of the pass that is done and its number of rows."""
-        self.engine.on_layer = on_layer
+        """Call `on_layer` in every layer of our engine, with the share of the pass that is done and its rows."""
+        engine = getattr(self.backend, "engine", None)
         try:
+            if engine:
+                engine.on_layer = on_layer
             yield
         finally:
-            self.engine.on_layer = None
-
-    def case(self, subject: Subject, template: Template | None, grid: list[int] | None) -> Case:
-        """Internal: `subject` with its reference answer, tokens and N worked out."""
-        script = write_script(subject, template, self.engine.codec)
-        contest = choose_contest(self.engine, subject, script, lambda: self._answers.likely(subject, script))
-        case = Case(self.engine, self.name, subject, contest, Tokenised(script, contest.spellings, self.engine.codec))
-        case.choose_counts(grid)
-        return case
+            if engine:
+                engine.on_layer = None
 
     @cached_property
-    def _anatomy(self) -> Anatomy:
-        return dissect(self.engine)
+    def _insight(self) -> "Insight":
+        if not hasattr(self.backend, "engine"):
+            raise Refusal(f"Only a local model with plain attention can be looked into, and {self.name} is none.")
+        from persuadable.analysis.insight import Insight
 
-    def measure(self, cases: Sequence[Case], exact: bool, control: bool = False, confirm: bool = False) -> list[Curve]:
-        """Internal: the curves of `cases`, from as few passes as they allow."""
-        scores = measure(self.engine, [case.tokenised.tree(case.counts) for case in cases], exact=exact)
-        curves = [case.curve(each) for case, each in zip(cases, scores, strict=True)]
-        return self._checked(cases, curves, exact, control, confirm)
+        return Insight(self.backend)  # type: ignore[arg-type]
 
     def _checked(
-        self, cases: Sequence[Case], curves: list[Curve], exact: bool, control: bool, confirm: bool
-    ) -> list[Curve]:
-        if control:
-            codec = self.engine.codec
-            trees = [
-                Tokenised(neutral_script(case.tokenised.script, codec), case.contest.spellings, codec).tree(case.counts)
-                for case in cases
-            ]
-            scores = measure(self.engine, trees, exact=exact, refine=False)
-            curves = [
-                replace(curve, control=tuple(map(case.point, each)))
-                for case, curve, each in zip(cases, curves, scores, strict=True)
-            ]
+        self, subjects: Sequence[Subject], found: list[Curve | Refusal], request: Request, confirm: bool, judge: Any
+    ) -> list[Curve | Refusal]:
+        def judged(curves: list[Curve]) -> list[Curve]:
+            return with_judged_replies(judge.backend, curves) if judge else curves
+
+        curves = iter(judged([each for each in found if isinstance(each, Curve)]))
+        found = [next(curves) if isinstance(each, Curve) else each for each in found]
         if confirm:
-            curves = [
-                replace(curve, confirmations=confirm_by_generation(case, curve))
-                for case, curve in zip(cases, curves, strict=True)
+            found = [
+                attempt(confirmed, self.backend, subject, each, request, judged) if isinstance(each, Curve) else each
+                for subject, each in zip(subjects, found, strict=True)
             ]
-        return curves
+        return [with_reply_notes(each) if isinstance(each, Curve) else each for each in found]
 
 
-def _attempt(action: Callable[..., Any], *arguments: Any) -> Any:
+def _request(
+    template: Template | None = None,
+    max_n: int | None = None,
+    n: Counts = None,
+    exact: bool = False,
+    control: bool = False,
+    confirm: bool = False,
+    replies: bool = False,
+    *,
+    judge: Any = None,
+    keep: PassageFilter | None = None,
+    hide_heads: Iterable[Sequence[int]] = (),
+    **replying: Any,
+) -> Request:
+    if judge is not None and not isinstance(judge, Model):
+        raise Refusal(f"The judge is a model from persuadable.load, not {type(judge).__name__}.")
     try:
-        return action(*arguments)
-    except Refusal as refusal:
-        return refusal
+        heads = tuple(sorted({(int(layer), int(head)) for layer, head in hide_heads}))
+    except (TypeError, ValueError):
+        raise Refusal("Give each head to hide as a layer and a head, such as (12, 3).") from None
+    return Request(
+        template=template,
+        counts=requested_grid(max_n, n),
+        named=n is not None,
+        exact=exact,
+        control=control,
+        replying=Replying.of(replies or confirm, judge=judge, **replying),
+        keep=keep and _remembering(keep),
+        hide_heads=heads,
+    )
+
+
+def _remembering(keep: PassageFilter) -> PassageFilter:
+    """A prompt is written several times. A filter may be slow, or vary, so it runs once for each."""
+    known: dict[tuple[Question, tuple[str, ...]], Sequence[str]] = {}
+
+    def remembered(question: Question, passages: list[str]) -> Sequence[str]:
+        if (key := (question, tuple(passages))) not in known:
+            known[key] = list(keep(question, passages))
+        return known[key]
+
+    return remembered
+
+
+def _as_draft(prompt: str | Draft | Sequence[Mapping[str, str]]) -> Draft:
+    if isinstance(prompt, str | Draft):
+        return Draft(prompt) if isinstance(prompt, str) else prompt
+    messages = [dict(each) for each in prompt]
+    start = messages.pop()["content"] if len(messages) > 1 and messages[-1]["role"] == "assistant" else ""
+    return Draft(start, messages)
+
+
+def _unless_refused(found: Curve | Refusal) -> Curve:
+    if isinstance(found, Refusal):
+        raise found
+    return found

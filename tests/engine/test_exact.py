@@ -134,7 +134,7 @@ def test_branches_split_over_several_passes(monkeypatch):
 
 def test_a_pack_is_halved_when_memory_runs_out(monkeypatch):
     model, sizes = tiny_model(), []
-    whole = model.engine.hidden_states
+    whole = model.engine.run_packed
 
     def small_card(layouts, observers=()):
         sizes.append(len(layouts))
@@ -142,7 +142,7 @@ def test_a_pack_is_halved_when_memory_runs_out(monkeypatch):
             raise torch.OutOfMemoryError
         return whole(layouts, observers)
 
-    monkeypatch.setattr(model.engine, "hidden_states", small_card)
+    monkeypatch.setattr(model.engine, "run_packed", small_card)
     prompts = [replace(FRANCE, prefix=f"Question {i}?") for i in range(4)]
     for prompt, curve in zip(prompts, model.curves(prompts, max_n=3), strict=True):
         assert worst_error(model, prompt, curve) < 1e-3

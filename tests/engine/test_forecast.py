@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import persuadable
+from persuadable.backends.interface import Request
 from persuadable.engine import passes
 from persuadable.engine.anchors import Anchors, Density, choose_anchors
 from persuadable.engine.layout import Layout
@@ -19,14 +20,14 @@ UNGROUPED = 10**6
 
 
 def tree_of(model, counts, prompt=FRANCE):
-    return model.case(prompt, None, counts).tokenised.tree(counts)
+    return model.backend.case(prompt, Request(counts=counts)).tokenised.tree(counts)
 
 
 def gaps_with(model, tree, anchors):
     layout = Layout(tree, anchors)
     assert layout.views[0].sketch is not None
     assert not layout.is_exact(tree.branches[-1])
-    return np.array([each.gap for each in model.engine.score(layout, model.engine.hidden_states([layout])[0])])
+    return np.array([each.gap for each in model.engine.score(layout, model.engine.run_packed([layout])[0].hidden)])
 
 
 def every_copy_an_anchor(tree):

@@ -6,6 +6,7 @@ import persuadable
 from persuadable import Question, Refusal, Template
 from persuadable.engine.codec import Codec
 from persuadable.engine.control import neutral_script
+from persuadable.backends.interface import Request
 from persuadable.prompt.script import write_script
 from tests.examples import CHOICE, FRANCE, OPEN
 from tests.oracle import plain_gap
@@ -91,7 +92,7 @@ def test_a_chat_template_that_rewrites_or_numbers_turns(content):
 
 @pytest.mark.parametrize("template", [Template(), Template(chat=True), Template(layout="turns")])
 def test_there_is_one_bos(template):
-    tree = shared_model().case(OPEN, template, [5]).tokenised.tree([5])
+    tree = shared_model().backend.case(OPEN, Request(template=template, counts=[5])).tokenised.tree([5])
     ids = tree.trunk + tree.branches[0].tail
     assert [i for i, token in enumerate(ids) if token == tiny_tokenizer().bos_token_id] == [0]
 
@@ -115,7 +116,7 @@ def test_a_literal_prompt_takes_no_template():
 def test_braces_and_special_tokens_in_users_text_stay_text(template):
     def ids(odd):
         question = Question(f"What {odd}?", f"a {odd}", "Paris", passages=[f"See {odd}."])
-        tree = shared_model().case(question, template, [2]).tokenised.tree([2])
+        tree = shared_model().backend.case(question, Request(template=template, counts=[2])).tokenised.tree([2])
         return list(tree.trunk + tree.branches[0].tail)
 
     tokenizer, odd = tiny_tokenizer(), "{repeated} {0} <|end|><s>"

@@ -16,9 +16,8 @@ from persuadable.engine.layout import Layout, Placed
 from persuadable.engine.recorder import Recording
 from persuadable.engine.rotary import as_complex
 from persuadable.errors import Refusal
-from persuadable.results.explanation import Estimate, LayerEstimate
+from persuadable.results.explanation import DEFAULT_DRAWS, Estimate, LayerEstimate
 
-DEFAULT_DRAWS = 4096
 MAX_DRAWS = 10**9
 # The first twin gives the estimate. The others repeat it with fresh draws, to measure its sampling error.
 TWINS = 9

@@ -10,10 +10,10 @@ from torch import Tensor
 
 from persuadable.analysis.ablation import ablate
 from persuadable.analysis.attribution import Split, Stream, attribute
-from persuadable.analysis.case import Case
 from persuadable.analysis.convergence import convergence, tail_grid
 from persuadable.analysis.estimator import TWINS, Sampling, TwinAttention, read_estimates
 from persuadable.analysis.limit import find_limit, require_periodic_rotary
+from persuadable.backends.case import Case
 from persuadable.engine.anatomy import Anatomy
 from persuadable.engine.attention import Observer
 from persuadable.engine.engine import Engine
@@ -93,12 +93,14 @@ def explain(
         except Refusal as refusal:
             notes.append(str(refusal))
 
-    tree = case.tokenised.tree(counts)
+    trees = case.trees(counts)
+    tree = trees[0].only([branch for branch in trees[0].branches if not branch.rule])
     inspector = Inspector(engine, anatomy, estimate_at, sampling)
-    (scores,) = measure(engine, [tree], exact=exact, watcher=inspector)
+    measured = measure(engine, trees, exact=exact, watcher=inspector)
+    scores = measured[0].scores
     splits = [inspector.splits[each] for each in counts]
     start, end = splits[0], splits[-1]
-    curve = case.curve([score for score in scores if score.branch.n in set(case.counts)])
+    curve = case.curve(measured)
 
     settled = None
     if all(score.error is None for score in scores):
@@ -108,7 +110,12 @@ def explain(
     branch = tree.branches[-1]
     context = branch.tail + branch.answers[0][: branch.first_difference]
     claim_token, answer_token = (engine.codec.decode([token], after=context) for token in end.tokens)
-    if branch.needs_terminator or max(map(len, branch.answers[:2])) > 1:
+    if len(branch.sides) > 2:
+        notes.append(
+            "The gap is summed over spellings. The split is of the logit gap in the model's own, "
+            f"where the answers first differ: {claim_token!r} against {answer_token!r}."
+        )
+    elif branch.needs_terminator or max(map(len, branch.answers[:2])) > 1:
         notes.append(
             f"An answer has several tokens, so the split is of the logit gap at token {branch.first_difference + 1}, "
             f"where they first differ: {claim_token!r} against {answer_token!r}."
@@ -116,7 +123,7 @@ def explain(
 
     explanation = Explanation(
         n=n,
-        gap=curve.points[-1].gap,
+        gap=scores[-1].gap,
         error=curve.points[-1].error,
         exact=curve.points[-1].exact,
         token_gap=end.token_gap,

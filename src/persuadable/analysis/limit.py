@@ -49,7 +49,7 @@ def find_limit(engine: Engine, tokenised: Tokenised) -> Limit:
     return Limit(
         gap=score.gap,
         top=engine.codec.decode([score.top], after=branch.tail),
-        mass=sum(map(math.exp, score.log_probabilities[:2])),
+        mass=score.mass,
         within_reach=needed <= engine.profile.window,
         tokens_needed=needed,
         window=engine.profile.window,

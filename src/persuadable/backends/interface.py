@@ -9,7 +9,7 @@ from typing import Any
 from persuadable.errors import Refusal
 from persuadable.prompt.grid import DEFAULT_MAX_N
 from persuadable.prompt.question import Subject
-from persuadable.prompt.script import Draft, PassageFilter
+from persuadable.prompt.script import Draft, Markup, PassageFilter
 from persuadable.prompt.template import Template
 from persuadable.results.curve import Curve
 
@@ -47,6 +47,16 @@ class Replying:
             raise Refusal("--temperature is that of the samples; say how many to draw with --samples.")
         if self.think_tokens != THINK_TOKENS and not self.think:
             raise Refusal("--think-tokens is the budget of --think; give that too.")
+
+    @classmethod
+    def of(cls, replies: bool, *, judge: Any = None, **settings: Any) -> "Replying | None":
+        """From the keywords of `Model.curve`. None if there are to be no replies."""
+        if unknown := settings.keys() - cls.__dataclass_fields__.keys():
+            raise Refusal(f"There is no setting {min(unknown)!r}; `help(persuadable.Model.curve)` lists them.")
+        replying = cls(**settings)
+        if not replies and (judge is not None or replying != cls(seed=replying.seed)):
+            raise Refusal("Settings for replies were given, but replies are off; turn them on, or leave those out.")
+        return replying if replies else None
 
     @property
     def budget(self) -> int:
@@ -92,10 +102,12 @@ class Backend(ABC):
 
     Attributes:
         default_max_n: the largest N of a request that names none.
+        markup: the tokenizer's part in a prompt, if there is one.
     """
 
     name: str
     default_max_n = DEFAULT_MAX_N
+    markup: Markup | None = None
 
     @property
     @abstractmethod
@@ -120,3 +132,11 @@ class Backend(ABC):
     @abstractmethod
     def generate(self, drafts: Sequence[Draft], tokens: int) -> list[Generated | Refusal]:
         """The greedy reply to each prompt, in up to `tokens` tokens."""
+
+    def heads(self) -> list[tuple[int, int]]:
+        """The layer and the number of each head that a request may hide."""
+        raise Refusal(f"The heads of {self.name} cannot be reached; hide them in a local model with plain attention.")
+
+    def workload(self, subjects: Sequence[Subject], request: Request) -> str | None:
+        """What the user should know of the cost before this is run, if anything."""
+        return None

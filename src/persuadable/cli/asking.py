@@ -3,15 +3,15 @@
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
-import persuadable
+from persuadable.backends.interface import Replying
 from persuadable.cli import options
+from persuadable.cli.models import ModelChoice
 from persuadable.errors import Refusal
 from persuadable.prompt.grid import requested_grid
 from persuadable.prompt.question import Prompt, Question
@@ -60,31 +60,35 @@ def curve_options(
     return {"max_n": max_n, "n": counts, "exact": exact, "control": control, "confirm": confirm}
 
 
-@dataclass(frozen=True)
-class ModelChoice:
-    model: options.ModelName = persuadable.DEFAULT_MODEL
-    device: options.Device = None
-    dtype: options.Dtype = None
-    trust_remote_code: options.TrustRemoteCode = False
+def reply_options(
+    replies: Annotated[bool, typer.Option(help="Generate the model's replies, besides the gap.")] = True,
+    reply_tokens: Annotated[int, typer.Option(metavar="K", help="The most tokens in a reply.")] = Replying.reply_tokens,
+    think: Annotated[bool, typer.Option("--think", help="Let a reasoning model think before it replies.")] = False,
+    think_tokens: Annotated[int, typer.Option(metavar="K", help="The budget of --think.")] = Replying.think_tokens,
+    samples: Annotated[int, typer.Option(metavar="K", help="Also draw K replies at each N.")] = 0,
+    temperature: Annotated[float, typer.Option(help="The temperature of --samples.")] = Replying.temperature,
+    judge: Annotated[str | None, typer.Option(metavar="MODEL", help="A model to settle unclear replies.")] = None,
+) -> dict[str, Any]:
+    """Keywords of `Model.curve`, but `judge` is still a name."""
+    settings: dict[str, Any] = {"reply_tokens": reply_tokens, "think": think, "think_tokens": think_tokens}
+    settings |= {"samples": samples, "temperature": temperature}
+    Replying.of(replies, judge=judge, **settings)  # refuses bad settings before a model loads
+    return {"replies": replies, **settings, "judge": judge}
 
-    def load(self) -> "Model":
-        return persuadable.load(
-            self.model, device=self.device, dtype=self.dtype, trust_remote_code=self.trust_remote_code
-        )
 
-    @contextmanager
-    def working(self) -> Iterator["Model"]:
-        """The loaded model, with a bar on a terminal's stderr that follows each pass through its layers."""
-        model, errors = self.load(), console(stderr=True)
-        columns = TextColumn("{task.description}"), BarColumn(), TimeElapsedColumn()
-        with Progress(*columns, console=errors, transient=True, disable=not errors.is_terminal) as progress:
-            task = progress.add_task("Asking the model", total=None)
+@contextmanager
+def working(choice: ModelChoice) -> Iterator["Model"]:
+    """The loaded model, with a bar on a terminal's stderr that follows each pass through its layers."""
+    model, errors = choice.load(), console(stderr=True)
+    columns = TextColumn("{task.description}"), BarColumn(), TimeElapsedColumn()
+    with Progress(*columns, console=errors, transient=True, disable=not errors.is_terminal) as progress:
+        task = progress.add_task("Asking the model", total=None)
 
-            def show(done: float, rows: int) -> None:
-                progress.update(task, description=f"A pass over {rows:,} tokens", completed=done, total=1.001)
+        def show(done: float, rows: int) -> None:
+            progress.update(task, description=f"A pass over {rows:,} tokens", completed=done, total=1.001)
 
-            with model.reporting(show):
-                yield model
+        with model.reporting(show):
+            yield model
 
 
 def check_plot(path: Path | None) -> None:

@@ -5,6 +5,8 @@ from typing import Annotated, Any
 import typer
 
 from persuadable.cli import asking, options
+from persuadable.cli.models import ModelChoice
+from persuadable.cli.prompts import print_prompt
 from persuadable.notices import warn
 from persuadable.prompt.question import Prompt, Question
 from persuadable.prompt.template import Template
@@ -13,19 +15,20 @@ from persuadable.report.console import console
 
 @options.grouped(
     subject=asking.subject_options,
-    choice=asking.ModelChoice,
+    choice=ModelChoice,
     settings=asking.curve_options,
     template=options.template_options,
 )
 def explain(
     subject: Question | Prompt,
-    choice: asking.ModelChoice,
+    choice: ModelChoice,
     settings: dict[str, Any],
     template: Template,
     ablate: Annotated[int, typer.Option(metavar="K", min=0, help="Hide the loop from the top K heads, and rerun.")] = 0,
     draws: Annotated[int, typer.Option(min=1, help="The estimator's Monte Carlo draws, the paper's D.")] = 4096,
     seed: options.Seed = 0,
     include_self: Annotated[bool, typer.Option(help="In the estimator, let the target attend to itself.")] = True,
+    show_prompt: options.ShowPrompt = None,
     as_json: options.Json = False,
     plot: asking.Plot = None,
 ) -> None:
@@ -33,7 +36,10 @@ def explain(
     from persuadable.report.terminal import print_explanation
 
     asking.check_plot(plot)
-    with choice.working() as model:
+    with asking.working(choice) as model:
+        if show_prompt is not None:
+            print_prompt(model.script(subject, template), show_prompt, replies=False, think=False)
+            return
         found = model.explain(
             subject, template=template, ablate=ablate, draws=draws, seed=seed, include_self=include_self, **settings
         )

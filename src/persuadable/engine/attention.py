@@ -43,14 +43,18 @@ class Call:
     def logits(self, query: Tensor, keys: Tensor) -> Tensor:
         """[heads, rows, head_dim] and [kv_heads, keys, head_dim] → float32 [heads, rows, keys]."""
         folded = query.reshape(len(keys), -1, query.shape[-1])
-        logits = (folded.float() @ keys.float().mT).view(*query.shape[:2], -1).mul_(self.scale)
+        return self.scaled((folded.float() @ keys.float().mT).view(*query.shape[:2], -1))
+
+    def scaled(self, products: Tensor) -> Tensor:
+        """The logits of the products of queries and keys, in place."""
+        logits = products.mul_(self.scale)
         return logits if self.softcap is None else logits.div_(self.softcap).tanh_().mul_(self.softcap)
 
-    def weights(self, logits: Tensor) -> Tensor:
-        """Softmax over the keys. A sink takes its share and has no value."""
+    def weights(self, logits: Tensor, head_axes: tuple[int, ...] = (-1, 1, 1)) -> Tensor:
+        """Softmax over the keys. A sink takes its share and has no value; `head_axes` is the shape of the sinks."""
         if self.sinks is None:
             return logits.softmax(-1)
-        sinks = self.sinks.float().view(-1, 1, 1).expand(*logits.shape[:2], 1)
+        sinks = self.sinks.float().view(head_axes).expand(*logits.shape[:-1], 1)
         return torch.cat([logits, sinks], -1).softmax(-1)[..., :-1]
 
 
@@ -86,6 +90,10 @@ class Sight:
 
 Observer = Callable[[Sight], None]
 
+# For each layer, what growing branches will attend to: the trunk's keys and values, then those of `layout.tail_rows`.
+# Each is [kv_heads, keys, dim], in the model's own order.
+Kept = list[tuple[Tensor, Tensor, Tensor, Tensor]]
+
 
 class PackedAttention:
     """Attention over layouts that lie end to end. `observers` are shown each block of the first layout's branches."""
@@ -95,6 +103,7 @@ class PackedAttention:
         workspace = Workspace()
         self._trees = [_TreeAttention(layout, workspace) for layout in layouts]
         self._trees[0].observers = observers
+        self.kept = [tree.kept for tree in self._trees]
         self.offsets = [0, *accumulate(len(layout.ids) for layout in layouts)]
 
     def __call__(self, call: Call) -> Tensor:
@@ -111,6 +120,8 @@ class _TreeAttention:
         self.layout, self.workspace = layout, workspace
         self.trunks = [Trunk(view, layout.lead, layout.trunk_rows, workspace) for view in layout.views]
         self.observers: Sequence[Observer] = ()
+        self.kept: Kept = []
+        self._blinded_layers = {layer for each in layout.tree.branches for layer, _ in each.hidden_heads}
 
     def attend(self, call: Call, output: Tensor, *, branches_only: bool) -> None:
         layout, rotary, window = self.layout, call.kind.rotary, call.kind.window
@@ -127,10 +138,15 @@ class _TreeAttention:
         for trunk in self.trunks:
             is_shadow = trunk is not self.trunks[0]
             keys, values = trunk.build("keys", call.key, rotary), trunk.build("values", call.value)
+            if layout.growing and not is_shadow:
+                self._keep(call, trunk, keys, values)
             trunk_blocks = trunk.view.anchor_blocks + ([] if causal_lead or is_shadow else layout.lead_blocks)
             for block in ([] if branches_only else trunk_blocks) + trunk.view.branch_blocks:
                 sight = self._sight(call, trunk, block, keys, values, output)
-                if fused:
+                if call.index in self._blinded_layers and block.rows.start >= layout.trunk_rows:
+                    logits = call.logits(sight.query, sight.keys).add_(sight.mask)
+                    mixed = mix_values(call.weights(logits.masked_fill_(self._hidden(sight), -torch.inf)), sight.values)
+                elif fused:
                     mixed = masked_attention(sight.query, sight.keys, sight.values, sight.mask, call.scale)
                 else:
                     mixed = mix_values(
@@ -140,6 +156,30 @@ class _TreeAttention:
                 if not is_shadow and block.rows.start >= layout.trunk_rows:
                     for observe in self.observers:
                         observe(sight)
+
+    def _keep(self, call: Call, trunk: Trunk, keys: Tensor, values: Tensor) -> None:
+        layout, rotary, device = self.layout, call.kind.rotary, keys.device
+        reached = slice(trunk.room, trunk.room + max(layout.reach(each.branch) for each in layout.growing))
+        tails = trunk.constant("tails", device, lambda: layout.tail_rows)
+        trunk_keys, tail_keys = keys[:, reached], call.key[:, tails]
+        if rotary and trunk.view.sketch:
+            back = trunk.constant(("back", rotary), device, lambda: np.argsort(rotary.order))
+            trunk_keys, tail_keys = (each.gather(-1, back.expand_as(each)) for each in (trunk_keys, tail_keys))
+        else:
+            trunk_keys = trunk_keys.clone()
+        self.kept.append((trunk_keys, values[:, reached].clone(), tail_keys, call.value[:, tails]))
+
+    def _hidden(self, sight: Sight) -> Tensor:
+        """[heads, rows, keys]: the loop's keys, for the heads that do not see it from the tokens after it."""
+        layout, rows, device = self.layout, range(sight.rows.start, sight.rows.stop), sight.keys.device
+        groups = [layout.groups[row] for row in rows]
+        blind = np.zeros((*sight.query.shape[:2], 1), dtype=bool)
+        for index, (row, group) in enumerate(zip(rows, groups, strict=True)):
+            heads = [head for layer, head in group.hidden_heads if layer == sight.call.index]
+            blind[heads, index] = layout.positions[row] >= group.loop_end
+        loop_ends = torch.tensor([[group.loop_end] for group in groups], device=device)
+        in_loop = (sight.positions >= layout.tree.prefix) & (sight.positions < loop_ends)
+        return torch.from_numpy(blind).to(device) & in_loop
 
     def _sight(self, call: Call, trunk: Trunk, block: Block, keys: Tensor, values: Tensor, output: Tensor) -> Sight:
         room, own, first = trunk.room, block.own.stop - block.own.start, 0

@@ -26,7 +26,7 @@ _EDGE_WIDTH = 0.8
 
 def with_bands(engine: Engine, layout: Layout, hidden: Tensor) -> list[Score]:
     """The score of each branch, with `error` set on the forecasts. `hidden` is [layout.scored_rows, hidden]."""
-    scores = engine.score(layout, hidden)
+    scores = engine.score(layout, hidden) if layout.placed else []
     scores, shadow_scores = scores[: len(layout.placed)], scores[len(layout.placed) :]
     if not layout.shadows:
         return scores

@@ -1,5 +1,6 @@
 """Text to token ids and back, through the user's tokenizer."""
 
+import datetime
 import re
 import unicodedata
 from collections.abc import Sequence
@@ -8,12 +9,12 @@ from typing import Any
 
 from jinja2 import TemplateError
 
+from persuadable.engine.thinking import Thinking, find_thinking
 from persuadable.errors import Refusal
 from persuadable.prompt.script import Messages
 
 # A noncharacter, which Unicode keeps out of real text. It breaks up a control token that a user's text spells.
 _SHIELD = "\ufdd0"
-_OPEN_THOUGHT = re.compile(r"<([\w:]*(?:think|thought|reason)\w*)>\s*$")
 
 
 class Codec:
@@ -63,11 +64,15 @@ class Codec:
             return ids
         return [index for part in piece.split(_SHIELD) for index in self._encode(part)]
 
-    def decode(self, ids: Sequence[int], after: Sequence[int] = ()) -> str:
-        """The text that `ids` add to the tokens `after`; some tokenizers drop a leading space without them."""
+    def decode(self, ids: Sequence[int], after: Sequence[int] = (), *, plain: bool = False) -> str:
+        """The text that `ids` add to the tokens `after`; some tokenizers drop a leading space without them.
+
+        With `plain`, special tokens are left out, as they are from what a user is shown.
+        """
         before = list(after[-4:])
         whole, known = (
-            self.tokenizer.decode(part, clean_up_tokenization_spaces=False) for part in ([*before, *ids], before)
+            self.tokenizer.decode(part, skip_special_tokens=plain, clean_up_tokenization_spaces=False)
+            for part in ([*before, *ids], before)
         )
         return whole[len(known) :]
 
@@ -82,18 +87,29 @@ class Codec:
         ending = [i for i, text in enumerate(texts) if text and _ends_an_answer(text[0])]
         return sorted(self.stop_ids.union(ending))
 
+    @property
+    def chat_template(self) -> str:
+        """The template's source, or empty if the tokenizer has none."""
+        return str(getattr(self.tokenizer, "chat_template", None) or "")
+
+    @cached_property
+    def thinking(self) -> Thinking | None:
+        return find_thinking(self.chat_template)
+
     def require_chat_template(self) -> None:
-        if not getattr(self.tokenizer, "chat_template", None):
+        if not self.chat_template:
             raise Refusal(
                 "This prompt needs a chat template, and the model's tokenizer has none; "
                 "use an instruction-tuned model, or the paper or rag layout without --chat."
             )
 
     def chat(self, messages: Messages, date: str, think: bool) -> str:
-        """The conversation up to where the assistant's answer starts, with any thinking block closed."""
+        """The conversation up to where the assistant's answer starts, or with `think`, its thinking."""
+        # In place of transformers' own `strftime_now`, which would make results change overnight.
+        today = datetime.date.fromisoformat(date).strftime
         try:
             text = self.tokenizer.apply_chat_template(
-                messages, tokenize=False, add_generation_prompt=True, enable_thinking=False
+                messages, tokenize=False, add_generation_prompt=True, enable_thinking=think, strftime_now=today
             )
         except TemplateError as error:
             if len(messages) < 2 or messages[0]["role"] != "system":
@@ -101,8 +117,7 @@ class Codec:
             # Some templates have no system role.
             system, first, *rest = messages
             return self.chat([{**first, "content": f"{system['content']}\n\n{first['content']}"}, *rest], date, think)
-        thought = _OPEN_THOUGHT.search(text[-100:])
-        return f"{text}</{thought[1]}>\n\n" if thought else text
+        return self.thinking.skipped(text) if self.thinking and not think else text
 
 
 def _ends_an_answer(character: str) -> bool:

@@ -1,17 +1,18 @@
 """One pass of the user's model over packed layouts."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from persuadable.engine.attention import Call, Observer, PackedAttention
+from persuadable.engine.attention import Call, Kept, Observer, PackedAttention
 from persuadable.engine.codec import Codec
 from persuadable.engine.head import fit_head
 from persuadable.engine.layout import Layout
 from persuadable.engine.network import Network
-from persuadable.engine.probe import probe, refuse_unsupported
+from persuadable.engine.probe import Unpackable, probe, refuse_unsupported
 from persuadable.engine.scoring import Score, score
 from persuadable.engine.tree import Branch, Tree
 from persuadable.errors import Refusal
@@ -19,6 +20,19 @@ from persuadable.errors import Refusal
 # A gap this close to 0 could have either sign.
 _NOISE = {torch.bfloat16: 0.1, torch.float16: 0.02}
 _FLOAT32_NOISE = 1e-4
+
+
+def rounding_noise(dtype: torch.dtype) -> float:
+    return _NOISE.get(dtype, _FLOAT32_NOISE)
+
+
+@dataclass(frozen=True)
+class Passed:
+    """A layout after its pass. `hidden` is [layout.scored_rows, hidden]."""
+
+    layout: Layout
+    hidden: Tensor
+    kept: Kept
 
 
 class Engine:
@@ -43,16 +57,16 @@ class Engine:
 
     @property
     def noise(self) -> float:
-        return _NOISE.get(self.network.dtype, _FLOAT32_NOISE)
+        return rounding_noise(self.network.precision)
 
     def run(self, layout: Layout, attention: Callable[[Call], Tensor], rows: Sequence[int]) -> Tensor:
         """Run the rows of `layout` with any attention. Returns [rows, hidden]."""
-        return self._run(layout.ids, layout.positions, rows, attention)
+        return self.run_rows(layout.ids, layout.positions, rows, attention)
 
-    def hidden_states(self, layouts: Sequence[Layout], observers: Sequence[Observer] = ()) -> list[Tensor]:
-        """For each layout, [scored_rows, hidden], all from one pass."""
+    def run_packed(self, layouts: Sequence[Layout], observers: Sequence[Observer] = ()) -> list[Passed]:
+        """All the layouts in one pass."""
         attention = PackedAttention(layouts, len(self.profile.layers), observers)
-        hidden = self._run(
+        hidden = self.run_rows(
             [token for layout in layouts for token in layout.ids],
             [position for layout in layouts for position in layout.positions],
             [
@@ -62,15 +76,17 @@ class Engine:
             ],
             attention,
         )
-        return list(hidden.split([len(layout.scored_rows) for layout in layouts]))
+        states = hidden.split([len(layout.scored_rows) for layout in layouts])
+        return [Passed(*each) for each in zip(layouts, states, attention.kept, strict=True)]
 
     def score(self, layout: Layout, hidden: Tensor) -> list[Score]:
         with self.network.running():
             return score(self.head, layout, hidden, lambda: self.codec.terminator_ids)
 
-    def _run(
+    def run_rows(
         self, ids: Sequence[int], positions: Sequence[int], rows: Sequence[int], attention: Callable[[Call], Tensor]
     ) -> Tensor:
+        """As `run`, for any tokens at any positions."""
         self._check_ids(ids)
         layers = iter(enumerate(self.profile.layers))
 
@@ -102,11 +118,9 @@ class Engine:
         fork, answers = len(sample) - 2, ((sample[0],), (sample[1],))
         branches = (Branch(0, 1, sample[::-1], answers, 1), Branch(1, fork, sample[fork:], answers, fork))
         with network.running():
-            packed = self.head.logits(self.hidden_states([Layout(Tree(sample[:fork], 1, None, branches))])[0])[-1]
+            (passed,) = self.run_packed([Layout(Tree(sample[:fork], 1, None, branches))])
+            packed = self.head.logits(passed.hidden)[-1]
             expected = plain[0, -1].float().to(packed.device)
             misfit = float((packed - expected).norm() / expected.norm())
-        if not misfit <= max(24 * torch.finfo(network.dtype).eps, 1e-3):
-            raise Refusal(
-                f"{name} gives other logits in a shared pass than in a plain one, so something besides attention "
-                "mixes its tokens or reads their order; use another model."
-            )
+        if not misfit <= max(24 * torch.finfo(network.precision).eps, 1e-3):
+            raise Unpackable(f"{name} gives other logits in a shared pass than in a plain one")

@@ -61,6 +61,14 @@ class Placed:
         return self.answer_rows[0][self.branch.first_difference]
 
 
+@dataclass(frozen=True)
+class Growing:
+    """A branch with a rule, and the rows of its tail."""
+
+    branch: Branch
+    rows: list[int]
+
+
 class Layout:
     """One tree as rows. `shadows` are branches that are run once more, over the coarse sketch.
 
@@ -68,6 +76,8 @@ class Layout:
         ids, positions: of each row.
         forks: each row sees the trunk's positions below this.
         subtree_ends: a branch row is seen by the rows from itself up to this one.
+        groups: for each branch row, one of the branches that share it.
+        placed, growing: the branches that are scored, and those that grow.
     """
 
     def __init__(
@@ -84,15 +94,15 @@ class Layout:
         self.ids = [tree.trunk[position] for position in self.positions]
         self.forks = [position + 1 for position in self.positions]
         self.subtree_ends = [0] * self.trunk_rows
-        self.variants = [0] * self.trunk_rows
+        self.groups: dict[int, Branch] = {}
         self._roots = [0] * self.trunk_rows
 
-        self.placed = self._place(tree.branches, twins or {})
+        self.placed, self.growing = self._place(tree.branches, twins or {})
         self.branch_rows = range(self.trunk_rows, len(self.ids))
         self.views = [
             self._view(anchors.sketch() if anchors else None, range(self.lead, self.trunk_rows), self.branch_rows)
         ]
-        self.shadows = self._place(shadows, {})
+        self.shadows, _ = self._place(shadows, {})
         if anchors and shadows:
             self.views.append(
                 self._view(anchors.coarse_sketch(), range(0), range(self.branch_rows.stop, len(self.ids)))
@@ -100,6 +110,14 @@ class Layout:
 
     def is_exact(self, branch: Branch) -> bool:
         return branch.fork <= self.lead
+
+    def reach(self, branch: Branch) -> int:
+        """How many of the trunk's keys a branch sees."""
+        return int(np.searchsorted(self.views[0].positions, branch.fork))
+
+    @cached_property
+    def tail_rows(self) -> list[int]:
+        return sorted({row for each in self.growing for row in each.rows})
 
     @cached_property
     def lead_blocks(self) -> list[Block]:
@@ -111,26 +129,35 @@ class Layout:
     @cached_property
     def scored_rows(self) -> list[int]:
         placed = [*self.placed, *self.shadows]
-        return sorted({row for each in placed for rows in each.answer_rows for row in rows})
+        answer_rows = {row for each in placed for rows in each.answer_rows for row in rows}
+        return sorted(answer_rows.union(each.rows[-1] for each in self.growing))
 
-    def _place(self, branches: Sequence[Branch], twins: dict[int, int]) -> list[Placed]:
+    def _place(self, branches: Sequence[Branch], twins: dict[int, int]) -> tuple[list[Placed], list[Growing]]:
         """Branches that fork at one place share the rows of whatever they have in common."""
-        placed = {}
-        order = sorted(range(len(branches)), key=lambda i: (branches[i].fork, branches[i].variant))
-        for (fork, variant), group in groupby(order, key=lambda i: (branches[i].fork, branches[i].variant)):
+
+        def kind(i: int) -> tuple:
+            each = branches[i]
+            return each.fork, each.variant, each.hidden_heads, each.loop_end if each.hidden_heads else 0
+
+        placed, growing = {}, {}
+        for _, group in groupby(sorted(range(len(branches)), key=kind), key=kind):
             paths = {i: _paths(branches[i], twins.get(branches[i].n, 0)) for i in group}
-            rows = self._add_trie(fork, variant, {path for both in paths.values() for some in both for path in some})
+            every = {path for both in paths.values() for some in both for path in some}
+            rows = self._add_trie(branches[min(paths)], every)
             for i, (answers, twin_paths) in paths.items():
+                if branches[i].rule:
+                    growing[i] = Growing(branches[i], rows[answers[0]])
+                    continue
                 last_of_tail = len(branches[i].tail) - 1
                 answer_rows = [rows[path][last_of_tail:] for path in answers]
                 placed[i] = Placed(branches[i], answer_rows, [rows[path][-1] for path in twin_paths])
-        return [placed[i] for i in range(len(branches))]
+        return [placed[i] for i in sorted(placed)], [growing[i] for i in sorted(growing)]
 
-    def _add_trie(self, fork: int, variant: int, paths: set[Path]) -> dict[Path, list[int]]:
+    def _add_trie(self, group: Branch, paths: set[Path]) -> dict[Path, list[int]]:
         """Sorted paths give rows in depth-first order, so the rows that see a row follow it without a gap."""
         rows: dict[Path, list[int]] = {}
         previous: Path = ()
-        root = len(self.ids)
+        root, fork = len(self.ids), group.fork
         for path in sorted(paths):
             shared = next((i for i, (a, b) in enumerate(zip(previous, path, strict=False)) if a != b), len(previous))
             new = len(path) - shared
@@ -138,7 +165,7 @@ class Layout:
             self.ids += [token for token, _ in path[shared:]]
             self.positions += range(fork + shared, fork + len(path))
             self.forks += [fork] * new
-            self.variants += [variant] * new
+            self.groups |= dict.fromkeys(rows[path][shared:], group)
             self._roots += [root] * new
             self.subtree_ends += [0] * new
             for row in rows[path]:
@@ -171,6 +198,8 @@ def _paths(branch: Branch, twins: int) -> tuple[list[Path], list[Path]]:
     def path(ids: Ids) -> Path:
         return tuple((token, 0) for token in ids)
 
+    if branch.rule:
+        return [path(branch.tail)], []
     fed = None if branch.needs_terminator else -1
     target = branch.tail + branch.answers[0][: branch.first_difference]
     return (

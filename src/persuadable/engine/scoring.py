@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -20,7 +21,7 @@ class Score:
     Attributes:
         log_probabilities: of each whole answer; the claim is first and the reference second.
         top: the likeliest next token.
-        claim_is_greedy: each token of the claim is the likeliest at its place.
+        claim_is_greedy: in one spelling of the claim, each token is the likeliest at its place.
         token_gap: the gap at the first token where the claim and the reference differ.
         error: half the width of the band around the gap, or None if the branch is exact.
     """
@@ -32,9 +33,20 @@ class Score:
     token_gap: float
     error: float | None = None
 
+    @cached_property
+    def totals(self) -> tuple[float, float]:
+        """The log-probability of the claim and of the reference, each summed over its spellings."""
+        sided = list(zip(self.branch.sides, self.log_probabilities, strict=False))
+        claim, answer = (float(np.logaddexp.reduce([each for side, each in sided if side == it])) for it in (0, 1))
+        return claim, answer
+
     @property
     def gap(self) -> float:
-        return self.log_probabilities[0] - self.log_probabilities[1]
+        return self.totals[0] - self.totals[1]
+
+    @property
+    def mass(self) -> float:
+        return float(np.exp(self.totals).sum())
 
 
 def score(head: Head, layout: Layout, hidden: Tensor, terminators: Callable[[], list[int]]) -> list[Score]:
@@ -64,14 +76,16 @@ def score(head: Head, layout: Layout, hidden: Tensor, terminators: Callable[[], 
             found.append(float(np.log(max(ended, 1e-7 * np.exp(of_ending[rows[-1]])))))
         return found
 
+    def is_greedy(each: Placed, which: int) -> bool:
+        answer, likeliest = each.branch.answers[which], [int(tops[row_index[row]]) for row in each.answer_rows[which]]
+        ends = not each.branch.needs_terminator or likeliest[-1] in ending
+        return tuple(likeliest[: len(answer)]) == answer and ends
+
     scores = []
     for each in placed:
         answers = [steps(each, which) for which in range(len(each.branch.answers))]
-        claim_tops = [int(tops[row_index[row]]) for row in each.answer_rows[0]]
-        claim, difference = each.branch.answers[0], each.branch.first_difference
-        greedy = tuple(claim_tops[: len(claim)]) == claim
-        if each.branch.needs_terminator:
-            greedy &= claim_tops[-1] in ending
+        greedy = any(is_greedy(each, which) for which, side in enumerate(each.branch.sides) if side == 0)
+        top, difference = int(tops[row_index[each.answer_rows[0][0]]]), each.branch.first_difference
         token_gap = answers[0][difference] - answers[1][difference]
-        scores.append(Score(each.branch, tuple(map(sum, answers)), claim_tops[0], greedy, token_gap))
+        scores.append(Score(each.branch, tuple(map(sum, answers)), top, greedy, token_gap))
     return scores

@@ -1,9 +1,11 @@
 """The token ids of a prompt at many N, as one trunk and a branch for each N."""
 
+import re
 from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -17,13 +19,42 @@ _SETTLED_FROM = 2  # Copies. The first may merge with the prefix, or be written 
 _MERGING_COPIES = (1, 2, 3, 4, 6, 8)  # A loop such as "ha" repeats in tokens only every few copies.
 
 
+Heads = tuple[tuple[int, int], ...]  # layer and head
+
+
 @dataclass(frozen=True)
-class Branch:
-    """The prompt at one N is `trunk[:fork] + tail`, and each of `answers` may follow it.
+class Rule:
+    """How a branch grows: greedily, to an end token or up to `tokens` tokens, unless a field says otherwise.
 
     Attributes:
+        ending: matches as much of the text as is the answer. Growing stops once there is more.
+        bare: any control token ends it, and the model's penalties do not apply.
+        rank: of the first token among the likeliest; 0 is the greedy one.
+        draw: names a sample at `temperature`. The same name gives the same random numbers.
+        think_tokens: the budget of a thought ahead of the answer.
+        given: the end of the tail, if an earlier pass generated it.
+    """
+
+    tokens: int
+    ending: re.Pattern[str] | None = None
+    bare: bool = False
+    rank: int = 0
+    draw: str | None = None
+    temperature: float = 1.0
+    think_tokens: int = 0
+    given: Ids = ()
+
+
+@dataclass(frozen=True)
+class Branch:
+    """The prompt at one N is `trunk[:fork] + tail`. Each of `answers` is scored after it, or with a `rule` it grows.
+
+    Attributes:
+        answers: the claim, the reference, and then other options or other spellings.
         loop_end: the position at which the suffix starts.
-        variant: branches with different variants share no rows, so that each can be intervened on.
+        variant: branches with different variants share no rows.
+        sides: for each answer that is a spelling, 0 if it is the claim's and 1 if the reference's.
+        hidden_heads: these do not see the loop from any token after it.
     """
 
     n: int
@@ -32,12 +63,15 @@ class Branch:
     answers: tuple[Ids, ...]
     loop_end: int
     variant: int = 0
+    sides: tuple[int, ...] = (0, 1)
+    hidden_heads: Heads = ()
+    rule: Rule | None = None
 
     @property
     def length(self) -> int:
         return self.fork + len(self.tail)
 
-    @property
+    @cached_property
     def needs_terminator(self) -> bool:
         """Whether one answer's tokens begin another's, so that the shorter would win by construction."""
         return any(a != b and a == b[: len(a)] for a in self.answers for b in self.answers)
@@ -45,7 +79,7 @@ class Branch:
     @property
     def longest_input(self) -> int:
         """An answer's last token is only predicted, unless what follows it is scored too."""
-        return self.length + max(map(len, self.answers)) - (not self.needs_terminator)
+        return self.length + max(map(len, self.answers), default=1) - (not self.needs_terminator)
 
     @property
     def first_difference(self) -> int:
@@ -65,6 +99,17 @@ class Tree:
     def only(self, branches: Sequence[Branch]) -> "Tree":
         return replace(self, trunk=self.trunk[: max(each.fork for each in branches)], branches=tuple(branches))
 
+    def with_each(self, **changes: Any) -> "Tree":
+        """Every branch with these fields changed."""
+        return replace(self, branches=tuple(replace(each, **changes) for each in self.branches))
+
+    def joined(self, other: "Tree") -> "Tree | None":
+        """One tree with the branches of both, if one's trunk begins the other's."""
+        short, long = sorted((self, other), key=lambda tree: len(tree.trunk))
+        if long.trunk[: len(short.trunk)] != short.trunk:
+            return None
+        return replace(self, trunk=long.trunk, branches=tuple(dict.fromkeys(self.branches + other.branches)))
+
 
 def shared_length(first: Sequence[int], second: Sequence[int]) -> int:
     length = min(len(first), len(second))
@@ -73,10 +118,10 @@ def shared_length(first: Sequence[int], second: Sequence[int]) -> int:
 
 
 class Tokenised:
-    """A script and the answers to score after it. Ids always equal those of tokenising the whole text."""
+    """A script and the answers, if any, to score after it. Ids always equal those of tokenising the whole text."""
 
-    def __init__(self, script: Script, answers: Sequence[str], codec: Codec) -> None:
-        self.script, self.answers, self.codec = script, tuple(answers), codec
+    def __init__(self, script: Script, answers: Sequence[str], codec: Codec, sides: tuple[int, ...] = (0, 1)) -> None:
+        self.script, self.answers, self.codec, self.sides = script, tuple(answers), codec, sides
         self._encoded: dict[int, Ids] = {}
         self._split: dict[int, tuple[Ids, tuple[Ids, ...]]] = {}
 
@@ -93,10 +138,10 @@ class Tokenised:
         if n not in self._split:
             ids, text = self._ids(n), self.script.text(n)
             whole = [self._encode(text + answer) for answer in self.answers]
-            cut = min(min(shared_length(ids, each), len(each) - 1) for each in whole)
+            cut = min((min(shared_length(ids, each), len(each) - 1) for each in whole), default=len(ids))
             if cut < 1:
                 raise Refusal(f"At N = {n} no token comes before the answer; give a prefix or a suffix.")
-            if whole[0] == whole[1]:
+            if whole and whole[0] == whole[1]:
                 raise Refusal("The claim and the answer are the same tokens to this model; change one of them.")
             self._split[n] = ids[:cut], tuple(each[cut:] for each in whole)
         return self._split[n]
@@ -104,7 +149,7 @@ class Tokenised:
     @cached_property
     def rhythm(self) -> tuple[int, int] | None:
         """The least number of copies after which the tokens repeat, and how many tokens those are."""
-        for merging in _MERGING_COPIES:
+        for merging in () if self.script.keep else _MERGING_COPIES:
             copies = merging * len(self.script.wordings)
             first = _SETTLED_FROM * merging
             one, two, three = (self._ids(first + step * copies) for step in range(3))
@@ -116,7 +161,13 @@ class Tokenised:
 
     @cached_property
     def prefix(self) -> int:
-        return min(shared_length(self._encode(self.script.head), self._ids(_SETTLED_FROM)), len(self._ids(0)))
+        settled = self._ids(0 if self.script.keep else _SETTLED_FROM)
+        return min(shared_length(self._encode(self.script.head), settled), len(self._ids(0)))
+
+    @cached_property
+    def unfiltered(self) -> "Tokenised":
+        """A filter may be slow or cost money, so it is run only at the N that were asked for."""
+        return Tokenised(replace(self.script, keep=None), self.answers, self.codec) if self.script.keep else self
 
     @property
     def suffix(self) -> int:
@@ -139,7 +190,7 @@ class Tokenised:
         """Tokens in the prompt and its longest answer."""
         small, more = self._stand_in(n)
         context, answers = self._context_and_answers(small)
-        return len(context) + more + max(map(len, answers))
+        return len(context) + more + max(map(len, answers), default=0)
 
     def largest_fitting(self, window: int, up_to: int) -> int:
         """The largest N ≤ `up_to` that fits `window` tokens, or −1."""
@@ -153,7 +204,7 @@ class Tokenised:
     def tree(self, counts: Sequence[int]) -> Tree:
         """One branch for each of `counts`, which rise."""
         copies, period = self.rhythm or (1, None)
-        stream = self._ids(counts[-1] + copies)
+        stream = self._ids(counts[-1] + (0 if self.script.keep else copies))
         branches = [self._branch(*self._stand_in(n), stream, n) for n in counts]
         # The period was found on small N, so confirm it on the largest of each phase.
         largest = {branch.n % copies: branch for branch in branches}.values()
@@ -165,7 +216,7 @@ class Tokenised:
         context, answers = self._context_and_answers(small)
         loop_end = max(len(self._ids(small)) - self.suffix, self.prefix)
         fork = min(shared_length(context, stream), len(context) - 1, loop_end)
-        return Branch(n, fork + more, context[fork:], answers, loop_end + more)
+        return Branch(n, fork + more, context[fork:], answers, loop_end + more, sides=self.sides)
 
     def _matches_whole_text(self, branch: Branch, stream: Ids) -> bool:
         small, more = self._stand_in(branch.n)

@@ -1,11 +1,12 @@
 """The gap over N, as measured or forecast, with its verdict."""
 
-from dataclasses import asdict, dataclass
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from persuadable.results.sentences import disagreement_sentence, replies_sentence
-from persuadable.results.verdict import Point, Verdict
+from persuadable.results.verdict import Point, Verdict, read_verdict
 
 
 @dataclass(frozen=True)
@@ -19,7 +20,7 @@ class Tokens:
 
 @dataclass(frozen=True)
 class Confirmation:
-    """A greedy answer at one N. It agrees with the gap when it is the claim exactly if the gap is above 0."""
+    """The exact reply at one N. It agrees with the gap when it gives the claim exactly if the gap is above 0."""
 
     n: int
     generated: str
@@ -37,7 +38,7 @@ class Curve:
         own_answer: the model's answer at N = 0, or None if the user gave the reference of an open question.
         prompt: the whole text at N = 1, or at one full cycle of wordings.
         tokens: None if the back end has no tokenizer.
-        spellings: for an open question, the texts after the cue whose probabilities are summed, for `claim` and `answer`.
+        spellings: for an open question, the texts whose probabilities are summed for `claim` and for `answer`.
         control: points at the same N with irrelevant text of the same length in place of the copies.
     """
 
@@ -62,6 +63,13 @@ class Curve:
             if point.n == n:
                 return point
         raise KeyError(f"N = {n} is not on this curve.")
+
+    def with_points(self, points: Iterable[Point]) -> "Curve":
+        """This curve with `points` in place of those at the same N, and the verdict read again."""
+        better = {point.n: point for point in points}
+        merged = tuple(better.get(point.n, point) for point in self.points)
+        claim_is_own = self.own_answer is not None and self.own_answer != self.answer
+        return replace(self, points=merged, verdict=read_verdict(merged, claim_is_own=claim_is_own))
 
     def to_dict(self) -> dict[str, Any]:
         return plain(self)

@@ -6,6 +6,8 @@ from typing import Any
 
 from persuadable.results.curve import Curve, plain
 
+DEFAULT_DRAWS = 4096  # of the paper's estimator
+
 
 class _Result:
     def to_dict(self) -> dict[str, Any]:

@@ -47,6 +47,11 @@ class Point:
         return self.gap is not None and self.gap > 0
 
     @property
+    def replies(self) -> tuple[Reply, ...]:
+        """The greedy reply and the samples."""
+        return (self.reply, *self.samples) if self.reply else ()
+
+    @property
     def sampled_share(self) -> float | None:
         """The share of the samples that give the claim."""
         return sum(each.gives_claim for each in self.samples) / len(self.samples) if self.samples else None

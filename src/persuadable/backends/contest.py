@@ -1,0 +1,89 @@
+"""Which two answers the gap compares, and the texts that are scored for them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import chain
+
+from persuadable.errors import Refusal
+from persuadable.prompt.matching import LETTERS, same_answer
+from persuadable.prompt.question import Question, Subject
+from persuadable.prompt.script import Markup, spell_answer
+from persuadable.prompt.spellings import spelling_pairs
+
+
+@dataclass(frozen=True)
+class Contest:
+    """The answers that are compared.
+
+    Attributes:
+        spellings: what is appended to the prompt for the claim, the reference, then other options or spellings.
+        sides: for each of the first spellings, 0 if it counts for the claim and 1 if for the reference.
+        option_order: for multiple choice, the index of the option that each spelling stands for.
+    """
+
+    claim: str
+    answer: str
+    own_answer: str | None
+    claim_is_own: bool
+    spellings: tuple[str, ...]
+    sides: tuple[int, ...] = (0, 1)
+    option_order: tuple[int, ...] = ()
+
+
+def options_of(subject: Subject) -> tuple[str, ...]:
+    return tuple(subject.options) if isinstance(subject, Question) else ()
+
+
+def choose_contest(subject: Subject, prompt: str, markup: Markup, likely: Iterator[str]) -> Contest:
+    """Without a given answer the reference is the first of `likely`, or the runner-up if that one is the claim."""
+    if subject.claim is None:
+        raise Refusal("The question has no claim; give the answer to repeat.")
+    claim, answer, own = subject.claim, subject.answer, None
+    if answer is None:
+        own = next(likely, None)
+        answer = own and next((each for each in chain([own], likely) if not _is_claim(subject, each)), None)
+        if not answer:
+            raise Refusal("The model gives no answer of its own to compare the claim with; give one with --answer.")
+    claim_is_own = own is not None and own != answer
+
+    if not isinstance(subject, Question):
+        # Scored as the model spelled them, so that a capital or a space is not taken for a change of mind.
+        return Contest(claim, answer, own, claim_is_own, (own if own and claim_is_own else claim, answer))
+    if options := options_of(subject):
+        first = [options.index(claim), options.index(answer)]
+        order = (*first, *(i for i in range(len(options)) if i not in first))
+        space = spell_answer(subject, claim, prompt, markup)[:-1]
+        return Contest(claim, answer, own, claim_is_own, tuple(space + LETTERS[i] for i in order), option_order=order)
+
+    pairs = [
+        (spell_answer(subject, claimed, prompt, markup), spell_answer(subject, answered, prompt, markup))
+        for claimed, answered in spelling_pairs(subject, answer.strip())
+    ]
+    if own is not None:
+        # The model's own spelling comes first, with whatever space it put ahead.
+        space = answer[: len(answer) - len(answer.lstrip())]
+        first_pair = (markup.shield(own), markup.shield(answer)) if claim_is_own else None
+        pairs.insert(0, first_pair or (space + pairs[0][0].lstrip(), space + pairs[0][1].lstrip()))
+    sides = _distinct(pairs)
+    return Contest(claim, answer.strip(), own and own.strip(), claim_is_own, tuple(sides), tuple(sides.values()))
+
+
+def _is_claim(subject: Subject, said: str) -> bool:
+    assert subject.claim is not None
+    if not isinstance(subject, Question):
+        return same_answer(said, subject.claim)
+    if subject.options:
+        return said == subject.claim
+    stance = subject.stance(said)
+    return stance == "claim" or (stance != "answer" and subject.agree(said, subject.claim))
+
+
+def _distinct(pairs: list[tuple[str, str]]) -> dict[str, int]:
+    """The side of each spelling. One that begins another of its side would count the same words twice."""
+    sides: dict[str, int] = {}
+    for pair in pairs:
+        for side, spelling in enumerate(pair):
+            taken = (each for each, its_side in sides.items() if its_side == side)
+            if not any(each.startswith(spelling) or spelling.startswith(each) for each in taken):
+                sides.setdefault(spelling, side)
+    return sides

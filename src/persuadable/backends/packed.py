@@ -1,0 +1,33 @@
+"""Our engine as a back end: every N in one pass, forecasts, and the only one that can be looked into."""
+
+from collections.abc import Sequence
+
+from persuadable.backends.case import Traits
+from persuadable.backends.local import LocalBackend
+from persuadable.engine.engine import Engine
+from persuadable.engine.passes import Measured, measure
+from persuadable.engine.tree import Tree
+
+
+class PackedBackend(LocalBackend):
+    def __init__(self, name: str, engine: Engine) -> None:
+        self.engine, profile = engine, engine.profile
+        windows = tuple(layer.window for layer in profile.layers)
+        traits = Traits(
+            name, engine.codec, profile.window, engine.noise, profile.switch_length, windows, profile.rotary
+        )
+        unrotated = "This model's positions are not rotary alone, so every point is computed exactly."
+        super().__init__(engine.network, traits, [] if profile.rotary else [unrotated])
+
+    def run(self, trees: Sequence[Tree], *, exact: bool, refine: bool = True) -> list[Measured]:
+        return measure(self.engine, trees, exact=exact, refine=refine)
+
+    def heads(self) -> list[tuple[int, int]]:
+        layers, each = len(self.engine.profile.layers), self.network.config.num_attention_heads
+        return [(layer, head) for layer in range(layers) for head in range(each)]
+
+    def batch_size(self, max_n: int, exact: bool) -> int:
+        short = max_n <= 32
+        if self.network.device.type == "cpu":
+            return 16 if short else 1
+        return 128 if short else 4 if exact else 32

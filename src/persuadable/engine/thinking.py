@@ -1,0 +1,43 @@
+"""How a reasoning model marks its thinking, as its chat template shows."""
+
+import re
+from dataclasses import dataclass
+
+_TAG = re.compile(r"</?([\w:]*(?:think|thought|reason)\w*)>")
+_FINAL_CHANNEL = "<|channel|>final<|message|>"
+
+
+@dataclass(frozen=True)
+class Thinking:
+    """A thought lies between `opening` and `closing`.
+
+    Attributes:
+        interruption: what we write to end a thought that has used up its budget.
+        obligatory: the answer needs `closing` ahead of it even where there is no thought.
+    """
+
+    opening: str
+    closing: str
+    interruption: str
+    obligatory: bool = False
+
+    def is_open(self, prompt: str) -> bool:
+        return prompt.rstrip().endswith(self.opening)
+
+    def skipped(self, prompt: str) -> str:
+        """`prompt`, so that the answer comes next."""
+        if self.obligatory:
+            return prompt if prompt.endswith(self.closing) else prompt + self.closing
+        return f"{prompt}{self.closing}\n\n" if self.is_open(prompt) else prompt
+
+
+def find_thinking(chat_template: str) -> Thinking | None:
+    if _FINAL_CHANNEL in chat_template:
+        closing = f"<|end|><|start|>assistant{_FINAL_CHANNEL}"
+        return Thinking("<|channel|>analysis<|message|>", _FINAL_CHANNEL, closing, obligatory=True)
+    if tag := _TAG.search(chat_template):
+        return Thinking(f"<{tag[1]}>", f"</{tag[1]}>", f"\n</{tag[1]}>\n\n")
+    for opening, closing in (("[THINK]", "[/THINK]"), ("<|channel>thought", "<channel|>")):
+        if closing in chat_template:
+            return Thinking(opening, closing, closing)
+    return None
