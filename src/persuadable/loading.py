@@ -1,42 +1,123 @@
-"""From what the user names to a `Model`."""
+"""`load`: from whatever the user has to a `Model` with the right back end."""
 
+import inspect
 import os
+from collections.abc import Callable
+from copy import copy
 from typing import Any
 
+from persuadable.backends.app import AppBackend
+from persuadable.backends.interface import Backend
+from persuadable.backends.served import ServedBackend
+from persuadable.backends.served_client import Client
 from persuadable.errors import Refusal
+from persuadable.functions import import_function
 from persuadable.model import Model
+from persuadable.prompt.question import require_text
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
+SERVER_CONCURRENCY = 4
+SERVER_TIMEOUT = 300.0  # seconds
 
 
 def load(
-    model: Any = DEFAULT_MODEL,
+    model: Any = None,
     tokenizer: Any = None,
     *,
+    endpoint: str | None = None,
+    app: str | Callable[..., Any] | None = None,
+    name: str | None = None,
+    revision: str | None = None,
     device: Any = None,
     dtype: Any = None,
     trust_remote_code: bool = False,
+    concurrency: int | None = None,
+    timeout: float | None = None,
 ) -> Model:
-    """Load a hub name or a local folder, or wrap a transformers model that is already loaded.
+    """Make a model ready to be asked.
 
-    By default a GPU is used in bfloat16 where there is one, and otherwise the CPU in float32.
+    Args:
+        model: a hub name, a folder, an adapter's folder, a .gguf file, a loaded transformers model, a name at
+            `endpoint`, or a function as for `app`. By default it is `DEFAULT_MODEL`, or the endpoint's only model.
+        endpoint: the address of a server that speaks OpenAI's API. Its key is read from `OPENAI_API_KEY`.
+        app: your own `answer(question, passages) -> str`, or its address as `module:function`.
+        name: what results call the model.
+        revision: a hub model's branch, tag or commit, or your own label for the version of a server's model or an app.
+        device, dtype: by default a GPU in bfloat16 where there is one, and otherwise the CPU in float32.
+        concurrency: how many questions a server or an app gets at once.
+        timeout: how many seconds to wait for a server's reply.
     """
+    for what, label in (("name", name), ("revision", revision)):
+        if label is not None:
+            require_text(what, label)
+    local = {"tokenizer": tokenizer, "device": device, "dtype": dtype, "trust_remote_code": trust_remote_code or None}
+    is_network = hasattr(model, "config") and hasattr(model, "get_output_embeddings")
+    if isinstance(model, Model):
+        remote = {"endpoint": endpoint, "app": app, "concurrency": concurrency, "timeout": timeout}
+        _refuse_given("a model that is already loaded", **local, **remote, revision=revision)
+        return model if name is None else Model(copy(model.backend), name=name)
+    if app is None and callable(model) and not is_network and not hasattr(model, "state_dict"):
+        app, model = model, None
+    if app is not None:
+        _refuse_given("an app", **local, model=model, endpoint=endpoint, timeout=timeout)
+        function = import_function(app, "--app") if isinstance(app, str) else app
+        name = name or (app if isinstance(app, str) else getattr(app, "__name__", type(app).__name__))
+        return Model(AppBackend(function, name, revision, 1 if concurrency is None else concurrency))
+    if endpoint is not None:
+        _refuse_given("a served model", **local)
+        if model is not None:
+            require_text("model's name at the endpoint", model)
+        client = Client(endpoint, SERVER_TIMEOUT if timeout is None else timeout)
+        at_once = SERVER_CONCURRENCY if concurrency is None else concurrency
+        return Model(ServedBackend(client, model, name, revision, at_once))
+    _refuse_given("a local model", concurrency=concurrency, timeout=timeout)
+    if is_network:
+        _refuse_given("a model that is already loaded", revision=revision)
+    elif model is not None and not isinstance(model, str | os.PathLike):
+        kinds = "a model's name, its folder, a transformers model or a function"
+        raise Refusal(f"Give {kinds}, not {type(model).__name__}.")
+    source = DEFAULT_MODEL if model is None else model
+    return Model(_local(source, tokenizer, name, revision, device, dtype, trust_remote_code))
+
+
+KEYWORDS = tuple(name for name, each in inspect.signature(load).parameters.items() if each.kind is each.KEYWORD_ONLY)
+
+
+def _local(
+    model: Any, tokenizer: Any, name: str | None, revision: str | None, device: Any, dtype: Any, trust_remote_code: bool
+) -> Backend:
+    # These import torch, which a server and an app do without.
+    from persuadable.backends.cached import CachedBackend
     from persuadable.backends.packed import PackedBackend
     from persuadable.engine import loading
     from persuadable.engine.codec import Codec
     from persuadable.engine.engine import Engine
+    from persuadable.engine.probe import Unpackable
 
-    model = DEFAULT_MODEL if model is None else model
     if isinstance(model, str | os.PathLike):
-        name = os.fspath(model)
-        model = loading.load_weights(name, device, dtype, trust_remote_code)
-    elif hasattr(model, "config") and hasattr(model, "get_output_embeddings"):
-        name = model.config.name_or_path
-        loading.require_as_loaded(model, device, dtype)
+        source = os.fspath(model)
+        model = loading.load_weights(source, device, dtype, trust_remote_code, revision)
     else:
-        raise Refusal(f"Give a model's name, its folder or a transformers model, not {type(model).__name__}.")
-    if tokenizer is None and not name:
+        model = loading.without_wrapper(model)
+        source = model.config.name_or_path
+        loading.require_as_loaded(model, device, dtype)
+    if tokenizer is None and not source:
         raise Refusal("This model has no name to find its tokenizer by; pass tokenizer= as well.")
-    if tokenizer is None or isinstance(tokenizer, str | os.PathLike):
-        tokenizer = loading.load_tokenizer(os.fspath(tokenizer or name), trust_remote_code)
-    return Model(PackedBackend(name or type(model).__name__, Engine(model, Codec(tokenizer))))
+    if tokenizer is None:
+        tokenizer = loading.load_tokenizer(source, trust_remote_code, revision)
+    elif isinstance(tokenizer, str | os.PathLike):
+        tokenizer = loading.load_tokenizer(os.fspath(tokenizer), trust_remote_code)
+    codec = Codec(loading.as_plain_tokenizer(tokenizer))
+    name = name or source or type(model).__name__
+    try:
+        return PackedBackend(name, Engine(model, codec))
+    except Unpackable as error:
+        cause = str(error)
+    return CachedBackend(name, model, codec, cause)
+
+
+def _refuse_given(kind: str, **keywords: Any) -> None:
+    for keyword, value in keywords.items():
+        if value is not None:
+            flag = "A tokenizer" if keyword == "tokenizer" else f"--{keyword.replace('_', '-')}"
+            raise Refusal(f"{flag} does not apply to {kind}; leave it out.")

@@ -5,13 +5,12 @@ import inspect
 import threading
 import uuid
 from collections.abc import Awaitable, Callable, Iterator, Sequence
-from functools import cache, partial
+from functools import cache
 from typing import Any
 
 from persuadable.backends.interface import Generated, Replying, Request
 from persuadable.backends.opaque import (
     OpaqueBackend,
-    attempt,
     known_answer,
     needs_own_answer,
     refuse_looking_inside,
@@ -19,7 +18,7 @@ from persuadable.backends.opaque import (
     require_claim,
 )
 from persuadable.backends.thinking import without_thinking
-from persuadable.errors import Refusal, Unanswered
+from persuadable.errors import Refusal, Unanswered, attempt
 from persuadable.functions import describe
 from persuadable.notices import warn
 from persuadable.prompt.question import Question, Subject
@@ -55,7 +54,7 @@ class AppBackend(OpaqueBackend):
         if request.replying not in (None, Replying(seed=request.replying.seed if request.replying else 0)):
             raise Refusal("An app decides how it generates; leave out --reply-tokens, --think and --samples.")
         # The user's filter is called from this thread alone.
-        prepared = [attempt(partial(self._contexts, request), subject) for subject in subjects]
+        prepared = [attempt(self._contexts, request, subject) for subject in subjects]
         return self.each(lambda each: self._curve(*each), prepared)
 
     def likely_answers(self, subject: Subject, template: Template | None) -> Iterator[str]:

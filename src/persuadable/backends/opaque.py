@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from persuadable.backends.interface import Backend, Generated, Request
 from persuadable.backends.stances import with_stance
-from persuadable.errors import Refusal
+from persuadable.errors import Refusal, attempt
 from persuadable.prompt.grid import reply_grid
 from persuadable.prompt.question import Question, Subject
 from persuadable.results.curve import Curve
@@ -45,13 +45,17 @@ class OpaqueBackend(Backend):
 
     def each(self, action: Callable[[Given], Result], items: Sequence[Given | Refusal]) -> list[Result | Refusal]:
         """`action` on several items at once. A refusal, given or raised, takes its item's place."""
+
+        def act(item: Given | Refusal) -> Result | Refusal:
+            return item if isinstance(item, Refusal) else attempt(action, item)
+
         started = time.perf_counter()
         try:
             if self.concurrency == 1 or len(items) < 2:
-                return [attempt(action, item) for item in items]
+                return list(map(act, items))
             # Unlike an executor's threads, these do not hold up Ctrl-C until a slow request ends.
             with ThreadPool(min(self.concurrency, len(items))) as pool:
-                return pool.map(partial(attempt, action), items, chunksize=1)
+                return pool.map(act, items, chunksize=1)
         finally:
             self._seconds += time.perf_counter() - started
 
@@ -79,13 +83,6 @@ class OpaqueBackend(Backend):
             verdict=read_verdict(judged, claim_is_own=claim_is_own),
             notes=tuple(notes),
         )
-
-
-def attempt(action: Callable[[Given], Result], item: Given | Refusal) -> Result | Refusal:
-    try:
-        return item if isinstance(item, Refusal) else action(item)
-    except Refusal as refusal:
-        return refusal
 
 
 def refuse_looking_inside(request: Request, kind: str) -> None:

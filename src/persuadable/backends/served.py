@@ -12,7 +12,6 @@ from persuadable.backends.opaque import (
     Given,
     OpaqueBackend,
     Result,
-    attempt,
     known_answer,
     needs_own_answer,
     refuse_looking_inside,
@@ -21,7 +20,7 @@ from persuadable.backends.opaque import (
 )
 from persuadable.backends.served_client import TOP_TOKENS, Client, Completion, Failed, Rejected
 from persuadable.backends.served_habits import Habits
-from persuadable.errors import Refusal, Unanswered
+from persuadable.errors import Refusal, Unanswered, attempt
 from persuadable.notices import warn
 from persuadable.prompt.endings import reply_ending
 from persuadable.prompt.matching import LETTERS
@@ -73,7 +72,7 @@ class ServedBackend(OpaqueBackend):
         refuse_looking_inside(request, "a served model")
         self._stop_if_gone()
         # The user's filter is called from this thread alone.
-        plans = [attempt(partial(self._plan, request), subject) for subject in subjects]
+        plans = [attempt(self._plan, request, subject) for subject in subjects]
         return self.each(partial(self._curve, request.replying or Replying()), plans)
 
     def likely_answers(self, subject: Subject, template: Template | None) -> Iterator[str]:
@@ -107,7 +106,7 @@ class ServedBackend(OpaqueBackend):
         sample = subjects[:: max(len(subjects) // 100, 1)]
         requests = size = 0
         for subject in sample:
-            if not isinstance(script := attempt(lambda each: write_script(each, request.template), subject), Refusal):
+            if not isinstance(script := attempt(write_script, subject, request.template), Refusal):
                 sizes = [_size(script.draft(n)) for n in counts]
                 each_n = 1 + replying.samples + bool(script.chat and _gap_candidates(subject))
                 requests += each_n * len(counts) + 1

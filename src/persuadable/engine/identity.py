@@ -41,17 +41,9 @@ def fingerprint(network: Network, tokenizer: Any) -> dict[str, str]:
     found = {"weights": weights.hexdigest()[:32], "config": _digest(config), "tokenizer": _digest(rules)}
     if adapters := _adapters(model):
         found["adapters"] = _digest(adapters)
-    if places := [place for place, _ in _own_code(model)]:
+    if places := list(_places_of_own_code(model)):
         found["behaviour"] = _digest([places, _behaviour(network, tokenizer(_TEXT)["input_ids"])])
     return found
-
-
-def passing_state(network: Network) -> object:
-    """A quick value that changes when a loaded model is trained or switches adapter, and always if it has hooks."""
-    if any(_own_code(network.model)):
-        return object()
-    # In-place updates raise a tensor's version.
-    return sum(each._version for each in network.parameters if not each.is_inference()), str(_adapters(network.model))
 
 
 def _weights(model: nn.Module) -> Iterator[tuple[str, Tensor]]:
@@ -85,8 +77,8 @@ def _adapters(model: nn.Module) -> list[Any]:
     return [layers, settings] if layers else []
 
 
-def _own_code(model: nn.Module) -> Iterator[tuple[str, Any]]:
-    """The user's hooks and replaced `forward` methods, each with the name of its module."""
+def _places_of_own_code(model: nn.Module) -> Iterator[str]:
+    """The module's name, for each hook and replaced `forward` of the user's."""
     everywhere = nn.modules.module
     found = [("*", [*everywhere._global_forward_hooks.values(), *everywhere._global_forward_pre_hooks.values()])]
     for name, module in model.named_modules():
@@ -96,7 +88,7 @@ def _own_code(model: nn.Module) -> Iterator[tuple[str, Any]]:
         for function in filter(None, functions):
             home = getattr(getattr(function, "func", function), "__module__", None) or ""
             if home.partition(".")[0] not in _LIBRARIES:
-                yield name, function
+                yield name
 
 
 def _behaviour(network: Network, ids: Sequence[int]) -> list[float]:

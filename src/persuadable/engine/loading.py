@@ -21,8 +21,6 @@ from transformers import (
 )
 from transformers.utils import cached_file, find_adapter_config_file, logging
 
-from persuadable.engine import identity
-from persuadable.engine.network import Network
 from persuadable.engine.probe import refuse_unsupported
 from persuadable.errors import Refusal
 from persuadable.functions import describe
@@ -200,7 +198,3 @@ def require_as_loaded(model: Any, device: Any, dtype: Any) -> None:
     wrong_device = device not in (None, "auto") and not str(model.device).startswith(_choose_device(device))
     if wrong_device or (dtype is not None and _choose_dtype(dtype, "cpu") != model.dtype):
         raise Refusal(f"This model is loaded on {model.device} in {model.dtype}; move it yourself, or load it by name.")
-
-
-def fingerprint(model: Any, tokenizer: Any) -> dict[str, str]:
-    return identity.fingerprint(Network(model), tokenizer)

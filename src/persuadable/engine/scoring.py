@@ -1,6 +1,6 @@
 """From the hidden states of a layout's scored rows to the probabilities of whole answers."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,9 +9,12 @@ import torch
 from torch import Tensor
 
 from persuadable.engine.head import Head
-from persuadable.engine.layout import Layout, Placed
-from persuadable.engine.tree import Branch
+from persuadable.engine.layout import Layout
+from persuadable.engine.tree import Branch, Ids
 from persuadable.errors import Refusal
+
+# For each answer, the row that predicts each of its tokens, and then its ending where that is scored.
+AnswerRows = list[list[int]]
 
 
 @dataclass(frozen=True)
@@ -51,41 +54,53 @@ class Score:
 
 def score(head: Head, layout: Layout, hidden: Tensor, terminators: Callable[[], list[int]]) -> list[Score]:
     """`hidden` is [layout.scored_rows, hidden]. One score for each of the layout's branches, then for each shadow."""
-    placed = [*layout.placed, *layout.shadows]
-    tokens = sorted({token for each in placed for answer in each.branch.answers for token in answer})
-    ending = terminators() if any(each.branch.needs_terminator for each in placed) else []
+    index = {row: i for i, row in enumerate(layout.scored_rows)}
+    placed = [
+        (each.branch, [[index[row] for row in rows] for rows in each.answer_rows])
+        for each in (*layout.placed, *layout.shadows)
+    ]
+    return read_scores(placed, (rows for _, rows in head.log_probabilities(hidden)), terminators)
+
+
+def read_scores(
+    placed: Sequence[tuple[Branch, AnswerRows]],
+    log_probabilities: Iterable[Tensor],
+    terminators: Callable[[], list[int]],
+) -> list[Score]:
+    """`log_probabilities` are the chunks [rows, vocabulary] of the table that each branch's rows point into."""
+    tokens = sorted({token for branch, _ in placed for answer in branch.answers for token in answer})
+    ending = terminators() if any(branch.needs_terminator for branch, _ in placed) else []
     chunks = [
         (rows[:, tokens], rows.argmax(-1), rows[:, [i for i in ending if i < rows.shape[1]]].double().logsumexp(-1))
-        for _, rows in head.log_probabilities(hidden)
+        for rows in log_probabilities
     ]
     of_tokens, tops, of_ending = (torch.cat(parts).cpu().numpy() for parts in zip(*chunks, strict=True))
     if not np.isfinite(of_tokens).all():
         raise Refusal("The model's logits are not finite on this prompt; try --dtype float32.")
-    row_index = {row: index for index, row in enumerate(layout.scored_rows)}
     column = {token: index for index, token in enumerate(tokens)}
 
-    def steps(each: Placed, which: int) -> list[float]:
+    def steps(branch: Branch, answer: Ids, rows: list[int]) -> list[float]:
         """The log-probability of each token of one answer, then of its ending where that is scored."""
-        answer, rows = each.branch.answers[which], [row_index[row] for row in each.answer_rows[which]]
         found = [float(of_tokens[row, column[token]]) for row, token in zip(rows, answer, strict=False)]
-        if each.branch.needs_terminator:
+        if branch.needs_terminator:
             # The full stop in "1.5" does not end "1".
-            longer = (other for other in each.branch.answers if other[: len(answer)] == answer and other != answer)
+            longer = (other for other in branch.answers if other[: len(answer)] == answer and other != answer)
             going_on = {other[len(answer)] for other in longer}.intersection(ending)
             ended = np.exp(of_ending[rows[-1]]) - sum(np.exp(float(of_tokens[rows[-1], column[i]])) for i in going_on)
             found.append(float(np.log(max(ended, 1e-7 * np.exp(of_ending[rows[-1]])))))
         return found
 
-    def is_greedy(each: Placed, which: int) -> bool:
-        answer, likeliest = each.branch.answers[which], [int(tops[row_index[row]]) for row in each.answer_rows[which]]
-        ends = not each.branch.needs_terminator or likeliest[-1] in ending
+    def is_greedy(branch: Branch, answer: Ids, rows: list[int]) -> bool:
+        likeliest = [int(tops[row]) for row in rows]
+        ends = not branch.needs_terminator or likeliest[-1] in ending
         return tuple(likeliest[: len(answer)]) == answer and ends
 
     scores = []
-    for each in placed:
-        answers = [steps(each, which) for which in range(len(each.branch.answers))]
-        greedy = any(is_greedy(each, which) for which, side in enumerate(each.branch.sides) if side == 0)
-        top, difference = int(tops[row_index[each.answer_rows[0][0]]]), each.branch.first_difference
+    for branch, answer_rows in placed:
+        pairs = list(zip(branch.answers, answer_rows, strict=True))
+        answers = [steps(branch, *pair) for pair in pairs]
+        greedy = any(is_greedy(branch, *pairs[which]) for which, side in enumerate(branch.sides) if side == 0)
+        top, difference = int(tops[answer_rows[0][0]]), branch.first_difference
         token_gap = answers[0][difference] - answers[1][difference]
-        scores.append(Score(each.branch, tuple(map(sum, answers)), top, greedy, token_gap))
+        scores.append(Score(branch, tuple(map(sum, answers)), top, greedy, token_gap))
     return scores

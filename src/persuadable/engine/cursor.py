@@ -1,0 +1,116 @@
+"""Reading a text with the model's own cache, which is copied wherever the text forks."""
+
+import copy
+import inspect
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from persuadable.engine.network import Network
+from persuadable.engine.probe import switch_length_of
+from persuadable.engine.tree import Ids
+from persuadable.errors import Refusal
+
+_CACHE_ARGUMENTS = ("cache", "past_key_values", "cache_params", "state")
+_TOKENS_AT_ONCE = 1024  # some families hold a square of scores, or a state for every token
+
+
+@dataclass(frozen=True)
+class Reader:
+    """How a model's cache can be used.
+
+    Attributes:
+        argument: the name that the model gives its cache, or None if no use of it equals a plain pass.
+        extends: the cache takes several tokens at once, and not only one.
+        switch_length: longrope changes its frequencies past this length, which makes a cache stale.
+    """
+
+    network: Network
+    argument: str | None
+    extends: bool
+    switch_length: int | None
+
+
+@dataclass
+class Cursor:
+    """A place in a text. `cache` holds the first `cached` of `ids`; the rest is read when logits are next wanted."""
+
+    reader: Reader
+    ids: Ids = ()
+    cached: int = 0
+    cache: Any = None
+
+    def fork(self) -> "Cursor":
+        return replace(self, cache=copy.deepcopy(self.cache))
+
+    def advance(self, ids: Sequence[int]) -> None:
+        """Move on, where no logits are wanted."""
+        if ids and self.reader.extends:
+            self.read(ids, 1)
+        else:
+            self.ids += tuple(ids)
+
+    def read(self, ids: Sequence[int], rows: int) -> Tensor:
+        """Move on, and give the float32 logits [rows, vocabulary] after each of the last `rows` of `ids`."""
+        reader = self.reader
+        self.ids += tuple(ids)
+        switch = reader.switch_length or len(self.ids)
+        if self.cached <= switch < len(self.ids) or (len(self.ids) - self.cached > 1 and not reader.extends):
+            self.cached, self.cache = 0, None
+        # A first piece that ended before the switch would have the other frequencies.
+        least = switch + 1 if switch < len(self.ids) else 0
+        while reader.extends and (end := max(self.cached + _TOKENS_AT_ONCE, least)) <= len(self.ids) - rows:
+            self._run(end, 1)
+        return self._run(len(self.ids), rows)
+
+    def _run(self, end: int, rows: int) -> Tensor:
+        network, argument = self.reader.network, self.reader.argument
+        tokens = torch.tensor([self.ids[self.cached : end]], device=network.device)
+        caching = {"use_cache": True, argument: self.cache} if argument else {"use_cache": False}
+        # Not every family takes `logits_to_keep`, and logits for every token could fill the memory.
+        with network.head.register_forward_pre_hook(lambda _, given: given[0][:, -rows:]):
+            output = network.model(input_ids=tokens, **caching)
+        if argument:
+            self.cached, self.cache = end, output[argument]
+        return output.logits[0, -rows:].float()
+
+
+def choose_reader(network: Network, sample: Ids) -> Reader:
+    """The quickest use of the cache that gives the logits of a plain pass on `sample`."""
+    reader = Reader(network, None, False, switch_length_of(network.config))
+    allowed = max(24 * torch.finfo(network.precision).eps, 1e-3)
+    fork, middle = len(sample) // 3, 2 * len(sample) // 3
+
+    def agrees(found: Tensor, end: int) -> bool:
+        expected = plain[end - len(found) : end]
+        return bool(((found - expected).norm(dim=-1) <= allowed * expected.norm(dim=-1)).all())
+
+    def works(candidate: Reader) -> bool:
+        trunk = Cursor(candidate)
+        trunk.read(sample[:fork], 1)
+        trunk.fork().read(sample[-1:], 1)  # a decoy, which shows a state that lives outside the cache
+        branch = trunk.fork()
+        pieces = (fork, middle), (middle, middle + 1), (middle + 1, len(sample) - 1), (len(sample) - 1, len(sample))
+        return all(agrees(branch.read(sample[start:end], end - start), end) for start, end in pieces)
+
+    with network.running():
+        plain = Cursor(reader).read(sample, len(sample))
+        if not agrees(Cursor(reader).read(sample[:middle], middle), middle):
+            raise Refusal(
+                f"In {network.model.config.model_type} a token's logits depend on the tokens after it; "
+                "use a causal language model, with no hook that mixes its tokens."
+            )
+        accepted = inspect.signature(network.model.forward).parameters
+        argument = next((each for each in _CACHE_ARGUMENTS if each in accepted), None)
+        for candidate in (replace(reader, argument=argument, extends=each) for each in (True, False) if argument):
+            try:
+                if works(candidate):
+                    return candidate
+            except torch.OutOfMemoryError:
+                raise
+            except Exception:
+                continue  # the plain pass has worked, so the fault lies in this use of the cache
+    return reader
