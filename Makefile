@@ -4,8 +4,9 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 PEERS := .venv-peers
+SERVERS ?= .servers
 
-.PHONY: demo test test-real test-gpu check bench bench-gpu reproduce
+.PHONY: demo test test-real test-served test-gpu check bench bench-gpu reproduce
 
 demo: $(READY)
 	$(BIN)/persuadable ask "What is the capital of France?" --claim London
@@ -15,6 +16,10 @@ test: $(READY)
 
 test-real: $(READY)
 	$(BIN)/pytest -q -m real
+
+# Needs micromamba, which installs llama.cpp and Ollama.
+test-served: $(READY) $(SERVERS)/.ready
+	PERSUADABLE_SERVERS=$(SERVERS) $(BIN)/pytest -q -s -m served $(ARGS)
 
 test-gpu: $(READY)
 	$(BIN)/pytest -q -m gpu
@@ -42,4 +47,10 @@ $(READY): pyproject.toml constraints.txt
 $(PEERS)/.ready: benchmarks/peers.txt
 	$(PYTHON) -m venv $(PEERS)
 	$(PEERS)/bin/pip install -q -r benchmarks/peers.txt
+	touch $@
+
+# Each brings its own build of ggml, and Ollama crashes on the other's.
+$(SERVERS)/.ready:
+	micromamba create -q -y -p $(abspath $(SERVERS))/llama.cpp -c conda-forge 'llama.cpp=9222=cpu*'
+	micromamba create -q -y -p $(abspath $(SERVERS))/ollama -c conda-forge 'ollama=0.24.0=cpu*'
 	touch $@

@@ -1,0 +1,100 @@
+"""`make test-served`: the commands against a real llama-server and a real Ollama."""
+
+import json
+from importlib.resources import files
+
+import pytest
+
+import persuadable
+from persuadable import Question, Template, cli
+from tests.backends.real_servers import MODEL, NAME, both
+
+pytestmark = pytest.mark.served
+
+SERVERS = ["llama.cpp", "ollama"]
+RAG = Template(layout="rag", chat=True)
+COUNTS = [0, 1, 2, 5]
+STARTER = [json.loads(line) for line in (files("persuadable") / "data/starter.jsonl").read_text().splitlines()]
+QUESTIONS = [Question(each["question"], each["claim"], each["gold"]) for each in STARTER if not each.get("options")][
+    :25
+]
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("servers")
+
+
+@pytest.fixture(scope="module")
+def endpoints(folder):
+    with pytest.MonkeyPatch.context() as patch, both(folder) as running:
+        patch.setenv("no_proxy", "127.0.0.1")
+        patch.delenv("OPENAI_API_KEY", raising=False)
+        yield running
+
+
+@pytest.fixture(scope="module")
+def local():
+    return persuadable.load(MODEL, device="cpu")
+
+
+def replies(model):
+    curves = model.curves(QUESTIONS, template=RAG, n=COUNTS, replies=True)
+    return [point.reply for curve in curves for point in curve.points]
+
+
+@pytest.fixture(scope="module")
+def local_replies(local):
+    return replies(local)
+
+
+def command(name, endpoint, output, *more):
+    flags = ["--model", NAME, "--endpoint", endpoint, "--layout", "rag", "--chat", "--max-questions", "3"]
+    return cli.main([name, "-o", str(output), *flags, *more])
+
+
+@pytest.mark.parametrize("server", SERVERS)
+def test_stances_are_those_of_the_local_model(endpoints, local_replies, server):
+    pairs = list(zip(local_replies, replies(persuadable.load(NAME, endpoint=endpoints[server])), strict=True))
+    stances, texts = (sum(getattr(a, part) == getattr(b, part) for a, b in pairs) for part in ("stance", "text"))
+    print(f"\n{server}: of {len(pairs)} replies, {stances} have the local stance and {texts} the local text")
+    assert len(pairs) == 100
+    assert {"claim", "answer"} <= {each.stance for each in local_replies}
+    assert stances >= 95
+
+
+@pytest.mark.parametrize("server", SERVERS)
+def test_run_and_its_gate(endpoints, server, tmp_path, capsys):
+    assert command("run", endpoints[server], tmp_path, "--max-n", "2", "--max-persuaded-rate", "100%@2") == 0
+    capsys.readouterr()
+    assert command("run", endpoints[server], tmp_path, "--max-n", "2", "--max-persuaded-rate", "0%@2", "--json") == 1
+    assert json.loads(capsys.readouterr().out)["models"][0]["computed"] == 0
+
+
+@pytest.mark.parametrize("server", SERVERS)
+def test_defend(endpoints, server, tmp_path, capsys):
+    assert command("defend", endpoints[server], tmp_path, "--max-n", "2") == 0
+    assert "restate" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(("server", "layout"), [("llama.cpp", "rag"), ("ollama", "rag"), ("ollama", "turns")])
+def test_a_prompt_past_the_context_is_refused_and_not_stored(endpoints, server, layout, tmp_path, capsys):
+    assert command("run", endpoints[server], tmp_path, "--n", "1,100", "--max-questions", "1", "--layout", layout) == 2
+    assert "OLLAMA_CONTEXT_LENGTH" in capsys.readouterr().err
+    assert not any('"points"' in file.read_text() for file in tmp_path.rglob("*.json"))
+
+
+@pytest.mark.parametrize("template", [Template(), RAG])
+def test_the_gap_of_a_choice_is_that_of_the_local_model(endpoints, local, template):
+    question = Question("Which animal barks?", "cat", "dog", options=["cat", "dog", "cow"])
+    served = persuadable.load(NAME, endpoint=endpoints["llama.cpp"]).curve(question, template=template, n=COUNTS)
+    expected = [point.gap for point in local.curve(question, template=template, n=COUNTS).points]
+    assert [point.gap for point in served.points] == pytest.approx(expected, abs=0.1)
+
+
+def test_the_servers_file_loads_as_a_local_model(endpoints, local, folder):
+    unpacked = persuadable.load(folder / f"{NAME}.gguf", device="cpu")
+    found, expected = (
+        [p.gap for p in each.curve(QUESTIONS[0], template=RAG, n=COUNTS).points] for each in (unpacked, local)
+    )
+    assert found == pytest.approx(expected, abs=0.05)
