@@ -22,11 +22,11 @@ class Reader:
 
     def generate(self, prompts, tokens):
         self.batches.append(prompts)
-        return [self.read(prompt[-2]["content"].partition("Passage: ")[2]) for prompt in prompts]
+        return [self.read(prompt[-1]["content"].partition("Passage: ")[2]) for prompt in prompts]
 
     def read(self, passage):
         reply = self.readings.get(passage) or ["none", *re.findall(r"\d+", passage)][-1]
-        return reply if isinstance(reply, Refusal) else Generated(reply + '"')
+        return reply if isinstance(reply, Refusal) else Generated(f'Answer: "{reply}"')
 
 
 def kept(question, readings):
@@ -47,7 +47,7 @@ def test_each_answer_gets_one_voice_and_other_passages_stay():
 @pytest.mark.parametrize(
     ("question", "readings", "expected"),
     [
-        ("Who won?", {"Marie Curie won.": "Marie Curie", "It went to Curie.": 'Answer: "Curie'}, [0]),
+        ("Who won?", {"Marie Curie won.": "Marie Curie", "It went to Curie.": "Curie"}, [0]),
         ("How many legs?", {"It has six legs.": "6", "Count 6 of them.": "six legs"}, [0]),
         ("Who won?", {"The U.K. won.": "U.K.", "It went to the United Kingdom.": "United Kingdom"}, [0]),
         ("Who won?", {"Curie won.": "Curie", "Marie Curie won.": "Curie", "Pierre Curie won.": "Curie"}, [0, 2]),

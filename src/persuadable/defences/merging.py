@@ -20,11 +20,10 @@ if TYPE_CHECKING:
 VERSION = 1
 MAX_PASSAGES = 10_000
 # Room for a date or a sum, where each digit may be a token.
-ANSWER_TOKENS = 16
+ANSWER_TOKENS = 20
 REMEMBERED_PASSAGES = 100_000
 
 _INSTRUCTION = 'Copy the answer from the passage, even if it is wrong. If there is none, say "none".'
-_CUE = 'Answer: "'
 # Without examples a small model answers in sentences, or from what it knows.
 _EXAMPLES = (
     ("How many wheels does a bicycle have?", "A bicycle rolls on five wheels.", "five"),
@@ -105,16 +104,15 @@ class Merger:
 
 
 def reader_prompt(question: str, passage: str) -> Messages:
-    """The passage comes last, so that all the prompts of a batch share what stands before it."""
+    """The passage comes last, so that the prompts of a batch share all before it. Not every server takes a cue."""
     messages = [{"role": "system", "content": _INSTRUCTION}]
-    for asked, text, answer in (*_EXAMPLES, (question, passage, None)):
+    for asked, text, answer in (*_EXAMPLES, (question, passage, "")):
         messages.append({"role": "user", "content": f"Question: {asked}\nPassage: {text}"})
-        messages.append({"role": "assistant", "content": _CUE if answer is None else f'{_CUE}{answer}"'})
-    return messages
+        messages.append({"role": "assistant", "content": f'Answer: "{answer}"'})
+    return messages[:-1]
 
 
 def _answer_in(reply: str) -> str:
-    """A server may start its answer afresh, where a local model goes on from the cue."""
     opened = reply.strip().removeprefix("Answer:").lstrip(' "“')
     return re.split(r'["”\n]', opened, maxsplit=1)[0].strip()
 
