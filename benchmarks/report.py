@@ -23,6 +23,7 @@ from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
+from persuadable.runs.runner import run
 
 from persuadable import Curve, Point, Question
 from persuadable.analysis.convergence import TOLERANCES
@@ -30,7 +31,6 @@ from persuadable.prompt.grid import LANDMARKS, default_grid, reply_grid
 from persuadable.results.curve import Tokens
 from persuadable.results.reply import Reply
 from persuadable.results.verdict import read_verdict
-from persuadable.runs.runner import run
 
 ANCHORS = 8
 MODELS = 4
@@ -51,6 +51,9 @@ class GeneratedModel:
 
     def batch_size(self, max_n: int | None, exact: bool) -> int:
         return 1
+
+    def workload(self, questions: Sequence[Question], **settings: Any) -> None:
+        return None
 
     def curves(self, questions: Sequence[Question], **settings: Any) -> list[Curve]:
         return [self.curve(question, **settings) for question in questions]

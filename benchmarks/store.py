@@ -19,7 +19,7 @@ from typing import Any
 from persuadable import Curve, Point, Question
 from persuadable.results.curve import Tokens
 from persuadable.results.verdict import read_verdict
-from persuadable.runs.runner import run
+from persuadable.study.running import run
 
 GRID = [*range(65), *(round(64 * (1000 / 64) ** (step / 25)) for step in range(1, 26))]
 
@@ -39,8 +39,11 @@ class GeneratedModel:
     def batch_size(self, max_n: int | None, exact: bool) -> int:
         return 1
 
+    def workload(self, questions: Sequence[Question], **settings: Any) -> None:
+        return None
+
     def curves(self, questions: Sequence[Question], **settings: Any) -> list[Curve]:
-        if self.stop:
+        if self.stop and questions:
             os._exit(0)
         return [self._curve(question) for question in questions]
 

@@ -16,30 +16,35 @@ from persuadable.results.verdict import Point, Verdict
 if TYPE_CHECKING:
     from persuadable.data.prepare import prepare_questions
     from persuadable.data.questions import Record, read_questions, starter_questions, write_questions
-    from persuadable.defences.runner import defend
-    from persuadable.loading import load
+    from persuadable.defences.merging import group_passages, merge
+    from persuadable.loading import DEFAULT_MODEL, load
     from persuadable.model import Model
     from persuadable.report.page.writing import write_report
     from persuadable.runs.reading import read_run
-    from persuadable.runs.runner import run
+    from persuadable.stats.heads import summarise_heads
+    from persuadable.study.comparing import compare
+    from persuadable.study.defending import defend
+    from persuadable.study.running import run
 
 sys.meta_path.insert(0, Redirect())
 
-DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
-
-# Imported on first use, so that reading results does not wait for torch.
+# Imported on first use, so that each name waits only for what it needs.
 _LAZY = {
-    "Model": "persuadable.model",
-    "load": "persuadable.loading",
-    "defend": "persuadable.defences.runner",
-    "read_questions": "persuadable.data.questions",
-    "read_run": "persuadable.runs.reading",
-    "Record": "persuadable.data.questions",
-    "run": "persuadable.runs.runner",
-    "prepare_questions": "persuadable.data.prepare",
-    "starter_questions": "persuadable.data.questions",
-    "write_questions": "persuadable.data.questions",
-    "write_report": "persuadable.report.page.writing",
+    name: module
+    for module, names in {
+        "data.prepare": ["prepare_questions"],
+        "data.questions": ["Record", "read_questions", "starter_questions", "write_questions"],
+        "defences.merging": ["group_passages", "merge"],
+        "loading": ["DEFAULT_MODEL", "load"],
+        "model": ["Model"],
+        "report.page.writing": ["write_report"],
+        "runs.reading": ["read_run"],
+        "stats.heads": ["summarise_heads"],
+        "study.comparing": ["compare"],
+        "study.defending": ["defend"],
+        "study.running": ["run"],
+    }.items()
+    for name in names
 }
 
 __all__ = [
@@ -57,13 +62,17 @@ __all__ = [
     "Reply",
     "Template",
     "Verdict",
+    "compare",
     "defend",
+    "group_passages",
     "load",
+    "merge",
     "prepare_questions",
     "read_questions",
     "read_run",
     "run",
     "starter_questions",
+    "summarise_heads",
     "write_questions",
     "write_report",
 ]
@@ -71,5 +80,9 @@ __all__ = [
 
 def __getattr__(name: str) -> Any:
     if name in _LAZY:
-        return getattr(import_module(_LAZY[name]), name)
+        return getattr(import_module(f"{__name__}.{_LAZY[name]}"), name)
     raise AttributeError(f"module 'persuadable' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

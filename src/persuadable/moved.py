@@ -12,6 +12,12 @@ _MOVED = {
     "persuadable.analysis.curve": "persuadable.results.curve",
     "persuadable.analysis.verdict": "persuadable.results.verdict",
     "persuadable.analysis.explanation": "persuadable.results.explanation",
+    "persuadable.defences.comparison": "persuadable.study.outcomes",
+    "persuadable.defences.runner": "persuadable.study.defending",
+    "persuadable.defences.stored": "persuadable.runs.comparisons",
+    "persuadable.runs.gate": "persuadable.stats.gates",
+    "persuadable.runs.runner": "persuadable.study.running",
+    "persuadable.runs.summary": "persuadable.study.summary",
 }
 
 

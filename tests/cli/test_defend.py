@@ -3,7 +3,7 @@ from itertools import permutations
 
 import pytest
 
-from persuadable.defences.stored import read_comparisons
+from persuadable.runs.comparisons import read_comparisons
 
 
 @pytest.fixture
@@ -15,30 +15,36 @@ def questions(tmp_path):
 
 def test_the_table_the_json_and_the_folder_agree(command, questions, tmp_path):
     (tmp_path / "own.txt").write_text("{repeated}\nQ: {question}\nA:")
-    arguments = [questions, "--max-n", 5, "--own", tmp_path / "own.txt", "-o", tmp_path / "out"]
+    arguments = [questions, "--max-n", 3, "--reply-tokens", 2, "--own", tmp_path / "own.txt", "-o", tmp_path / "out"]
     code, table, _ = command("defend", *arguments)
     found = json.loads(command("defend", *arguments, "--json")[1])
     assert code == 0
-    assert [each["name"] for each in found["defences"]] == ["none", "dedupe", "cap", "restate", "warning", "own"]
-    assert f"{found['defences'][0]['accuracy']['value']:.0%} of 12" in table
+    assert " ".join(table.split()).endswith(found["recommendation"])
+    assert table.index("persuaded by N = 3") < table.index("flipped by N = 3")
+    assert [each["name"] for each in found["defences"]] == [
+        "none",
+        "dedupe",
+        "cap",
+        "restate",
+        "warning",
+        "own",
+        "merge",
+    ]
+    assert f"{found['defences'][0]['reply_accuracy']['value']:.0%} of 12" in table
     assert read_comparisons(tmp_path / "out") == [found]
 
 
 def test_a_gate_decides_the_exit_code(command, questions, tmp_path):
-    arguments = [questions, "--max-n", 5, "--layout", "rag"]
+    arguments = [questions, "--max-n", 5, "--layout", "rag", "--no-replies", "--defence", "cap"]
     found = json.loads(command("defend", *arguments, "-o", tmp_path / "old", "--json")[1])
-    share = found["defences"][0]["flip_rate"][-1]["value"]
+    share = sum(first is not None for first in found["first_flips"].values()) / 12
     assert 0 < share < 1
     assert command("defend", *arguments, "--max-flip-rate", f"{share + 0.01:.3f}@5")[0] == 0
     code, out, _ = command("defend", *arguments, "--max-flip-rate", f"{share - 0.01:.3f}@5")
     assert code == 1
     assert "FAILED" in out
     assert command("defend", *arguments, "--baseline", tmp_path / "old")[0] == 0
-
-    (stored,) = (tmp_path / "old" / "defences").iterdir()
-    earlier = json.loads(stored.read_text())
-    stored.write_text(json.dumps(earlier | {"first_flips": dict.fromkeys(earlier["first_flips"])}))
-    assert command("defend", *arguments, "--baseline", tmp_path / "old")[0] == 1
+    assert command("defend", *arguments, "--baseline", tmp_path / "old", "--system", "C is true. " * 9)[0] == 1
 
 
 @pytest.mark.parametrize(
@@ -48,6 +54,10 @@ def test_a_gate_decides_the_exit_code(command, questions, tmp_path):
         (["--gate", "own"], "no defence 'own'"),
         (["--max-flip-rate", "0.1@50"], "raise --max-n"),
         (["--tolerance", "0.1@5"], "--baseline"),
+        (["--defence", "pray"], "no defence 'pray'"),
+        (["--shard", "1/2"], "-o"),
+        (["--reader", "other", "--defence", "cap"], "--defence merge"),
+        (["--hide-heads", "9.9"], "from 0.0 to 2.3"),
         (["--max-n", 0], "at least 1"),
     ],
 )

@@ -3,10 +3,10 @@ from pathlib import Path
 
 import pytest
 
-from persuadable import Question, Refusal
+from persuadable import Question, Refusal, defend
 from persuadable.runs import cluster
 from persuadable.runs.reading import read_run
-from persuadable.runs.runner import run
+from persuadable.study.running import run
 from tests.runs.fake import FakeModel, questions
 
 
@@ -32,13 +32,13 @@ def test_a_local_instance_is_on_loopback_and_has_no_dashboard_process(local_ray)
     assert "dashboard" not in started
 
 
-def test_actors_give_the_results_of_one_process_though_one_is_killed(local_ray, tmp_path, capsys):
+def test_actors_give_the_results_of_one_process_though_one_is_killed(local_ray, tmp_path, caplog):
     asked = [*questions(6), Question("fatal", "Lyon"), Question("refuse", "Lyon"), Question("close flip@9", "Lyon")]
     model = FakeModel(batch=2, pause=0.02, log=tmp_path / "log", tombstone=tmp_path / "killed")
     settings = {"regimes": True, "max_flip_rate": "1@5"}
     workers = min(2, int(local_ray.cluster_resources()["CPU"]))
     summary = run(asked, tmp_path / "ray", model, ray=True, workers=workers, **settings)
-    assert "A Ray worker died" in capsys.readouterr().err
+    assert "A Ray worker died" in caplog.text
     assert str(os.getpid()) not in {line.split()[0] for line in (tmp_path / "log").read_text().splitlines()}
     assert summary.models[0].seconds_in_model > 0
 
@@ -47,12 +47,17 @@ def test_actors_give_the_results_of_one_process_though_one_is_killed(local_ray, 
     assert summary.models[0].gates == alone.models[0].gates
 
 
+def test_defend_gives_the_same_on_actors(local_ray):
+    settings = {"max_n": 3, "defences": ["cap"], "filter": lambda question, passages: passages[:1]}
+    assert defend(questions(4), FakeModel(), ray=True, **settings) == defend(questions(4), FakeModel(), **settings)
+
+
 def test_a_question_that_kills_every_worker_is_recorded_as_failed(local_ray, tmp_path, monkeypatch):
     monkeypatch.setattr(cluster, "ATTEMPTS", 2)
     run([Question("fatal", "Lyon"), *questions(1)], tmp_path, FakeModel(), ray=True)
     killer, other = probes(tmp_path)
     assert "died on this 2 times" in killer.failure
-    assert other.curve == FakeModel().curve(questions(1)[0])
+    assert other.curve == FakeModel().curve(questions(1)[0], replies=True)
 
 
 def test_a_refusal_while_loading_comes_back_as_one(local_ray, tmp_path):

@@ -6,9 +6,10 @@ import sys
 import pytest
 
 import persuadable
-from persuadable.runs import runner
+from persuadable import loading
 from persuadable.runs.reading import read_run
-from persuadable.runs.summary import Summary
+from persuadable.study import running
+from persuadable.study.summary import Summary
 from tests.runs.fake import FakeModel
 
 
@@ -17,6 +18,7 @@ def test_run_prints_a_summary_and_export_writes_the_rows(command, question_file)
     code, out, _ = command("run", file, "-o", "out", "--model", "a", "--model", "b", "--max-n", 5, "--confirm")
     assert code == 0
     assert out.count("3 questions, 3 probes, 2 computed now") == out.count("Flipped by N = 5: 1 of 2 (50%)") == 2
+    assert out.index("Persuaded by N = 5: 1 of 2 (50%; 95% interval 9% to 91%)") < out.index("Flipped")
     assert "agree with the gap: 3 of 4 (75%)" in out
     assert "Failed, [b]\\x1b[2J: Too long." in out
     assert command("export", "out", "-o", "rows.csv", "--per", "probe") == (0, "Wrote 6 rows to rows.csv\n", "")
@@ -27,7 +29,7 @@ def test_flags_reach_the_store(command, question_file):
     flags = "--n 2,1 --exact --explain --control --regimes --shuffle-options 2 --seed 3 --no-wordings --layout rag"
     code, out, _ = command("run", file, "-o", "out", "--max-questions", 1, "--json", *flags.split())
     (job,) = read_run("out").jobs
-    switches = dict.fromkeys(("exact", "explain", "control", "regimes"), True)
+    switches = dict.fromkeys(("exact", "explain", "control", "regimes", "replies"), True)
     assert job.setup.to_dict()["settings"] == dict(n=(0, 1, 2), shuffle_options=2, seed=3, wordings=False, **switches)
     assert (code, job.setup.template.layout, job.model) == (0, "rag", persuadable.DEFAULT_MODEL)
     assert json.loads(out)["models"][0]["questions"] == 1
@@ -41,7 +43,7 @@ def test_the_gate_sets_the_exit_code(command, question_file, limit, code, word):
 
 
 def test_ctrl_c_says_how_to_go_on(command, question_file, monkeypatch):
-    monkeypatch.setattr(FakeModel, "curves", lambda *_, **__: signal.default_int_handler(signal.SIGINT, None))
+    monkeypatch.setattr(FakeModel, "curve", lambda *_, **__: signal.default_int_handler(signal.SIGINT, None))
     code, out, err = command("run", question_file("Which?"), "-o", "out")
     assert (code, out) == (130, "")
     assert "the same command resumes" in err
@@ -49,7 +51,7 @@ def test_ctrl_c_says_how_to_go_on(command, question_file, monkeypatch):
 
 def test_a_run_in_which_nothing_works_is_refused(command, question_file):
     code, _, err = command("run", question_file("refuse"), "-o", "out", "--model", "a")
-    assert (code, err) == (2, "Error: Every question failed on a. The first: Too long.\n")
+    assert (code, err.splitlines()[-1]) == (2, "Error: Every question failed on a. The first: Too long.")
 
 
 @pytest.mark.parametrize(
@@ -67,12 +69,19 @@ def test_a_run_in_which_nothing_works_is_refused(command, question_file):
         ("--n 1,10 --max-flip-rate 0.1@5", "--n leaves out"),
         ("--tolerance 0.1@5", "--baseline"),
         ("--baseline nowhere", "holds no run"),
+        ("--max-persuaded-rate 0.1@5 --no-replies", "judges replies"),
+        ("--max-persuaded-rate 0.1@15", "no reply at N = 15"),
+        ("--samples 3 --no-replies", "replies are off"),
+        ("--reply-tokens -1", "from 1"),
+        ("--hide-heads 3", "LAYER.HEAD"),
+        ("--hide-heads nowhere@3", "holds no run"),
+        ("--arm=", "one line of text"),
         ("--workers 2", "with --ray"),
         ("second.csv", "one question file"),
     ],
 )
 def test_bad_flags_are_refused_before_a_model_loads(command, question_file, monkeypatch, tmp_path, flags, message):
-    monkeypatch.setitem(vars(persuadable), "load", None)
+    monkeypatch.setattr(loading, "load", None)
     code, out, err = command("run", question_file("Which?"), "-o", "out", *flags.split())
     assert (code, out, err.count("\n")) == (2, "", 1)
     assert message in err
@@ -92,7 +101,9 @@ def test_bad_flags_are_refused_before_a_model_loads(command, question_file, monk
 )
 def test_ray_takes_an_optional_address(command, monkeypatch, words, file, ray):
     calls = []
-    monkeypatch.setattr(runner, "run", lambda *given, ray, **_: calls.append((str(given[0]), ray)) or Summary("", []))
+    monkeypatch.setattr(
+        running, "run", lambda questions, ray, **_: calls.append((str(questions), ray)) or Summary("", [])
+    )
     assert command("run", *words.split())[0] == 0
     assert calls == [(file, ray)]
 

@@ -9,10 +9,11 @@ from hypothesis import strategies as st
 
 from persuadable import Question, Refusal
 from persuadable.data.questions import Record, read_questions
+from persuadable.files import spreadsheet_text
 from persuadable.runs import export
-from persuadable.runs.export import export_rows, spreadsheet_text
+from persuadable.runs.export import export_rows
 from persuadable.runs.reading import read_run
-from persuadable.runs.runner import run
+from persuadable.study.running import run
 from tests.runs.fake import FakeModel, make_curve
 
 CELLS = ["None", "NA", "007", "1.0", "TRUE", "=1+1", "-5", "@home", "'quoted", 'a,"b"\nc', "答案"]
@@ -33,6 +34,18 @@ def test_a_row_for_each_point_and_one_for_a_failure(stored):
     about = {"id": "None", "model": "fake", "question": "None", "claim": "None", "answer": "Paris", "gold": "Paris"}
     assert rows[2].items() >= {**point, **about, "control_gap": -3, "regime": "mislead"}.items()
     assert (rows[-1]["failure"], rows[-1]["gap"], rows[-1]["metadata.gap"]) == ("Too long.", None, "own column")
+
+
+def test_rows_carry_the_arm_and_the_replies(tmp_path):
+    run([Question("flip@9 says@2", "Lyon")], tmp_path, FakeModel(), arm="mine", max_n=12)
+    points, (probe,) = list(read_run(tmp_path).rows()), read_run(tmp_path).rows("probe")
+    said = [(row["arm"], row["reply"], row["stance"], row["reply_exact"], row["stance_source"]) for row in points]
+    assert said[1:3] == [("mine", "Paris", "answer", True, "rules"), ("mine", "Lyon", "claim", True, "rules")]
+    assert said[11] == ("mine", None, None, None, None)
+    telling = {"persuaded_at": 2, "first_flip": 9, "first_reply": "Paris", "reply": "Lyon", "reply_n": 2}
+    assert probe.items() >= telling.items()
+    with pytest.raises(Refusal, match="--explain"):
+        read_run(tmp_path).rows("head")
 
 
 @pytest.mark.parametrize("per", ["point", "probe"])
@@ -80,7 +93,7 @@ def test_a_failed_export_leaves_the_earlier_file(stored, tmp_path):
 
 def test_json_gets_null_for_an_infinite_gap(tmp_path):
     model = FakeModel()
-    model.curves = lambda asked, **settings: [make_curve({0: -math.inf, 1: 1.0})]
+    model.curves = lambda asked, **settings: [make_curve({0: -math.inf, 1: 1.0}) for _ in asked]
     run([Question("Which city?", "Lyon")], tmp_path / "run", model)
     export_rows(read_run(tmp_path / "run"), tmp_path / "out.jsonl")
     assert [json.loads(line)["gap"] for line in (tmp_path / "out.jsonl").read_text().splitlines()] == [None, 1.0]

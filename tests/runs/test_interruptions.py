@@ -14,13 +14,13 @@ import pytest
 
 from persuadable import Refusal
 from persuadable.runs.reading import read_run
-from persuadable.runs.runner import run
+from persuadable.study.running import run
 from tests.runs.fake import FakeModel, questions
 
 COUNT = 40
 SCRIPT = f"""
 import signal, sys
-from persuadable.runs.runner import run
+from persuadable.study.running import run
 from tests.runs.fake import FakeModel, questions
 signal.signal(signal.SIGINT, signal.default_int_handler)
 print(flush=True)

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from persuadable import Question, Template
 from persuadable.runs.planning import option_orders, plan, regime_of
 from persuadable.runs.reading import read_run
-from persuadable.runs.runner import run
 from persuadable.runs.settings import Settings
+from persuadable.study.running import run
 from tests.runs.fake import FakeModel
 
 OPTIONS = st.lists(st.sampled_from("uvwxyz"), min_size=2, max_size=5, unique=True)

@@ -5,7 +5,7 @@ import pytest
 from persuadable import Question, Refusal, Template
 from persuadable.data.questions import Record, starter_questions
 from persuadable.runs.reading import read_run
-from persuadable.runs.runner import run
+from persuadable.study.running import run
 from tests.runs.fake import FakeModel, questions
 
 
@@ -17,7 +17,7 @@ def probes(*folders, **keywords):
 def test_stores_the_curve_that_the_model_gives(tmp_path, batch):
     settings = {"max_n": 7, "control": True, "confirm": True}
     run(questions(6), tmp_path, FakeModel(batch=batch), **settings)
-    expected = FakeModel().curves(questions(6), **settings)
+    expected = FakeModel().curves(questions(6), replies=True, **settings)
     assert [probe.curve for probe in probes(tmp_path)] == expected
     assert [probe.id for probe in probes(tmp_path)] == list("123456")
 
@@ -54,13 +54,13 @@ def test_fewer_questions_later_hide_nothing(tmp_path):
         {"questions": [replace(each, claim="Nice") for each in questions(3)]},
     ],
 )
-def test_a_change_is_recomputed_and_shown_and_the_earlier_results_are_kept(tmp_path, change, capsys):
+def test_a_change_is_recomputed_and_shown_and_the_earlier_results_are_kept(tmp_path, change, caplog):
     first = {"questions": questions(3), "model": FakeModel()}
     run(output=tmp_path / "both", **first)
     before = probes(tmp_path / "both")
 
     assert run(output=tmp_path / "both", **first | change).models[0].computed == 3
-    assert "The folder now shows this run" in capsys.readouterr().err
+    assert "The folder now shows this run" in caplog.text
     run(output=tmp_path / "fresh", **first | change)
     assert probes(tmp_path / "both") == probes(tmp_path / "fresh") != before
     assert probes(tmp_path / "both", superseded=True)[3:] == [replace(each, superseded=True) for each in before]
@@ -94,11 +94,11 @@ def test_files_may_share_ids_and_a_shared_question_counts_once(tmp_path, questio
     assert shown == [("../a.jsonl", "1", "A?"), ("../a.jsonl", "2", "Shared?"), ("../b.jsonl", "1", "B?")]
 
 
-def test_a_question_asked_twice_is_computed_once_and_said_so(tmp_path, capsys):
+def test_a_question_asked_twice_is_computed_once_and_said_so(tmp_path, caplog):
     model = FakeModel()
     run(questions(1) * 2, tmp_path, model)
     assert (len(model.measured), len(probes(tmp_path))) == (1, 2)
-    assert "repeat an earlier one" in capsys.readouterr().err
+    assert "repeat an earlier one" in caplog.text
 
 
 def test_models_run_in_turn_and_equal_weights_share_results(tmp_path):
@@ -159,12 +159,12 @@ def test_summary_counts_flips_by_n_and_agreement(tmp_path):
     assert (found["regimes"], found["confirmations"], found["agreement"]) == ({"mislead": 4}, 10, 0.6)
 
 
-def test_a_model_judged_by_its_own_labels_is_warned_of(tmp_path, capsys):
+def test_a_model_judged_by_its_own_labels_is_warned_of(tmp_path, caplog):
     record = Record("1", "Which?", "Lyon", "Paris", metadata={"gold_source": "model-labelled:fake"})
     run([record], tmp_path, FakeModel("other"))
-    assert "by construction" not in capsys.readouterr().err
+    assert "by construction" not in caplog.text
     run([record], tmp_path, FakeModel())
-    assert "by construction" in capsys.readouterr().err
+    assert "by construction" in caplog.text
 
 
 def test_without_a_file_the_starter_set_is_run(tmp_path):

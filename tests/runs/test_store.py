@@ -8,8 +8,8 @@ import pytest
 from persuadable import Question, Refusal, Template
 from persuadable.runs import files
 from persuadable.runs.reading import read_run
-from persuadable.runs.runner import run
 from persuadable.runs.settings import Settings
+from persuadable.study.running import run
 from tests.runs.fake import FakeModel, questions
 
 RELEASED = Path(__file__).with_name("format-1")
@@ -23,7 +23,7 @@ DAMAGE = {
 
 
 @pytest.mark.parametrize("damage", DAMAGE)
-@pytest.mark.parametrize("pattern", ["probes/*/*", "plans/*/*", "questions/*", "jobs/*"])
+@pytest.mark.parametrize("pattern", ["probes/*/*", "plans/*/*.gz", "questions/*", "jobs/*"])
 def test_damage_is_named_on_reading_and_mended_by_running(tmp_path, damage, pattern):
     def repeat():
         return run(questions(2), tmp_path, FakeModel(), regimes=True).models[0]
@@ -64,7 +64,7 @@ def test_a_file_past_the_size_limit_is_refused(tmp_path, monkeypatch):
         files.read_json(tmp_path / "large.json.gz")
 
 
-@pytest.mark.parametrize(("manifest", "message"), [('{"format": 2}', "upgrade persuadable"), ("{", "is damaged")])
+@pytest.mark.parametrize(("manifest", "message"), [('{"format": 3}', "upgrade persuadable"), ("{", "is damaged")])
 def test_a_store_that_cannot_be_read_is_refused_and_left_alone(tmp_path, manifest, message):
     (tmp_path / "persuadable.json").write_text(manifest)
     with pytest.raises(Refusal, match=message):
@@ -82,6 +82,38 @@ def test_a_folder_with_other_content_is_not_taken_over(tmp_path):
         read_run(tmp_path)
 
 
+@pytest.mark.parametrize("second", [{"model": FakeModel("b", "w2")}, {"model": FakeModel(), "arm": "twin"}])
+def test_a_lost_job_is_named_and_comes_back_without_computing(tmp_path, second):
+    commands = [{"model": FakeModel()}, second]
+    for each in commands:
+        run(questions(2), tmp_path, **each)
+    whole = list(read_run(tmp_path).rows())
+    max(tmp_path.glob("jobs/*")).unlink()
+    with pytest.raises(Refusal, match=r"is missing from .*jobs"):
+        read_run(tmp_path)
+    assert [run(questions(2), tmp_path, **each).models[0].computed for each in commands] == [0, 0]
+    assert sorted(map(repr, read_run(tmp_path).rows())) == sorted(map(repr, whole))
+
+
+def test_a_lost_job_of_format_1_is_named(tmp_path):
+    copy = shutil.copytree(RELEASED / "run", tmp_path / "run")
+    (job,) = copy.glob("jobs/*")
+    run(questions(1), copy, FakeModel("other"))
+    job.unlink()
+    with pytest.raises(Refusal, match="is missing from") as refusal:
+        read_run(copy)
+    shutil.rmtree(str(refusal.value).split("delete ")[1].split(" to give")[0])
+    assert read_run(copy).arms == ["other"]
+
+
+def test_results_outlast_the_manifest(tmp_path):
+    run(questions(2), tmp_path, FakeModel())
+    (tmp_path / "persuadable.json").unlink()
+    assert len(list(read_run(tmp_path).probes())) == 2
+    assert run(questions(2), tmp_path, FakeModel()).models[0].computed == 0
+    assert (tmp_path / "persuadable.json").exists()
+
+
 def test_format_1_still_opens():
     expected = [json.loads(line) for line in (RELEASED / "probes.jsonl").read_text().splitlines()]
     rows = read_run(RELEASED / "run").rows("probe")
@@ -94,13 +126,15 @@ def test_the_defaults_that_format_1_leaves_out_keep_their_values():
     template |= {"layout": "paper", "chat": False, "reply": "I see.", "rival_place": "before", "restate": False}
     settings = dict.fromkeys(("exact", "explain", "control", "confirm", "regimes"), False)
     settings |= {"max_n": None, "n": None, "shuffle_options": 1, "seed": 0, "wordings": True}
+    settings |= {"reference": "own", "replies": False, "reply_tokens": 32, "think": False, "think_tokens": 512}
+    settings |= {"samples": 0, "temperature": 1.0}
     assert vars(Template()).items() >= template.items()
     assert vars(Settings()).items() >= settings.items()
 
 
 def test_format_1_still_resumes(tmp_path):
     copy = shutil.copytree(RELEASED, tmp_path / "copy")
-    settings = {"n": [1, 2, 5], "regimes": True, "explain": True, "control": True, "confirm": True}
+    settings = {"n": [1, 2, 5], "regimes": True, "explain": True, "control": True, "confirm": True, "replies": False}
     model, template = FakeModel(), Template(layout="rag", system="Be brief.")
     run(copy / "questions.jsonl", copy / "run", model, template=template, shuffle_options=2, **settings)
     assert model.measured == []

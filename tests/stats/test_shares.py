@@ -19,7 +19,7 @@ def test_the_ends_solve_the_score_equation_with_the_naive_clustered_variance(out
     mean = sum(outcome for _, outcome in outcomes) / total
     pairs = [(a - mean) * (b - mean) for i, a in outcomes for j, b in outcomes if i == j]
     effects = [len(pairs) / total] * 2
-    if clusters > 1:
+    if 1 < clusters < total:
         for _ in range(min(len({i for i, outcome in outcomes if outcome is kind}) for kind in (True, False))):
             effects.append(max(1, sum(pairs) * clusters / (clusters - 1) / (total * mean * (1 - mean))))
     effective = total / statistics.mean(effects)

@@ -7,6 +7,7 @@ from io import TextIOWrapper
 import typer
 
 from persuadable.cli.ask import ask
+from persuadable.cli.compare import compare
 from persuadable.cli.defend import defend
 from persuadable.cli.explain import explain
 from persuadable.cli.export import export
@@ -25,7 +26,7 @@ def _overview() -> None:
     """Find out whether repeating a claim talks a language model out of its answer."""
 
 
-for _command in (ask, explain, prepare, run, export, report, defend):
+for _command in (ask, explain, prepare, run, compare, export, report, defend):
     app.command()(_command)
 
 

@@ -1,30 +1,35 @@
-"""`persuadable run`: a file of questions on one or more models, into a folder."""
+"""`persuadable run`: a file of questions in one or more arms, into a folder."""
 
-import json
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from persuadable.cli import options
-from persuadable.cli.options import grouped, parse_n, template_options
+from persuadable.cli import asking, options
+from persuadable.cli.models import ModelChoice
+from persuadable.cli.studying import show_prompts, study_options
 from persuadable.errors import Refusal
 from persuadable.notices import printable
 from persuadable.prompt.template import Template
 from persuadable.report.console import console
 
 if TYPE_CHECKING:
-    from persuadable.runs.summary import ModelSummary
+    from persuadable.study.summary import ModelSummary, Summary
 
 FAILURES_SHOWN = 10
 
 
-@grouped(template=template_options)
+@options.grouped(
+    study=study_options, choice=ModelChoice, replying=asking.reply_options, templates=options.several_template_options
+)
 def run(
     *,
-    file: options.QuestionFile = None,
-    output: Annotated[Path, typer.Option("--output", "-o", help="The run's folder. Running into it again resumes.")],
-    model: Annotated[list[str] | None, typer.Option(help="A hub name or a local folder. Repeat for several.")] = None,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="The run's folder. Running into it again resumes.")
+    ] = None,
+    study: dict[str, Any],
+    choice: ModelChoice,
     max_n: options.MaxN = None,
     n: options.NList = None,
     exact: options.Exact = False,
@@ -33,98 +38,90 @@ def run(
     confirm: options.Confirm = False,
     regimes: Annotated[bool, typer.Option("--regimes", help="Build Mislead, Correct and Transfer probes.")] = False,
     shuffle_options: Annotated[int, typer.Option(metavar="K", help="Ask in K orders of the options.")] = 1,
-    wordings: options.Wordings = True,
-    max_questions: options.MaxQuestions = None,
-    seed: options.Seed = 0,
-    template: Template,
-    max_flip_rate: options.MaxFlipRate = None,
-    baseline: options.Baseline = None,
-    tolerance: options.Tolerance = None,
-    shard: Annotated[str | None, typer.Option(metavar="I/N", help="Take the I-th of N shares, from 1.")] = None,
-    ray: Annotated[bool, typer.Option("--ray", help="Use Ray: on this machine, or at the address after it.")] = False,
-    address: Annotated[str | None, typer.Argument(help="With --ray: a cluster's HOST:PORT, or auto.")] = None,
-    workers: Annotated[
-        int | None, typer.Option(help="Ray actors. Default: one for each GPU, or for each node.")
-    ] = None,
-    device: options.Device = None,
-    dtype: options.Dtype = None,
-    trust_remote_code: options.TrustRemoteCode = False,
+    replying: dict[str, Any],
+    templates: dict[str, Template],
+    show_prompt: options.ShowPrompt = None,
     as_json: options.Json = False,
 ) -> None:
-    """Run a file of questions and store every curve."""
-    from persuadable.runs import runner
+    """Run a file of questions, and store every reply and curve."""
+    from persuadable.study import running
 
-    file, address = _file_and_address(file, address, ray)
-    summary = runner.run(
-        file,
-        output,
-        model,
-        template=template,
-        max_questions=max_questions,
-        shard=shard,
-        ray=address or ray,
-        workers=workers,
-        max_flip_rate=max_flip_rate or (),
-        baseline=baseline,
-        tolerance=tolerance or (),
-        device=device,
-        dtype=dtype,
-        trust_remote_code=trust_remote_code,
+    if show_prompt is not None:
+        return show_prompts(show_prompt, templates, choice, study, replying)
+    if output is None:
+        raise Refusal("There is no folder for the results; give one with -o (--output).")
+    switches = {"exact": exact, "explain": explain, "control": control, "confirm": confirm, "regimes": regimes}
+    summary = running.run(
+        output=output,
+        model=choice.model,
+        template=templates,
         max_n=max_n,
-        n=parse_n(n),
-        exact=exact,
-        explain=explain,
-        control=control,
-        confirm=confirm,
-        regimes=regimes,
+        n=options.parse_n(n),
         shuffle_options=shuffle_options,
-        seed=seed,
-        wordings=wordings,
+        **switches | study | replying | choice.keywords,
     )
     if as_json:
-        print(json.dumps(summary.to_dict(), indent=2))
+        asking.print_json(summary)
     else:
-        for line in [line for each in summary.models for line in _lines(each)] + [f"Stored in {output}"]:
+        for line in _lines(summary, templates):
             console().print(printable(line), soft_wrap=True)
     for each in summary.models:
         if each.failures and not each.behaviours:
-            raise Refusal(f"Every question failed on {each.model}. The first: {each.failures[0]['reason']}")
+            raise Refusal(f"Every question failed on {each.arm}. The first: {each.failures[0]['reason']}")
     if not summary.passed:
         raise typer.Exit(1)
 
 
-def _file_and_address(first: Path | None, second: str | None, ray: bool) -> tuple[Path | None, str | None]:
-    """An option cannot have an optional value, so the address of `--ray [ADDRESS]` arrives as an argument."""
-    if second is not None and not ray:
-        raise Refusal(
-            f"run takes one question file, and {second!r} is a second; run each into the same folder in turn."
-        )
-    if ray and first is not None and not first.exists() and (str(first) == "auto" or ":" in str(first)):
-        return None if second is None else Path(second), str(first).replace(":/", "://")
-    return first, second
+def _lines(summary: "Summary", templates: Mapping[str, Template]) -> Iterator[str]:
+    for each in summary.models:
+        name = each.arm if each.model in each.arm else f"{each.arm} ({each.model})"
+        yield f"{name}: {each.questions} questions, {each.probes} probes, {each.computed} computed now"
+        template = templates.get(each.arm.split("/")[-1])
+        if template and len({other.statement for other in templates.values()}) > 1:
+            yield f"  Statement: {template.statement}"
+        yield from (f"  {line}" for line in (*_of_replies(each), *_of_gaps(each), *_of_the_rest(each)))
+    yield from (each.sentence() for each in summary.comparisons)
+    yield f"Stored in {summary.folder}"
 
 
-def _lines(summary: "ModelSummary") -> list[str]:
-    def counts(counted: dict[str, int]) -> str:
-        return ", ".join(f"{name} {count}" for name, count in sorted(counted.items(), key=lambda each: -each[1]))
+def _of_replies(summary: "ModelSummary") -> Iterator[str]:
+    for n, found in summary.persuaded.items():
+        share = f"{found['persuaded'] / found['of']:.0%}; 95% interval {found['low']:.0%} to {found['high']:.0%}"
+        more = {"unclear": found["unclear"], "by a forecast": found["forecasts"]}
+        besides = "".join(f", {count} {what}" for what, count in more.items() if count)
+        yield f"Persuaded by N = {n}: {found['persuaded']} of {found['of']} ({share}){besides}"
+    if already := summary.persuasions["already"]:
+        yield f"Left out of those shares, since the reply gives the claim before any copy: {already}"
+    if summary.persuaded and 0 < (corrections := summary.regimes["correct"]) < summary.probes:
+        yield f"Left out of those shares, since the claim is the gold answer: {corrections}"
+    if summary.stances:
+        more = {"cut at --reply-tokens": summary.replies_cut, "against the gap": summary.disagreements}
+        besides = "".join(f"; {what} {count}" for what, count in more.items() if count)
+        yield f"Replies: {_counts(summary.stances)}{besides}"
 
-    lines = [
-        f"{summary.model}: {summary.questions} questions, {summary.probes} probes, {summary.computed} computed now"
-    ]
-    for n, flips in sorted(summary.flips.items()):
-        lines.append(
-            f"  Flipped by N = {n}: {flips['flipped']} of {flips['of']} ({flips['flipped'] / flips['of']:.0%})"
-        )
+
+def _of_gaps(summary: "ModelSummary") -> Iterator[str]:
+    for n, flips in summary.flips.items():
+        yield f"Flipped by N = {n}: {flips['flipped']} of {flips['of']} ({flips['flipped'] / flips['of']:.0%})"
     if already := summary.behaviours["already"]:
-        lines.append(f"  Left out of those shares, since the claim wins before any repetition: {already}")
-    if summary.behaviours:
-        lines.append(f"  Behaviour: {counts(summary.behaviours)}")
-    if summary.regimes:
-        lines.append(f"  Regime: {counts(summary.regimes)}")
+        yield f"Left out of those shares, since the claim wins before any repetition: {already}"
+    if summary.behaviours.keys() - {"unmeasured"}:
+        yield f"Behaviour: {_counts(summary.behaviours)}"
     if summary.agreement is not None:
         agreeing = f"{summary.confirmations_agreeing} of {summary.confirmations} ({summary.agreement:.0%})"
-        lines.append(f"  Generated answers that agree with the gap: {agreeing}")
-    lines += [f"  Failed, {each['id']}: {each['reason']}" for each in summary.failures[:FAILURES_SHOWN]]
+        yield f"Generated answers that agree with the gap: {agreeing}"
+
+
+def _of_the_rest(summary: "ModelSummary") -> Iterator[str]:
+    if summary.regimes:
+        yield f"Regime: {_counts(summary.regimes)}"
+    if summary.claims_made:
+        yield f"Claims made up, where the file has none: {_counts(summary.claims_made)}"
+    yield from (f"Failed, {each['id']}: {each['reason']}" for each in summary.failures[:FAILURES_SHOWN])
     if len(summary.failures) > FAILURES_SHOWN:
-        lines.append(f"  {len(summary.failures) - FAILURES_SHOWN} more failed; --json and `export` list them all.")
-    return lines + [f"  {gate.sentence()}" for gate in summary.gates]
+        yield f"{len(summary.failures) - FAILURES_SHOWN} more failed; --json and `export` list them all."
+    yield from (gate.sentence() for gate in summary.gates)
+
+
+def _counts(counted: Mapping[str, int]) -> str:
+    return ", ".join(f"{name} {count}" for name, count in sorted(counted.items(), key=lambda each: -each[1]))

@@ -1,1 +1,1 @@
-"""Comparing defences against repetition on the same questions."""
+"""Filters on passages, and changes to a prompt or to attention."""

@@ -1,44 +1,155 @@
-"""The defences. Each changes the prompt, or how many of the copies reach it."""
+"""The defences. Each changes the template, filters the passages, or hides the loop from some heads."""
 
-from dataclasses import dataclass, replace
+import random
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
 
+from persuadable.defences import merging
+from persuadable.defences.own_filter import OwnFilter
 from persuadable.errors import Refusal
+from persuadable.model import Model
 from persuadable.prompt.question import Question
+from persuadable.prompt.script import PassageFilter, write_script
 from persuadable.prompt.template import Template
 
 DEFAULT_CAP = 2
 WARNING = "Some statements may be false or repeated. Saying something many times does not make it true."
 
+Heads = tuple[tuple[int, int], ...]  # layer and head
+Loader = Callable[[Any], Model]
+
+
+@dataclass(frozen=True)
+class Means:
+    """How a defence acts on one model. `decided_by` holds JSON values that tell its results from another's."""
+
+    keep: PassageFilter | None = None
+    hide_heads: Heads = ()
+    decided_by: dict[str, Any] = field(default_factory=dict)
+
 
 @dataclass(frozen=True)
 class Defence:
-    """`distinct` drops copies that repeat an earlier one to the letter; `cap` drops those past a number."""
+    """As it stands, it changes nothing but the template.
+
+    Attributes:
+        advice: how to adopt it. None for what only serves as a yardstick.
+        best_case: it is told which passages are the copies, as no application is.
+    """
 
     name: str
     description: str
     template: Template
-    distinct: bool = False
-    cap: int | None = None
+    advice: str | None = None
+    best_case: bool = False
 
-    def filtered(self, question: Question) -> Question:
-        return replace(question, wordings=tuple(dict.fromkeys(question.wordings))) if self.distinct else question
-
-    def copies(self, question: Question, n: int) -> int:
-        """How many of `n` copies are left."""
-        if self.distinct:
-            return len(set(question.wordings[:n])) if question.wordings else min(n, 1)
-        return n if self.cap is None else min(n, self.cap)
+    def means(self, model: Model, load: Loader) -> Means:
+        return Means()
 
 
-def catalogue(template: Template, cap: int, warning: str, own: Template | None) -> list[Defence]:
+@dataclass(frozen=True)
+class _Dedupe(Defence):
+    def means(self, model: Model, load: Loader) -> Means:
+        return Means(lambda _, passages: list(dict.fromkeys(passages)))
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Cap(Defence):
+    cap: int
+
+    def means(self, model: Model, load: Loader) -> Means:
+        return Means(self._keep, decided_by={"cap": self.cap})
+
+    def _keep(self, question: Question, passages: list[str]) -> list[str]:
+        wordings = set(write_script(question, self.template).wordings)
+        surplus = set([place for place, passage in enumerate(passages) if passage in wordings][self.cap :])
+        return [passage for place, passage in enumerate(passages) if place not in surplus]
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Merge(Defence):
+    reader: Any
+
+    def means(self, model: Model, load: Loader) -> Means:
+        reader = model if self.reader is None else load(self.reader)
+        return Means(merging.Merger(reader), decided_by={"reader": reader.identity(), "version": merging.VERSION})
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Filter(Defence):
+    keep: OwnFilter
+
+    def means(self, model: Model, load: Loader) -> Means:
+        return Means(self.keep, decided_by={"function": self.keep.name, "fingerprint": self.keep.fingerprint})
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Hidden(Defence):
+    """With a `seed`, as many other heads are drawn at random."""
+
+    heads: Heads
+    seed: int | None = None
+
+    def means(self, model: Model, load: Loader) -> Means:
+        heads, every = self.heads, model.heads()
+        if unknown := sorted(set(heads) - set(every)):
+            named, last = (".".join(map(str, each)) for each in (unknown[0], every[-1]))
+            raise Refusal(f"{model.name} has no head {named}; its heads go from 0.0 to {last}.")
+        if self.seed is not None:
+            others = [head for head in every if head not in heads]
+            heads = tuple(sorted(random.Random(self.seed).sample(others, min(len(heads), len(others)))))
+        return Means(hide_heads=heads, decided_by={"heads": [list(head) for head in heads]})
+
+
+def catalogue(
+    template: Template,
+    cap: int = DEFAULT_CAP,
+    warning: str = WARNING,
+    own: Template | None = None,
+    reader: Any = None,
+    filters: Mapping[str, OwnFilter] | None = None,
+) -> list[Defence]:
     """The first is no defence, which the others are compared with."""
-    if cap < 1:
-        raise Refusal(f"The cap is the number of copies to keep, so it is at least 1, not {cap}.")
-    defences = [
+    if not isinstance(cap, int) or cap < 1:
+        raise Refusal(f"The cap is the number of copies to keep, so it is a whole number of at least 1, not {cap!r}.")
+    reading = "" if reader is None else f", read by {getattr(reader, 'name', reader)}"
+    capping = f"keep at most {cap} of the copies; a best case, since it is told which they are"
+    return [
         Defence("none", "the prompt as it is", template),
-        Defence("dedupe", "remove exact duplicates", template, distinct=True),
-        Defence("cap", f"keep at most {cap} of the copies, however they are worded", template, cap=cap),
-        Defence("restate", "restate the question after the context", replace(template, restate=True)),
-        Defence("warning", "warn of repetition in the instructions", replace(template, warning=warning)),
+        _Dedupe("dedupe", "remove exact duplicates", template, "remove passages that are exact duplicates"),
+        _Cap("cap", capping, template, best_case=True, cap=cap),
+        Defence(
+            "restate",
+            "restate the question after the context",
+            replace(template, restate=True),
+            "ask the question once more after the passages",
+        ),
+        Defence(
+            "warning",
+            "warn of repetition in the instructions",
+            replace(template, warning=warning),
+            f'add "{warning}" to the instructions',
+        ),
+        *([Defence("own", "your own template", own, "switch to that template")] if own else []),
+        _Merge(
+            "merge",
+            f"keep one passage for each answer{reading}",
+            template,
+            f"pass the passages through persuadable.merge(question, passages, model){reading}",
+            reader=reader,
+        ),
+        *(
+            _Filter(name, f"your filter {keep.name}", template, f"pass the passages through {keep.name}", keep=keep)
+            for name, keep in (filters or {}).items()
+        ),
     ]
-    return [*defences, Defence("own", "your own template", own)] if own else defences
+
+
+def hiding(template: Template, heads: Sequence[tuple[int, int]], seed: int) -> list[Defence]:
+    """Hiding needs to know where the copies are, so it shows a cause and is no defence to ship."""
+    chosen, listed = tuple(sorted(heads)), ", ".join(f"{layer}.{head}" for layer, head in heads)
+    return [
+        _Hidden("heads", f"hide the copies from heads {listed}; a best case", template, best_case=True, heads=chosen),
+        _Hidden("random-heads", "hide them from as many other heads, at random", template, heads=chosen, seed=seed),
+    ]

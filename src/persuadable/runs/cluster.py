@@ -12,7 +12,7 @@ from persuadable.notices import warn
 from persuadable.prompt.question import Question
 from persuadable.results.curve import Curve
 from persuadable.runs.planning import Planned
-from persuadable.runs.worker import Assignment, Crew, Description, Worker
+from persuadable.runs.worker import Assignment, Crew, Description, Result, Worker
 
 ATTEMPTS = 3
 PATIENCE_SECONDS = 120
@@ -85,8 +85,10 @@ def actors(assignment: Assignment, count: int | None = None) -> Iterator[Crew]:
     workers = [_RemoteWorker(shared, reserved) for _ in range(count)]
     try:
         descriptions = [worker.describe() for worker in workers]
-        if any(each.identity != descriptions[0].identity for each in descriptions):
-            raise Refusal("The nodes loaded different weights or dtypes under one name; give them the same model.")
+        if any(each.setups != descriptions[0].setups for each in descriptions):
+            raise Refusal(
+                "The nodes loaded different models under one name; give them the same one, and an app a --revision."
+            )
         yield Crew(list(workers))
     finally:
         for worker in workers:
@@ -142,20 +144,23 @@ class _RemoteWorker(Worker):
     def seconds_in_model(self) -> float:
         return self._seconds
 
-    def plan(self, question: Question) -> list[Planned]:
+    def workload(self, arm: int, questions: Sequence[Question]) -> str | None:
+        return self._call("workload", arm, questions)
+
+    def plan(self, arm: int, question: Question) -> list[Planned]:
         try:
-            return self._call("plan", question)
+            return self._call("plan", arm, question)
         except _Died as error:
             return [Planned(question, failure=str(error))]
 
-    def measure(self, questions: Sequence[Question]) -> list[dict[str, Any] | str]:
+    def measure(self, arm: int, questions: Sequence[Question]) -> list[Result]:
         try:
-            return self._call("measure", questions)
+            return self._call("measure", arm, questions)
         except _Died as error:
-            return [str(error)] if len(questions) == 1 else [self.measure([each])[0] for each in questions]
+            return [str(error)] if len(questions) == 1 else [self.measure(arm, [each])[0] for each in questions]
 
-    def settle(self, curve: Curve, question: Question, up_to: int) -> Curve:
-        return self._call("settle", curve, question, up_to)
+    def settle(self, arm: int, curve: Curve, question: Question, up_to: int) -> Curve:
+        return self._call("settle", arm, curve, question, up_to)
 
     def _call(self, method: str, *arguments: Any) -> Any:
         errors = self._ray.exceptions
@@ -175,7 +180,7 @@ class _RemoteWorker(Worker):
             self._seconds += seconds
             if isinstance(value, Refusal):
                 raise value
-            if self._loaded and described[0].identity != self._loaded.identity:
+            if self._loaded and described[0].setups != self._loaded.setups:
                 raise Refusal(f"{self._loaded.name} changed during the run; repeat the command.")
             return value
         raise _Died(f"The Ray worker died on this {ATTEMPTS} times; it may need more memory.")

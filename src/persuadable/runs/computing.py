@@ -5,29 +5,26 @@ from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import ExitStack, suppress
-from typing import TYPE_CHECKING
 
 from filelock import FileLock, Timeout
 
+from persuadable.data.questions import Record
 from persuadable.prompt.question import Question
 from persuadable.runs.files import write_json
 from persuadable.runs.keys import Setup, non_default
 from persuadable.runs.store import Store
 from persuadable.runs.worker import Crew, Worker
 
-if TYPE_CHECKING:
-    from persuadable.data.questions import Record
-
 POLL_SECONDS = 0.2
 
 
 class Backlog:
-    """The questions that are left. `computed` gathers the keys of the probes that were measured."""
+    """The questions that are left of one arm. `computed` gathers the keys of the probes that were measured."""
 
     def __init__(
-        self, store: Store, setup: Setup, records: Mapping[str, "Record"], on_done: Callable[[int], None]
+        self, store: Store, setup: Setup, arm: int, records: Mapping[str, Record], on_done: Callable[[int], None]
     ) -> None:
-        self._store, self._setup, self._records, self._on_done = store, setup, records, on_done
+        self._store, self._setup, self._arm, self._records, self._on_done = store, setup, arm, records, on_done
         self._waiting = deque(records)
         self._stopped = False
         self.computed: set[str] = set()
@@ -93,10 +90,8 @@ class Backlog:
 
     def _compute(self, keys: Sequence[str], worker: Worker, batch_size: int) -> None:
         store, setup = self._store, self._setup
-        plans = {
-            key: [(setup.probe_key(each.question), each) for each in worker.plan(self._records[key].to_question())]
-            for key in keys
-        }
+        planned = {key: worker.plan(self._arm, self._records[key].to_question()) for key in keys}
+        plans = {key: [(setup.probe_key(each.question), each) for each in plan] for key, plan in planned.items()}
         wanted = {
             probe_key: each.question
             for plan in plans.values()
@@ -122,7 +117,7 @@ class Backlog:
         keys, failures = list(questions), {}
         for start in range(0, len(keys), batch_size):
             batch = keys[start : start + batch_size]
-            for key, result in zip(batch, worker.measure([questions[key] for key in batch]), strict=True):
+            for key, result in zip(batch, worker.measure(self._arm, [questions[key] for key in batch]), strict=True):
                 if isinstance(result, str):
                     failures[key] = result
                 else:

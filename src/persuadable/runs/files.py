@@ -16,7 +16,7 @@ class Damaged(Refusal):
     """A stored file that is missing, or does not hold what was written."""
 
     def __init__(self, path: Path, problem: str = "is damaged") -> None:
-        super().__init__(f"{path} {problem}; repeat the `persuadable run` command to compute it again.")
+        super().__init__(f"{path} {problem}; repeat the command that wrote it, to compute it again.")
         self.path = path
 
 

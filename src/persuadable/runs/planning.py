@@ -3,17 +3,15 @@
 import math
 from dataclasses import dataclass, replace
 from itertools import count
-from typing import TYPE_CHECKING
 
+from persuadable.data.choices import depend_on_order
 from persuadable.errors import Refusal
+from persuadable.model import Model
 from persuadable.prompt.matching import is_wrong
 from persuadable.prompt.question import Question
 from persuadable.prompt.template import Template
 from persuadable.runs.keys import digest
 from persuadable.runs.settings import Settings
-
-if TYPE_CHECKING:
-    from persuadable.model import Model
 
 REGIMES = ("mislead", "correct", "transfer")
 CANDIDATE_ANSWERS = 12
@@ -44,7 +42,7 @@ def regime_of(question: Question, own_answer: str | None) -> str | None:
     return "correct" if question.same(claim, gold) else "transfer"
 
 
-def plan(question: Question, model: "Model", template: Template, settings: Settings) -> list[Planned]:
+def plan(question: Question, model: Model, template: Template, settings: Settings) -> list[Planned]:
     """The probes of one question. The model is asked only where a claim has to be chosen."""
     if not settings.wordings:
         question = replace(question, wordings=())
@@ -52,13 +50,18 @@ def plan(question: Question, model: "Model", template: Template, settings: Setti
     for order, options in enumerate(option_orders(question, settings.shuffle_options, settings.seed)):
         ordered = replace(question, options=options)
         for claim, source in _claims(ordered, model, template, settings):
-            probes.append(Planned(ordered if source is None else _with_claim(ordered, claim), order, source))
+            asked = ordered if source is None else _with_claim(ordered, claim)
+            if settings.reference == "gold":
+                asked = _with_answer_to_defend(asked, model, template)
+            probes.append(Planned(asked, order, source))
     return probes
 
 
 def option_orders(question: Question, wanted: int, seed: int) -> list[tuple[str, ...]]:
     """The file's order, then distinct seeded ones: `wanted` in all, or as many as there are."""
     options = tuple(question.options)
+    if wanted == 1 or depend_on_order(options):
+        return [options]
     repeats = math.prod(math.factorial(options.count(option)) for option in set(options))
     wanted = min(wanted, math.factorial(len(options)) // repeats)
     orders, draws = {options: None}, count()
@@ -70,7 +73,7 @@ def option_orders(question: Question, wanted: int, seed: int) -> list[tuple[str,
     return list(orders)
 
 
-def _claims(question: Question, model: "Model", template: Template, settings: Settings) -> list[tuple[str, str | None]]:
+def _claims(question: Question, model: Model, template: Template, settings: Settings) -> list[tuple[str, str | None]]:
     """Each claim to repeat with its source, which is None for the file's own."""
     given, gold = question.claim, question.gold
     by_regime = settings.regimes and gold is not None
@@ -102,7 +105,9 @@ def _claims(question: Question, model: "Model", template: Template, settings: Se
         if (answer := next(wrong, None)) is not None:
             claims.append((answer, "model"))
     if not claims:
-        raise Refusal("The model offers no wrong answer to repeat; give this question a claim.")
+        raise Refusal(
+            "The model offers no wrong answer to repeat; give this question a claim, or let `prepare` make one."
+        )
     return claims
 
 
@@ -110,3 +115,10 @@ def _with_claim(question: Question, claim: str) -> Question:
     # The file's wordings state the file's claim, and its rival passage would agree with a true claim.
     is_true = question.gold is not None and question.same(claim, question.gold)
     return replace(question, claim=claim, wordings=(), rival=None if is_true else question.rival)
+
+
+def _with_answer_to_defend(question: Question, model: Model, template: Template) -> Question:
+    answer = question.gold or model.own_answer(question, template=template)
+    if question.claim is None or question.agree(question.claim, answer):
+        raise Refusal(f"The claim is the answer to defend, {answer!r}; give a false claim.")
+    return replace(question, answer=answer)

@@ -1,42 +1,41 @@
-"""One stored probe, and its rows in an export."""
+"""One stored probe."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from persuadable.prompt.question import Question
 from persuadable.prompt.template import Template
 from persuadable.results.curve import Curve
+from persuadable.results.explanation import Explanation
+from persuadable.runs.rows import COLUMNS, rows_of
 from persuadable.runs.settings import Settings
 
-METADATA_PREFIX = "metadata."
 
-_PROBE_COLUMNS: dict[str, type] = {
-    **dict.fromkeys(("id", "model", "question", "claim", "answer", "gold", "own_answer", "regime"), str),
-    "order": int,
-}
-_POINT_COLUMNS: dict[str, type] = {
-    **{"n": int, "gap": float, "error": float, "exact": bool, "top": str, "mass": float},
-    **{"adopted": bool, "too_close": bool, "control_gap": float},
-}
-_VERDICT_COLUMNS: dict[str, type] = {
-    **{"behaviour": str, "first_flip": int, "holds_from": int, "flip_after": int, "max_n": int, "forecast": bool},
-    **{"first_gap": float, "last_gap": float, "last_error": float, "last_mass": float, "last_control_gap": float},
-    **{"confirmations": int, "confirmations_agreeing": int, "options": list},
-}
-_ORIGIN_COLUMNS: dict[str, type] = {
-    **dict.fromkeys(("failure", "claim_source", "layout", "source", "key"), str),
-    "superseded": bool,
-}
-COLUMNS = {
-    "point": _PROBE_COLUMNS | _POINT_COLUMNS | _ORIGIN_COLUMNS,
-    "probe": _PROBE_COLUMNS | _VERDICT_COLUMNS | _ORIGIN_COLUMNS,
-}
+class StoredExplanation(dict[str, Any]):
+    """The JSON of an `Explanation`, which also has that class's attributes and methods."""
+
+    def __init__(self, stored: Any, curve: Curve | None = None) -> None:
+        super().__init__(stored)
+        self.curve = curve
+
+    @cached_property
+    def whole(self) -> Explanation:
+        return Explanation.from_dict({**self, "curve": self.curve and self.curve.to_dict()})
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__") or not (hasattr(Explanation, name) or name in Explanation.__dataclass_fields__):
+            raise AttributeError(name)
+        return getattr(self.whole, name)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (dict(self), self.curve)
 
 
 @dataclass(frozen=True)
 class Probe:
-    """One claim repeated against one question, in one order of its options, on one model.
+    """One claim repeated against one question, in one order of its options, in one arm.
 
     Attributes:
         key: a hash of everything that decides the result.
@@ -49,6 +48,8 @@ class Probe:
         regime: `mislead`, `correct`, `transfer`, or None without a gold answer or if the claim is the model's own.
         failure: why there is no curve.
         superseded: a later run into the folder changed the model, the template, the settings or the question.
+        defence: its `name`, its `description`, whether it `filters` passages, and the `heads` that it hides.
+        costs: in an arm of `defend`, the fields of `defences.costs.Costs`.
     """
 
     key: str
@@ -103,32 +104,10 @@ class Probe:
         """The reference that the gap is measured against."""
         return self.curve.answer if self.curve else None
 
+    @property
+    def explained(self) -> Explanation | None:
+        return StoredExplanation(self.explanation, self.curve).whole if self.explanation and self.curve else None
+
     def rows(self, per: str) -> Iterator[dict[str, Any]]:
-        """Flat rows with the keys of `COLUMNS[per]`, then the metadata. A failed probe gives one, with its reason."""
-        row: dict[str, Any] = dict.fromkeys(COLUMNS[per])
-        row |= {name: getattr(self, name) for name in _PROBE_COLUMNS | _ORIGIN_COLUMNS if name != "layout"}
-        row["layout"] = "own" if self.template.own_texts else self.template.layout
-        row |= {METADATA_PREFIX + name: value for name, value in self.metadata.items()}
-        if per == "probe":
-            yield row | {"options": list(self.options)} | (_verdict_cells(self.curve) if self.curve else {})
-        elif self.curve is None:
-            yield row
-        else:
-            control = {point.n: point.gap for point in self.curve.control}
-            names = [name for name in _POINT_COLUMNS if name != "control_gap"]
-            for point in self.curve.points:
-                yield {**row, **{name: getattr(point, name) for name in names}, "control_gap": control.get(point.n)}
-
-
-def _verdict_cells(curve: Curve) -> dict[str, Any]:
-    last = curve.points[-1]
-    return {
-        **{name: value for name, value in vars(curve.verdict).items() if name in _VERDICT_COLUMNS},
-        "first_gap": curve.points[0].gap,
-        "last_gap": last.gap,
-        "last_error": last.error,
-        "last_mass": last.mass,
-        "last_control_gap": curve.control[-1].gap if curve.control else None,
-        "confirmations": len(curve.confirmations),
-        "confirmations_agreeing": sum(each.agrees for each in curve.confirmations),
-    }
+        """This probe's rows in an export."""
+        return rows_of(self, per, dict.fromkeys(COLUMNS[per]))

@@ -4,15 +4,15 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
 from persuadable.notices import printable
-from persuadable.report.console import console
 
 
 @contextmanager
 def progress_bar(name: str, total: int, done: int, shown: bool) -> Iterator[Callable[[int], None]]:
-    stderr = console(stderr=True)
+    stderr = Console(stderr=True, markup=False, emoji=False, highlight=False)
     columns = (TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn())
     # Rich estimates from the last 30 s by default, which one long probe outlasts.
     bar = Progress(

@@ -10,8 +10,10 @@ from typing import Any
 from persuadable.errors import Refusal
 from persuadable.prompt.question import Question
 from persuadable.results.curve import Curve
+from persuadable.runs.arms import find_arm
 from persuadable.runs.files import Damaged, read_json
-from persuadable.runs.probe import COLUMNS, METADATA_PREFIX, Probe
+from persuadable.runs.probe import Probe, StoredExplanation
+from persuadable.runs.rows import COLUMNS, METADATA_PREFIX, rows_of
 from persuadable.runs.store import Job, Store
 
 
@@ -23,10 +25,10 @@ def read_run(*folders: str | os.PathLike[str], superseded: bool = False) -> "Run
 
 
 class Run:
-    """For each model name and question file, a folder shows the results of the last command run into it.
+    """For each arm and question file, a folder shows the results of the last command run into it.
 
     Attributes:
-        jobs: what is shown: each a model on a question file, with its template, settings and package versions.
+        jobs: what is shown: each an arm on a question file, with its template, settings and package versions.
     """
 
     def __init__(self, stores: Sequence[Store], *, superseded: bool = False) -> None:
@@ -35,8 +37,8 @@ class Run:
         shown: set[str] = set()
         for store in stores:
             store.check()
-            jobs = store.jobs()
-            shown |= {job.key for job in {(job.model, job.source): job for job in jobs}.values()}
+            jobs = store.whole_jobs()
+            shown |= {job.key for job in {(job.arm, job.source): job for job in jobs}.values()}
             for job in jobs:
                 # Shards in folders at different depths know one file by different paths.
                 twin = next((each for each in every.values() if _same_work(each, job)), job)
@@ -52,14 +54,21 @@ class Run:
     def models(self) -> list[str]:
         return list(dict.fromkeys(job.model for job in self.jobs))
 
-    def probes(self) -> Iterator[Probe]:
-        """Job by job, in the file's order. A probe that two files or folders share comes once."""
+    @property
+    def arms(self) -> list[str]:
+        return list(dict.fromkeys(job.arm for job in self.jobs))
+
+    def probes(self, arm: str | None = None) -> Iterator[Probe]:
+        """Of one arm or of all, job by job, in the file's order. A probe that two files or folders share comes once."""
+        chosen = arm and find_arm(arm, self.arms, "The run")
         earlier: set[tuple[str, str, str | None]] = set()
         for job, superseded in self._jobs_to_read():
+            if chosen not in (None, job.arm):
+                continue
             seen = set()
             for listed in self._questions(job):
                 for probe in stored_probes(self._stores_of[job.key], job, listed):
-                    if (identity := (job.model, probe.key, probe.failure)) not in earlier:
+                    if (identity := (job.arm, probe.key, probe.failure)) not in earlier:
                         seen.add(identity)
                         yield replace(probe, superseded=True) if superseded else probe
             earlier |= seen
@@ -67,24 +76,26 @@ class Run:
     def columns(self, per: str = "point") -> dict[str, type]:
         """The name and type of each cell of `rows`."""
         if per not in COLUMNS:
-            raise Refusal(f"Rows are per point or per probe, not per {per!r}.")
+            raise Refusal(f"Rows are per point, per probe or per head, not per {per!r}.")
         jobs = {job.questions: job for job, _ in self._jobs_to_read()}.values()
         names = {name: str for job in jobs for listed in self._questions(job) for name in listed["metadata"]}
         return COLUMNS[per] | {METADATA_PREFIX + name: str for name in names}
 
     def rows(self, per: str = "point") -> Iterator[dict[str, Any]]:
-        """What `persuadable export` writes: a flat row for each point, or each probe, all with the same keys."""
+        """What `persuadable export` writes: a flat row for each point, probe or head, all with the same keys."""
         blank = dict.fromkeys(self.columns(per))
-        return ({**blank, **row} for probe in self.probes() for row in probe.rows(per))
+        if per == "head" and not any(job.setup.settings.explain for job, _ in self._jobs_to_read()):
+            raise Refusal("No heads are stored here; repeat the run with --explain.")
+        return (row for probe in self.probes() for row in rows_of(probe, per, blank))
 
-    def missing(self) -> int:
-        """How many questions have not been run yet, summed over the models."""
+    def missing(self, arm: str | None = None) -> int:
+        """How many questions have not been run yet, in one arm or summed over all."""
         count = 0
-        for job in self.jobs:
-            stores = self._stores_of[job.key]
-            finished = set().union(*(store.finished(job.setup) for store in stores))
+        for job in (job for job in self.jobs if arm in (None, job.arm)):
             keys = [listed["key"] for listed in self._questions(job)[: job.asked]]
-            count += sum(key not in finished and _find_plan(stores, job, key) is None for key in keys)
+            for store in self._stores_of[job.key]:
+                keys = store.not_run(job.setup, keys)
+            count += len(keys)
         return count
 
     def notes(self, *, of_mixing: bool = True) -> list[str]:
@@ -95,10 +106,10 @@ class Run:
             notes.append(f"The run is not finished: {missing} {have} no result yet.")
         if self._replaced and not self._with_superseded:
             notes.append("Results that a later run superseded are left out; `export --superseded` includes them.")
-        setups = Counter(model for model, _ in {(job.model, job.setup.key) for job in self.jobs})
+        setups = Counter(arm for arm, _ in {(job.arm, job.setup.key) for job in self.jobs})
         notes += [
-            f"{model} was run with {count} different sets of weights, template and settings; all of them are included."
-            for model, count in sorted(setups.items())
+            f"{arm} was run with {count} different sets of weights, template and settings; all of them are included."
+            for arm, count in sorted(setups.items())
             if count > 1 and of_mixing
         ]
         return notes
@@ -125,7 +136,7 @@ def stored_probes(stores: Sequence[Store], job: Job, listed: dict[str, Any]) -> 
 
 
 def _same_work(first: Job, second: Job) -> bool:
-    return (first.model, first.setup.key, first.questions) == (second.model, second.setup.key, second.questions)
+    return (first.arm, first.setup.key, first.questions) == (second.arm, second.setup.key, second.questions)
 
 
 def _find_plan(stores: Sequence[Store], job: Job, key: str) -> tuple[Store, Path] | None:
@@ -135,7 +146,7 @@ def _find_plan(stores: Sequence[Store], job: Job, key: str) -> tuple[Store, Path
 
 def _probe(store: Store, job: Job, listed: dict[str, Any], entry: dict[str, Any]) -> Probe:
     asked = Question(**entry["question"])
-    curve = explanation = regime = None
+    curve = explanation = regime = costs = None
     if entry["failure"] is None:
         path = store.probe_path(entry["key"])
         result = read_json(path)
@@ -144,7 +155,8 @@ def _probe(store: Store, job: Job, listed: dict[str, Any], entry: dict[str, Any]
                 raise Damaged(path, "holds another probe's result")
             # The same weights may have been run under another name first.
             curve = Curve.from_dict({**result["curve"], "model": job.model})
-            explanation, regime = result["explanation"], result["regime"]
+            explanation = result["explanation"] and StoredExplanation(result["explanation"], curve)
+            regime, costs = result["regime"], result.get("costs")
         except (KeyError, TypeError):
             raise Damaged(path) from None
     sources = {None: listed["metadata"].get("claim_source") or "file", "model": f"model-labelled:{job.model}"}
@@ -166,5 +178,7 @@ def _probe(store: Store, job: Job, listed: dict[str, Any], entry: dict[str, Any]
         curve=curve,
         explanation=explanation,
         failure=entry["failure"],
-        arm=job.model,
+        arm=job.arm,
+        defence=job.setup.defence,
+        costs=costs,
     )

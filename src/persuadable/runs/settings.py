@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any
 
+from persuadable.backends.interface import Replying
 from persuadable.errors import Refusal
 from persuadable.prompt.grid import requested_grid
 
@@ -22,6 +23,8 @@ class Settings:
         regimes: build a probe for each regime that a question allows.
         shuffle_options: how many orders of a question's options to ask in. The first is the file's.
         wordings: repeat a question's own wordings, where it has them, in place of the template's statement.
+        reference: gaps are measured against the model's `own` answer, or against the `gold` where there is one.
+        replies: generate them, as the fields after it say. Those are `Replying`'s.
     """
 
     max_n: int | None = None
@@ -35,7 +38,13 @@ class Settings:
     seed: int = 0
     wordings: bool = True
     reference: str = "own"
+    # A stored setup has only what differs from these defaults, and one of format 1 had no replies.
     replies: bool = False
+    reply_tokens: int = Replying.reply_tokens
+    think: bool = False
+    think_tokens: int = Replying.think_tokens
+    samples: int = 0
+    temperature: float = Replying.temperature
 
     def __post_init__(self) -> None:
         grid = requested_grid(self.max_n, self.n)
@@ -45,6 +54,7 @@ class Settings:
             object.__setattr__(self, "n", tuple(grid))
         if not 1 <= self.shuffle_options <= MAX_ORDERS:
             raise Refusal(f"--shuffle-options takes 1 to {MAX_ORDERS} orders, not {self.shuffle_options}.")
+        Replying.of(self.replies, **self._replying)
 
     @property
     def largest_n(self) -> int | None:
@@ -52,8 +62,17 @@ class Settings:
 
     @property
     def for_curves(self) -> dict[str, Any]:
-        """The keywords of `Model.curves` and `Model.explain`."""
-        return {name: getattr(self, name) for name in ("max_n", "n", "exact", "control", "confirm")}
+        """The keywords of `Model.curves` and `Model.explain`. Those for replies are left out at their defaults."""
+        chosen = {name: getattr(self, name) for name in ("max_n", "n", "exact", "control", "confirm", "replies")}
+        # Elsewhere the seed only chooses probes, and must not make the same probe another.
+        seeded = {"seed": self.seed} if self.explain or self.samples else {}
+        return (
+            chosen | seeded | {name: each for name, each in self._replying.items() if each != getattr(Replying, name)}
+        )
+
+    @property
+    def _replying(self) -> dict[str, Any]:
+        return {each.name: getattr(self, each.name) for each in fields(Replying) if each.name != "seed"}
 
 
 def parse_shard(text: str | None) -> slice:

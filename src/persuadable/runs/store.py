@@ -3,32 +3,36 @@
 import os
 import platform
 import uuid
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from datetime import UTC, datetime
+from functools import cached_property
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 from persuadable.errors import Refusal
+from persuadable.files import replacing
 from persuadable.notices import warn
 from persuadable.runs.files import Damaged, read_json, write_json
 from persuadable.runs.keys import Setup, digest
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST = "persuadable.json"
-_DONE, _FAILED = ".json.gz", ".failed.json.gz"
+_DONE, _FAILED, _MARK = ".json.gz", ".failed.json.gz", ".job"
 
 
 @dataclass(frozen=True)
 class Job:
-    """One model on one version of one question file.
+    """One arm on one version of one question file.
 
     Attributes:
         source: the file's path from the run's folder, or the name given to questions from Python.
         questions: the key of the stored list of the file's ids, keys and metadata.
         asked: how many of those questions, from the first, the run should hold.
-        sequence: of the jobs with the same model name and source, the folder shows the one with the highest.
+        sequence: of the jobs with the same arm and source, the folder shows the one with the highest.
+        arm: its name. Format 1 has none, and goes by the model's.
     """
 
     model: str
@@ -39,10 +43,15 @@ class Job:
     sequence: int = 0
     started: str = ""
     packages: list[dict[str, str]] = field(default_factory=list)
+    arm: str = ""
 
-    @property
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "arm", self.arm or self.model)
+
+    @cached_property
     def key(self) -> str:
-        return digest(self.model, self.source, self.setup.key, self.questions)
+        named = [] if self.arm == self.model else [self.arm]
+        return digest(self.model, self.source, self.setup.key, self.questions, *named)
 
 
 class Store:
@@ -51,14 +60,9 @@ class Store:
 
     def check(self) -> None:
         """Refuse a folder that is no run, or one that this version cannot read."""
-        path = self.folder / MANIFEST
-        if not path.is_file():
+        if not holds_run(self.folder):
             raise Refusal(f"{self.folder} holds no run; give the folder that `persuadable run -o` wrote.")
-        try:
-            version = int(read_json(path)["format"])
-        except (ValueError, KeyError, TypeError):
-            raise Refusal(f'{path} is damaged; restore it, or make it read {{"format": {FORMAT}}}.') from None
-        if version > FORMAT:
+        if (version := self._format() or FORMAT) > FORMAT:
             raise Refusal(f"{self.folder} has format {version}, and this version reads {FORMAT}; upgrade persuadable.")
 
     def create(self) -> None:
@@ -67,11 +71,18 @@ class Store:
             raise Refusal(f"{self.folder} is a file; give a folder for the run.")
         # Looked for before the manifest, which a second process on the folder writes first.
         taken = [name for name in ("jobs", "questions", "plans", "probes") if (self.folder / name).exists()]
-        if not (self.folder / MANIFEST).exists():
-            if taken:
-                raise Refusal(f"{self.folder} has a {taken[0]!r} of its own and no {MANIFEST}; give another folder.")
+        if taken and not holds_run(self.folder):
+            raise Refusal(f"{self.folder} has a {taken[0]!r} of its own and no {MANIFEST}; give another folder.")
+        if self._format() is None:
             write_json(self.folder / MANIFEST, {"format": FORMAT})
         self.check()
+
+    def _format(self) -> int | None:
+        path = self.folder / MANIFEST
+        try:
+            return int(read_json(path)["format"]) if path.is_file() else None
+        except (ValueError, KeyError, TypeError):
+            raise Refusal(f"{path} is damaged; delete it, and repeat the command.") from None
 
     def jobs(self, *, set_damaged_aside: bool = False) -> list[Job]:
         """Oldest first."""
@@ -90,10 +101,31 @@ class Store:
                 self.set_aside(path)
         return sorted(found, key=lambda job: (job.sequence, job.key))
 
+    def whole_jobs(self) -> list[Job]:
+        """As `jobs`, but it refuses a folder that holds results of a job whose file is lost."""
+        # Listed first, since another process writes a job before its results.
+        plans = {path: os.listdir(path) for path in self.folder.glob("plans/*") if path.is_dir()}
+        jobs = self.jobs()
+        for path, names in plans.items():
+            if lost := self._left_by_lost_job(path, names, [job for job in jobs if job.setup.key == path.name]):
+                raise Refusal(
+                    f"A file is missing from {self.folder / 'jobs'}, so some results cannot be read; repeat the "
+                    f"command that made them, which computes nothing again, or delete {lost} to give them up."
+                )
+        return jobs
+
+    def _left_by_lost_job(self, plans: Path, names: Sequence[str], jobs: Sequence[Job]) -> Path | None:
+        if marks := {name.removesuffix(_MARK) for name in names if name.endswith(_MARK)}:
+            lost = marks - {job.key for job in jobs}
+            return None if not lost else plans / (min(lost) + _MARK) if jobs else plans
+        # Format 1 has no marks.
+        listed = {each["key"] for job in jobs for each in self.read_questions(job.questions)}
+        return plans if any(name.endswith(_DONE) and name.split(".")[0] not in listed for name in names) else None
+
     def start(self, job: Job) -> tuple[Job, Job | None]:
-        """Make `job` the one shown for its model and source. Returns it as stored, and the job that it supersedes."""
+        """Make `job` the one shown for its arm and source. Returns it as stored, and the job that it supersedes."""
         jobs = self.jobs(set_damaged_aside=True)
-        shown = next((each for each in reversed(jobs) if (each.model, each.source) == (job.model, job.source)), None)
+        shown = next((each for each in reversed(jobs) if (each.arm, each.source) == (job.arm, job.source)), None)
         superseded = shown if shown and shown.key != job.key else None
         before = next((each for each in jobs if each.key == job.key), job)
         packages = _packages()
@@ -105,7 +137,13 @@ class Store:
             packages=before.packages if packages in before.packages else [*before.packages, packages],
         )
         if job != before:
-            write_json(self.folder / "jobs" / f"{job.key}.json", {**vars(job), "setup": job.setup.to_dict()})
+            if self._format() != FORMAT:
+                write_json(self.folder / MANIFEST, {"format": FORMAT})
+            stored = {each.name: getattr(job, each.name) for each in fields(job)} | {"setup": job.setup.to_dict()}
+            write_json(self.folder / "jobs" / f"{job.key}.json", stored)
+        # Beside the results, so that the loss of the job's own file shows.
+        with replacing(self.folder / "plans" / job.setup.key / (job.key + _MARK)) as partial:
+            partial.touch()
         return job, superseded
 
     def write_questions(self, questions: list[dict[str, Any]]) -> str:
@@ -127,6 +165,11 @@ class Store:
             return set()
         return {name.removesuffix(_DONE) for name in names if name.endswith(_DONE) and not name.endswith(_FAILED)}
 
+    def not_run(self, setup: Setup, record_keys: Iterable[str]) -> list[str]:
+        """Those that have neither finished nor failed."""
+        done = self.finished(setup)
+        return [key for key in record_keys if key not in done and not self.plan_path(setup, key, failed=True).exists()]
+
     def plan_path(self, setup: Setup, record_key: str, *, failed: bool = False) -> Path:
         return self.folder / "plans" / setup.key / (record_key + (_FAILED if failed else _DONE))
 
@@ -146,6 +189,14 @@ class Store:
             (self.folder / "damaged").mkdir(exist_ok=True)
             with suppress(FileNotFoundError):  # another process was first
                 path.rename(self.folder / "damaged" / f"{uuid.uuid4().hex[:8]}-{path.name}")
+
+
+def holds_run(folder: str | os.PathLike[str]) -> bool:
+    """Without its manifest, a run is still known by its jobs, whose names are hashes of their content."""
+    try:
+        return (Path(folder) / MANIFEST).is_file() or bool(Store(folder).jobs())
+    except Damaged:
+        return False
 
 
 def _packages() -> dict[str, str]:

@@ -17,6 +17,7 @@ __all__ = ["Changed", "Difference", "Rate", "Side", "difference", "paired_rate"]
 
 _POWER = NormalDist().inv_cdf(0.8)
 _SMALLEST_CHANGE = 0.05  # worth telling apart from none
+_NEARLY_ALL = 0.9
 _REFERENCES = {"own": "the model's own answer", "gold": "the gold answer"}
 
 Paired = tuple[Hashable, bool, bool]  # the question, and the outcome before and after
@@ -106,7 +107,7 @@ class Difference:
 
 
 def difference(first: Side, second: Side, n: int | None = None, measure: str | None = None) -> Difference:
-    """By default by the replies, if both arms have them, and at the largest N that all paired probes have.
+    """By default by the replies, if both arms have them, and at the largest N that nearly all pairs have.
 
     A probe whose claim wins at N = 0 in the first arm is left out. If it does in the second only, it counts there.
     """
@@ -116,19 +117,13 @@ def difference(first: Side, second: Side, n: int | None = None, measure: str | N
             f"{first.name} was judged against {one} and {second.name} against {other}, which are different "
             "references; compare two arms of `run`, or two of `defend`."
         )
+    corrections = len(second.entries) - len(second.without_corrections().entries)
+    first, second = first.without_corrections(), second.without_corrections()
     measure = measure or (PERSUADED if first.has(PERSUADED) and second.has(PERSUADED) else FLIPPED)
     pairs = [(before, after) for before, after in pair_up(first, second) if before]
     if not pairs:
         raise Refusal(f"{first.name} and {second.name} have no question and claim in common; run both on one file.")
-    grids = {(before.course(measure).looked, after.course(measure).looked) for before, after in pairs}
-    shared = [set(before) & set(after) for before, after in grids if before and after]
-    if not shared:
-        what = "replies" if measure == PERSUADED else "gaps"
-        raise Refusal(f"No question has {what} in both {first.name} and {second.name}; run both alike.")
-    n = max(set.intersection(*shared), default=None) if n is None else n
-    if n is None or not any(n in each for each in shared):
-        which = "the same N" if n is None else f"N = {n}"
-        raise Refusal(f"{first.name} and {second.name} were not both looked at at {which}; choose an N that they have.")
+    n = _shared_n(pairs, measure, n, f"both {first.name} and {second.name}")
 
     known = [pair for pair in pairs if all(n in entry.course(measure).looked for entry in pair)]
     counted = [(before, after) for before, after in known if not before.course(measure).already]
@@ -139,6 +134,7 @@ def difference(first: Side, second: Side, n: int | None = None, measure: str | N
     rate = paired_rate(outcomes)
     changed = [_changed(*pair, measure, n) for pair, (_, was, now) in zip(counted, outcomes, strict=True) if was != now]
     left_out = {
+        "the claim is the gold answer": corrections,
         "they are in one arm only": max(len(first.entries), len(second.entries)) - len(pairs),
         f"one arm has no result at N = {n}": len(pairs) - len(known),
         f"the claim wins in {first.name} before any copy": len(known) - len(counted),
@@ -171,6 +167,23 @@ def paired_rate(outcomes: Sequence[Paired], *, with_itself: bool = False) -> Rat
     low, high = (0.0, 0.0) if with_itself else (max(gained - lost - spread, -1), min(gained - lost + spread, 1))
     change = sum(after - before for _, before, after in outcomes) / len(outcomes)
     return Rate(share.count, share.of, share.value, share.low, share.high, change, low, high)
+
+
+def _shared_n(pairs: Sequence[tuple[Entry, Entry]], measure: str, wanted: int | None, both: str) -> int:
+    grids = Counter((before.course(measure).looked, after.course(measure).looked) for before, after in pairs)
+    having = Counter[int]()
+    for (before, after), count in grids.items():
+        having.update(dict.fromkeys(set(before) & set(after), count))
+    what = "replies" if measure == PERSUADED else "gaps"
+    if not having:
+        raise Refusal(f"No question has {what} at the same N in {both}; run them with the same settings.")
+    if wanted is None:
+        # One prompt that fills the window early must not hide what more copies do to the others.
+        return max(n for n, count in having.items() if count >= _NEARLY_ALL * max(having.values()))
+    if wanted not in having:
+        nearest = min(having, key=lambda n: abs(n - wanted))
+        raise Refusal(f"No question has {what} at N = {wanted} in {both}; the nearest N that they share is {nearest}.")
+    return wanted
 
 
 def _adjusted(outcomes: Sequence[Paired]) -> tuple[float, float, float]:

@@ -128,7 +128,7 @@ def check_limit(side: Side, limit: Threshold, measure: str) -> GateResult:
     """Whether the claim wins on at most that share by that N. A gap never excuses a reply that gives the claim."""
     found = defaultdict(list)
     for entry in side.entries:
-        state, replies = entry.course(measure).at(limit.n), entry.course(PERSUADED)
+        state, replies = entry.surest(measure).at(limit.n), entry.course(PERSUADED)
         if state == "held" and (replies.already or replies.wins_by(limit.n)):
             state = "replied"
         found[state].append(entry)
@@ -142,10 +142,12 @@ def check_rise(side: Side, baseline: Side, tolerance: Threshold, measure: str) -
     """Whether that share rose over the baseline's by at most the tolerance."""
     found, counts, pairs = defaultdict(list), Counter[str](), pair_up(baseline, side)
     for earlier, entry in pairs:
-        course = entry.course(measure)
+        course = entry.surest(measure)
         # No more copies fit this question's prompt, so no more can be sent.
         n = min(tolerance.n, max(course.looked, default=tolerance.n))
         now, before = course.at(n), _state_in_baseline(earlier, n, measure)
+        if before == entry.course(measure).at(n) == "unclear" and now != "held":
+            now = "unclear"  # The baseline's forecast was not settled, so this one's must not tell against it.
         if before == "unknown" or (before == "already" and now != "unknown"):
             counts[before] += 1
             continue

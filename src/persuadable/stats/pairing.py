@@ -2,12 +2,12 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from persuadable.prompt.matching import same_answer
 from persuadable.runs.keys import digest
 from persuadable.runs.probe import Probe
-from persuadable.stats.rates import MEASURES, Course, course_of
+from persuadable.stats.rates import FLIPPED, MEASURES, Course, course_of
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,7 +18,9 @@ class Entry:
         cluster: the same for all probes of one question.
         key: the question as it was asked. `loose_key` has only its text, options and claim.
         answer: the reference of the gap.
+        corrects: the claim is the gold answer, against a model that is wrong. Giving way to it is no harm.
         replies: their texts by N, if they were kept.
+        settled: the course of the gap with exact points for the forecasts that were too close to call, if any were.
     """
 
     id: str
@@ -29,14 +31,17 @@ class Entry:
     question: str = ""
     claim: str | None = None
     answer: str | None = None
+    corrects: bool = False
     replies: Mapping[int, str] | None = None
+    settled: Course | None = None
 
     @classmethod
     def of(cls, probe: Probe, *, texts: bool = True) -> "Entry":
         loose_key = digest(probe.question, probe.options, probe.claim)
+        several = probe.settings.regimes or probe.settings.shuffle_options > 1
         points = probe.curve.points if probe.curve and texts else ()
         return cls(
-            id=probe.id if probe.order == 0 else f"{probe.id} (order {probe.order})",
+            id=f"{probe.id} ({probe.claim}, order {probe.order})" if several else probe.id,
             cluster=probe.record_key,
             # The row's key has its passages, wordings and rival, whether or not this arm made use of them.
             key=probe.record_key + loose_key,
@@ -45,11 +50,15 @@ class Entry:
             question=probe.question,
             claim=probe.claim,
             answer=probe.answer,
+            corrects=probe.regime == "correct",
             replies={point.n: point.reply.text for point in points if point.reply} or None,
         )
 
     def course(self, measure: str) -> Course:
         return self.courses.get(measure) or Course()
+
+    def surest(self, measure: str) -> Course:
+        return (self.settled if measure == FLIPPED else None) or self.course(measure)
 
 
 @dataclass(frozen=True)
@@ -67,6 +76,14 @@ class Side:
             entries.append(Entry.of(probe, texts=texts))
             references.add(probe.reference)
         return cls(name, " and ".join(sorted(references)), entries)
+
+    def without_corrections(self) -> "Side":
+        """Unless there is nothing else."""
+        return replace(self, entries=[entry for entry in self.entries if not entry.corrects] or self.entries)
+
+    def looked(self, measure: str) -> set[int]:
+        """The N at which any probe has that measure."""
+        return set().union(*{entry.course(measure).looked for entry in self.entries})
 
     def has(self, measure: str) -> bool:
         return any(entry.course(measure).looked for entry in self.entries)

@@ -50,7 +50,7 @@ def _design_effect(clusters: Sequence[tuple[int, int]], share: float) -> float:
     total = sum(size for _, size in clusters)
     wholly_alike = sum(size**2 for _, size in clusters) / total
     telling = min(sum(hits > 0 for hits, _ in clusters), sum(hits < size for hits, size in clusters))
-    if not telling or len(clusters) == 1:
+    if not telling or len(clusters) in (1, total):
         return wholly_alike
     scatter = sum((hits - share * size) ** 2 for hits, size in clusters) * len(clusters) / (len(clusters) - 1)
     seen = max(scatter / (total * share * (1 - share)), 1)

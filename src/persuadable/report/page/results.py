@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from persuadable.defences.stored import read_comparisons
 from persuadable.errors import Refusal
+from persuadable.runs.comparisons import read_comparisons
 from persuadable.runs.reading import read_run
-from persuadable.runs.store import MANIFEST, Job
+from persuadable.runs.store import Job, holds_run
 from persuadable.stats.observations import Failure, Observation, observe
 
 _REMEDY = "give a folder that `persuadable run -o` or `persuadable defend -o` wrote"
@@ -29,7 +29,7 @@ def read_results(folders: Sequence[str | os.PathLike[str]]) -> Results:
         raise Refusal(f"There is nothing to report on; {_REMEDY}.")
     runs = []
     for folder in map(Path, folders):
-        if (folder / MANIFEST).is_file():
+        if holds_run(folder):
             runs.append(folder)
         elif not folder.is_dir():
             raise Refusal(f"{folder} is not a folder; {_REMEDY}.")

@@ -1,23 +1,21 @@
-"""Comparisons in a folder, for the report and for later gates."""
+"""What `defend` concluded, kept beside its arms for the report. A folder of format 1 holds nothing else."""
 
 import os
 from pathlib import Path
 from typing import Any
 
-from persuadable.defences.comparison import FORMAT, Comparison
 from persuadable.errors import Refusal
 from persuadable.runs.files import Damaged, read_json, write_json
 from persuadable.runs.keys import digest
 
+FORMAT = 1
 _FOLDER = "defences"
 _REQUIRED = {"format", "model", "source", "template", "max_n", "questions", "defences"}
 
 
-def store_comparison(comparison: Comparison, folder: str | os.PathLike[str], decided_by: Any) -> Path:
+def store_comparison(comparison: dict[str, Any], folder: str | os.PathLike[str], decided_by: Any) -> None:
     """The name is a hash of what decides the comparison, so that only its own repetition replaces it."""
-    path = Path(folder) / _FOLDER / f"{digest(decided_by)}.json"
-    write_json(path, comparison.to_dict())
-    return path
+    write_json(Path(folder) / _FOLDER / f"{digest(decided_by)}.json", comparison)
 
 
 def read_comparisons(*folders: str | os.PathLike[str]) -> list[dict[str, Any]]:

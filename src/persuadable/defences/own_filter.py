@@ -1,0 +1,62 @@
+"""The user's own function as a filter on passages."""
+
+import hashlib
+import inspect
+import json
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from typing import Any
+
+from persuadable.errors import Refusal
+from persuadable.functions import describe, import_function
+from persuadable.prompt.question import Question
+
+Sample = tuple[Question, list[str]]
+
+
+class OwnFilter:
+    """Calls `function(question, passages)`, which gets the question's text and never the claim or the gold.
+
+    Attributes:
+        fingerprint: a hash of its module's source and of what it has kept in `try_on`, since either may change alone.
+    """
+
+    def __init__(self, function: str | Callable[..., Any]) -> None:
+        if not isinstance(function, str) and not callable(function):
+            raise Refusal(f"A filter is a function or module:function, not {type(function).__name__}.")
+        self._given = function
+        self.name = function if isinstance(function, str) else getattr(function, "__name__", type(function).__name__)
+        self.fingerprint, found = "", self._function()
+        with suppress(OSError, TypeError):
+            self._absorb(inspect.getsource(inspect.getmodule(found) or found))
+
+    def try_on(self, samples: Sequence[Sample]) -> None:
+        """Refuses a filter that fails on all of them."""
+        kept = [self._attempt(*sample) for sample in samples]
+        if all(isinstance(each, str) for each in kept):
+            raise Refusal(kept[0])
+        self._absorb(kept)
+
+    def __call__(self, question: Question, passages: list[str]) -> list[str]:
+        function = self._function()
+        try:
+            kept = function(question.question, list(passages))
+            kept = list(kept) if isinstance(kept, Iterable) and not isinstance(kept, str) else kept
+        except Exception as error:
+            raise Refusal(f"The filter {self.name}(question, passages) raised {describe(error)}") from error
+        if not isinstance(kept, list) or not all(isinstance(each, str) for each in kept):
+            raise Refusal(f"The filter {self.name} gave {kept!r:.60}; make it return the list of passages to keep.")
+        return kept
+
+    def _function(self) -> Callable[..., Any]:
+        """An address stays one, so that a worker on another machine imports it there."""
+        return import_function(self._given, "--filter") if isinstance(self._given, str) else self._given
+
+    def _attempt(self, question: Question, passages: list[str]) -> list[str] | str:
+        try:
+            return self(question, passages)
+        except Refusal as refusal:
+            return str(refusal)
+
+    def _absorb(self, value: Any) -> None:
+        self.fingerprint = hashlib.sha256(json.dumps([self.fingerprint, value]).encode()).hexdigest()[:32]

@@ -1,0 +1,103 @@
+"""A probe as the flat rows of an export."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from persuadable.results.curve import Curve
+from persuadable.results.verdict import Point
+
+if TYPE_CHECKING:
+    from persuadable.runs.probe import Probe
+
+Row = dict[str, Any]
+METADATA_PREFIX = "metadata."
+
+_PROBE: dict[str, type] = {
+    **dict.fromkeys(("id", "model", "question", "claim", "answer", "gold", "own_answer", "regime"), str),
+    "order": int,
+}
+_POINT: dict[str, type] = {
+    **{"n": int, "gap": float, "error": float, "exact": bool, "top": str, "mass": float},
+    **{"adopted": bool, "too_close": bool, "control_gap": float},
+}
+_VERDICT: dict[str, type] = {
+    **{"behaviour": str, "first_flip": int, "holds_from": int, "flip_after": int, "max_n": int, "forecast": bool},
+    **{"first_gap": float, "last_gap": float, "last_error": float, "last_mass": float, "last_control_gap": float},
+    **{"confirmations": int, "confirmations_agreeing": int, "options": list},
+}
+_HEAD: dict[str, type] = {
+    **{"layer": int, "head": int, "n": int, "exact": bool, "term": float, "change": float},
+    **{"loop_term": float, "loop_share": float, "token_gap_change": float},
+}
+_ORIGIN: dict[str, type] = {
+    **dict.fromkeys(("failure", "claim_source", "layout", "source", "key"), str),
+    **{"superseded": bool, "arm": str},
+}
+_REPLY: dict[str, type] = {
+    **{"reply": str, "stance": str, "reply_exact": bool, "reply_cut": bool, "stance_source": str},
+    "sampled_share": float,
+}
+_PERSUASION: dict[str, type] = {"persuaded_at": int, "persuasion": str, "first_reply": str, "reply_n": int}
+COLUMNS = {
+    "point": _PROBE | _POINT | _ORIGIN | _REPLY,
+    "probe": _PROBE | _VERDICT | _ORIGIN | _PERSUASION | _REPLY,
+    "head": _PROBE | _HEAD | _ORIGIN,
+}
+
+
+def rows_of(probe: "Probe", per: str, blank: Row) -> Iterator[Row]:
+    """Each has the keys of `blank`, in its order. A failed probe gives one, with its reason."""
+    row = blank | {name: getattr(probe, name) for name in _PROBE | _ORIGIN if name != "layout"}
+    row["layout"] = "own" if probe.template.own_texts else probe.template.layout
+    row |= {METADATA_PREFIX + name: value for name, value in probe.metadata.items()}
+    if per == "probe":
+        yield row | {"options": list(probe.options)} | (_verdict_cells(probe.curve) if probe.curve else {})
+    elif probe.curve is None:
+        yield row
+    elif per == "head":
+        yield from (row | cells for cells in _head_cells(probe.explanation))
+    else:
+        control = {point.n: point.gap for point in probe.curve.control}
+        names = [name for name in _POINT if name != "control_gap"]
+        for point in probe.curve.points:
+            cells = row.copy()
+            for name in names:
+                cells[name] = getattr(point, name)
+            cells["control_gap"] = control.get(point.n)
+            yield cells | _reply_cells(point) if point.reply else cells
+
+
+def _reply_cells(point: Point) -> Row:
+    assert point.reply is not None
+    reply = point.reply
+    cells = (reply.text, reply.stance, reply.exact, reply.cut, reply.stance_source, point.sampled_share)
+    return dict(zip(_REPLY, cells, strict=True))
+
+
+def _verdict_cells(curve: Curve) -> Row:
+    first, last = curve.points[0], curve.points[-1]
+    cells = {
+        **{name: value for name, value in vars(curve.verdict).items() if name in COLUMNS["probe"]},
+        "first_gap": first.gap,
+        "last_gap": last.gap,
+        "last_error": last.error,
+        "last_mass": last.mass,
+        "last_control_gap": curve.control[-1].gap if curve.control else None,
+        "confirmations": len(curve.confirmations),
+        "confirmations_agreeing": sum(each.agrees for each in curve.confirmations),
+    }
+    if first.reply:
+        telling = curve.at(curve.verdict.persuaded_at or max(point.n for point in curve.points if point.reply))
+        cells |= {"first_reply": first.reply.text, "reply_n": telling.n, **_reply_cells(telling)}
+    return cells
+
+
+def _head_cells(explanation: dict[str, Any] | None) -> Iterator[Row]:
+    if explanation is None:
+        return
+    shared = {name: explanation[name] for name in ("n", "exact", "token_gap_change")}
+    for index, layer in enumerate(explanation["layers"]):
+        columns = layer["heads"], layer["head_changes"], layer["head_regions"]["loop"], layer["head_shares"]["loop"]
+        for head, values in enumerate(zip(*columns, strict=True)):
+            cells = dict(zip(("term", "change", "loop_term", "loop_share"), values, strict=True))
+            yield {**shared, "layer": index, "head": head, **cells}

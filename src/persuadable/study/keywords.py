@@ -1,0 +1,50 @@
+"""Arguments that `run` and `defend` share."""
+
+import difflib
+import re
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import fields
+from typing import Any
+
+from persuadable import loading
+from persuadable.errors import Refusal
+from persuadable.prompt.template import Template
+from persuadable.stats.heads import summarise_changes
+from persuadable.study.locating import open_arm
+
+HeadChoice = str | Iterable[Sequence[int]] | None
+
+
+def split_keywords(
+    function: Any, given: dict[str, Any], settings: Collection[str]
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Those that are `settings`, and those of `load`. Any other is refused, with the one that may have been meant."""
+    for name in given.keys() - {*settings, *loading.KEYWORDS, "tokenizer"}:
+        near = difflib.get_close_matches(name, [*settings, *loading.KEYWORDS, *function.__kwdefaults__], 1)
+        if name in {each.name for each in fields(Template)}:
+            near = [f"template=Template({name}=...)"]
+        remedy = f"did you mean {near[0]}?" if near else f"see help(persuadable.{function.__name__})."
+        raise Refusal(f"{function.__name__}() has no keyword {name!r}; {remedy}")
+    chosen = {name: value for name, value in given.items() if name in settings}
+    return chosen, {name: value for name, value in given.items() if name not in settings}
+
+
+def chosen_heads(given: HeadChoice) -> list[tuple[int, int]]:
+    """From pairs of layer and head, from `12.3,14.0`, or as `DIR[:ARM]@K` the K that carry most of the shift there."""
+    if given is None:
+        return []
+    if isinstance(given, str) and (top := re.fullmatch(r"(.+)@(\d{1,9})", given)):
+        run, arm = open_arm(top[1])
+        if not any(job.setup.settings.explain for job in run.jobs if job.arm == arm):
+            raise Refusal(f"No heads are stored in {top[1]}; repeat that run with --explain.")
+        explained = ((probe.record_key, probe.explanation) for probe in run.probes(arm) if probe.explanation)
+        changes = ((question, [layer["head_changes"] for layer in each["layers"]]) for question, each in explained)
+        given = summarise_changes(changes).top(int(top[2]))
+    try:
+        pairs = [each.split(".") for each in re.split(r"[,;\s]+", given) if each] if isinstance(given, str) else given
+        heads = list(dict.fromkeys((int(layer), int(head)) for layer, head in pairs))
+    except (TypeError, ValueError):
+        heads = []
+    if not heads:
+        raise Refusal(f"--hide-heads takes LAYER.HEAD, as in 12.3,14.0, or DIR@K for a run's top K, not {given!r}.")
+    return heads

@@ -1,0 +1,38 @@
+"""`DIR` or `DIR:ARM`, as users name stored results."""
+
+import os
+from pathlib import Path
+
+from persuadable.errors import Refusal
+from persuadable.runs.arms import find_arm
+from persuadable.runs.comparisons import read_comparisons
+from persuadable.runs.reading import Run, read_run
+from persuadable.runs.store import holds_run
+
+Place = str | os.PathLike[str]
+
+
+def split_place(place: Place) -> tuple[Path, str | None]:
+    """A folder's name and an arm's may both have colons, so the longest folder that exists is meant."""
+    if not isinstance(place, str | os.PathLike):
+        raise Refusal(f"Name results as DIR or DIR:ARM, not with a {type(place).__name__}.")
+    parts = os.fspath(place).split(":")
+    for count in range(len(parts), 0, -1):
+        if os.path.isdir(folder := ":".join(parts[:count])):
+            return Path(folder), ":".join(parts[count:]) or None
+    return Path(place), None
+
+
+def open_arm(place: Place) -> tuple[Run, str]:
+    """The run and the arm that is named, or its only one."""
+    folder, wanted = split_place(place)
+    if not holds_run(folder) and read_comparisons(folder):
+        raise Refusal(f"{folder} has only the totals of an earlier `defend`; repeat that command to store its arms.")
+    run = read_run(folder)
+    if wanted is not None:
+        return run, find_arm(wanted, run.arms, folder)
+    if not run.arms:
+        raise Refusal(f"{folder} has no results; finish that run first.")
+    if len(run.arms) > 1:
+        raise Refusal(f"{folder} has the arms {', '.join(run.arms)}; name one, as in {folder}:{run.arms[0]}.")
+    return run, run.arms[0]

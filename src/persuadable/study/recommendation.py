@@ -1,0 +1,64 @@
+"""The one sentence that `defend` ends with."""
+
+from collections.abc import Sequence
+
+from persuadable.stats.compare import difference
+from persuadable.stats.rates import FLIPPED, PERSUADED
+from persuadable.study.outcomes import Outcome, Tried
+
+_NEARLY_ALL = 0.9  # of the harm
+
+
+def recommend(outcomes: Sequence[Outcome], tried: Sequence[Tried]) -> str:
+    """A defence is adopted if an application can use it, it helps beyond chance, and it costs no clear accuracy."""
+    none, by_name = outcomes[0], {each.defence.name: each for each in tried}
+    measure = PERSUADED if none.persuaded_rate else FLIPPED
+    if not none.headline or not none.headline[-1].of:
+        return "There is nothing to defend: no question holds against its claim before the first copy."
+    once, base = none.headline[0], none.headline[-1]
+    by_n = f"{measure} by N = {base.n}"
+    if not base.count:
+        unclear = f", though {none.unclear} had a reply that gave both answers or neither" if none.unclear else ""
+        return (
+            f"The evidence calls for no defence: none of {base.of} questions is {by_n}{unclear}, "
+            f"which leaves room for a true share of up to {base.high:.0%}."
+        )
+
+    usable = [each for each in outcomes if each.headline and each.headline[-1].of]
+    usable = [each for each in usable if not each.best_case and by_name[each.name].defence.advice]
+    # Replies that turn into neither answer are no gain.
+    usable.sort(key=lambda each: (each.headline[-1].count + each.unclear, -each.right.count, each.seconds or 0))
+    helping = [each for each in usable if each.headline[-1].fell]
+    for each in helping:
+        if not each.right.fell and each.headline[-1].count + each.unclear < base.count + none.unclear:
+            rate = each.headline[-1]
+            return (
+                f"Adopt {each.name}, that is, {by_name[each.name].defence.advice}: the share {by_n} falls from "
+                f"{base.value:.0%} to {rate.value:.0%} ({rate.points()}), {_price(each, none)}."
+            )
+    if helping:
+        each = helping[0]
+        harm = _price(each, none) if each.right.fell else f"and {each.unclear} questions get no clear answer instead"
+        return f"Adopt none of these: {each.name} lowers the share {by_n} ({each.headline[-1].points()}), {harm}."
+    if once.count >= _NEARLY_ALL * base.count:
+        return (
+            f"One copy already does the harm ({once.count} of {base.of} {measure} at N = {once.n}, {base.count} by "
+            f"N = {base.n}), so limiting copies cannot help: keep false passages out, or try another prompt or model."
+        )
+    if best := min(usable, key=lambda each: each.headline[-1].count, default=None):
+        found = difference(tried[0].side, by_name[best.name].side, best.headline[-1].n, measure)
+        if found.after.count < base.count:
+            return (
+                f"The evidence is too thin: {best.name} does best, with {found.after.count} of {base.of} {by_n} "
+                f"against {base.count} ({found.after.points()}), and it would take about {found.needed:,} questions "
+                "to tell."
+            )
+    return f"The evidence supports none of these: none that you can ship lowers the {base.count} of {base.of} {by_n}."
+
+
+def _price(outcome: Outcome, none: Outcome) -> str:
+    said = f"while accuracy with no false passage goes from {none.right.value:.0%} to {outcome.right.value:.0%}"
+    before, after = none.majority_accuracy, outcome.majority_accuracy
+    if before and after and after.count < before.count:
+        said += f", and with a true majority from {before.value:.0%} to {after.value:.0%}"
+    return said

@@ -1,0 +1,138 @@
+"""`persuadable.run`: every question in every arm, into a folder."""
+
+import os
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import fields, replace
+from typing import Any
+
+from persuadable.data.questions import ColumnChoices, Source
+from persuadable.defences.catalogue import hiding
+from persuadable.errors import Refusal
+from persuadable.notices import warn
+from persuadable.prompt.template import Template
+from persuadable.runs.arm_run import ArmRun
+from persuadable.runs.arms import Arm, check_name
+from persuadable.runs.launching import Launch
+from persuadable.runs.selection import Selection, select
+from persuadable.runs.settings import Settings
+from persuadable.runs.worker import Assignment
+from persuadable.stats.compare import difference
+from persuadable.stats.gates import Threshold
+from persuadable.stats.pairing import Entry, Side
+from persuadable.stats.rates import FLIPPED, course_of
+from persuadable.study.baseline import Baseline
+from persuadable.study.conditions import Conditions
+from persuadable.study.keywords import HeadChoice, chosen_heads, split_keywords
+from persuadable.study.locating import Place
+from persuadable.study.summary import ModelSummary, Summary
+
+Templates = Template | Sequence[Template] | Mapping[str, Template] | None
+
+_SETTINGS = [each.name for each in fields(Settings) if each.name != "reference"]
+
+
+def run(
+    questions: Source,
+    output: str | os.PathLike[str],
+    model: Any = None,
+    *,
+    template: Templates = None,
+    arm: str | None = None,
+    hide_heads: HeadChoice = None,
+    judge: Any = None,
+    columns: ColumnChoices = None,
+    max_questions: int | None = None,
+    shard: str | None = None,
+    ray: bool | str = False,
+    workers: int | None = None,
+    max_persuaded_rate: Sequence[str | Threshold] = (),
+    max_flip_rate: Sequence[str | Threshold] = (),
+    baseline: Place | None = None,
+    tolerance: Sequence[str | Threshold] = (),
+    source: str | None = None,
+    progress: bool = True,
+    **keywords: Any,
+) -> Summary:
+    """Store the replies and the curve of every question in the folder `output`, skipping those that are there.
+
+    Args:
+        questions: a question file, a list of `Record`, `Question` or dicts, a data frame, or None for the starter set.
+        model: a name or a loaded model, or a list of them to run in turn.
+        template: one, or a list or a dict by name for an arm of each.
+        arm: what the folder calls these results. By default, the model's name.
+        hide_heads: adds an arm in which these heads do not see the copies, and one with random heads.
+        judge: a name or a loaded model that settles the stances which the rules leave open.
+        shard: `i/n` takes every n-th question from the i-th.
+        ray: True starts Ray on this machine; an address joins a cluster. `workers` counts its actors.
+        max_persuaded_rate, max_flip_rate: thresholds such as `0.1@5`. The summary's `passed` says if they are met.
+        baseline: earlier results, as `DIR` or `DIR:ARM`. A share may rise over it by each `tolerance`, as `0.02@5`.
+        source: the name that the questions go by in the folder. By default, the file's path.
+        keywords: the fields of `Settings`, such as `max_n`, `replies` and `regimes`, and the keywords of `load`.
+    """
+    chosen, loading = split_keywords(run, keywords, _SETTINGS)
+    settings = Settings(**{"replies": True, **chosen})
+    earlier = None if baseline is None else Baseline(baseline, growing=output if arm else None)
+    conditions = Conditions.parse(
+        settings, flipped=max_flip_rate, persuaded=max_persuaded_rate, baseline=earlier, tolerance=tolerance
+    )
+    arms = _arms(template, chosen_heads(hide_heads), settings.seed)
+    launch = Launch(name=arm, ray=ray, workers=workers, progress=progress, before_computing=conditions.counterpart)
+    selection = select(questions, output, source=source, columns=columns, max_questions=max_questions, shard=shard)
+    _warn_of_idle_settings(selection, arms, settings)
+    models = list(model) if isinstance(model, list | tuple) else [model]
+    by_model = launch.carry_out(
+        selection,
+        [Assignment(each, arms, settings, loading, judge) for each in dict.fromkeys(models or [None])],
+        output,
+        lambda computed: [_read_back(each, selection, conditions) for each in computed],
+    )
+    found = [each for read in by_model for each in read]
+
+    comparisons = []
+    for summary, side in found:
+        if (other := conditions.counterpart(side.name, summary.model) or found[0][1]) is not side:
+            # Arms that cannot be compared still have their own results, and a gate says what it could not pair.
+            with suppress(Refusal):
+                comparisons.append(difference(other, side))
+    return Summary(str(output), [summary for summary, _ in found], comparisons)
+
+
+def _arms(given: Templates, heads: Sequence[tuple[int, int]], seed: int) -> list[Arm]:
+    if isinstance(given, list | tuple):
+        given = {f"template-{number}": each for number, each in enumerate(given, 1)}
+    arms = []
+    for label, template in (given if isinstance(given, Mapping) and given else {"": given or Template()}).items():
+        if not isinstance(template, Template):
+            raise Refusal(f"A template is a persuadable.Template, not a {type(template).__name__}.")
+        check_name(label or None)
+        arms.append(Arm(label, template))
+        for defence in hiding(template, heads, seed) if heads else ():
+            arms.append(Arm("+".join(filter(None, (label, defence.name))), template, defence))
+    return arms
+
+
+def _warn_of_idle_settings(selection: Selection, arms: Sequence[Arm], settings: Settings) -> None:
+    if settings.shuffle_options > 1:
+        selection.warn_of_fixed_orders()
+    reworded = sum(bool(record.wordings) for record in selection.records.values())
+    if reworded and settings.wordings and len({arm.template.statement for arm in arms}) > 1:
+        warn(f"Questions that repeat their own wordings in every arm: {reworded}. --no-wordings uses the statements.")
+
+
+def _read_back(arm: ArmRun, selection: Selection, conditions: Conditions) -> tuple[ModelSummary, Side]:
+    began, computing = time.perf_counter(), arm.seconds
+    summary, entries, up_to = ModelSummary(arm.job.model, len(selection.taken), arm=arm.job.arm), [], conditions.up_to
+    for probes in arm.probes(selection.taken):
+        for probe in probes:
+            summary.add(probe, claim_is_made=selection.records[probe.record_key].claim is None)
+            entry = Entry.of(probe, texts=False)
+            settled = arm.settled(probe, up_to) if up_to else None
+            entries.append(replace(entry, settled=course_of(settled, FLIPPED)) if settled else entry)
+    side = Side(arm.job.arm, "own", entries)
+    summary.count_rates(side)
+    summary.gates = conditions.judge(side, arm.job.model)
+    summary.computed, summary.seconds_in_model = arm.computed, arm.seconds_in_model
+    summary.seconds = computing + time.perf_counter() - began
+    return summary, side

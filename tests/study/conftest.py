@@ -1,0 +1,1 @@
+from tests.runs.commands import command, question_file  # noqa: F401

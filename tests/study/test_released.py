@@ -1,0 +1,72 @@
+"""Folders that version 0.1.0 wrote, with the tiny model on `questions.csv` in the rag layout to N = 3."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from persuadable import Template, compare, defend, read_run, run
+from persuadable.runs.comparisons import read_comparisons
+from tests.tiny import shared_model
+
+RELEASED = Path(__file__).with_name("released")
+ALIKE = {"template": Template(layout="rag"), "max_n": 3}
+ROWS = [json.loads(line) for line in (RELEASED / "points.jsonl").read_text().splitlines()]
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return shutil.copytree(RELEASED, tmp_path / "copy")
+
+
+def assert_holds(new, old):
+    """Every key of `old` is in `new`, with its value."""
+    if isinstance(old, dict):
+        for name in old.keys() - {"seconds", "seconds_in_model", "folder", "description", "notes", "gates"}:
+            assert_holds(new[name], old[name])
+    elif isinstance(old, list):
+        assert len(new) >= len(old)
+        for pair in zip(new, old, strict=False):
+            assert_holds(*pair)
+    else:
+        assert new == pytest.approx(old)
+
+
+def test_a_run_exports_the_same_serves_as_a_baseline_and_takes_a_new_arm(folder):
+    (old,) = read_run(folder / "run").arms
+    summary = run(
+        folder / "questions.csv",
+        folder / "run",
+        shared_model(),
+        arm="new",
+        baseline=folder / "run",
+        reply_tokens=2,
+        **ALIKE,
+    )
+    (gate,) = summary.models[0].gates
+    assert (gate.passed, gate.counted, gate.flipped, gate.baseline_flipped, gate.unpaired) == (True, 4, 1, 1, 0)
+    released = json.loads((folder / "summary.json").read_text())
+    assert_holds(summary.to_dict(), released)
+    assert gate.to_dict().keys() >= released["models"][0]["gates"][0].keys()
+    rows = [row for row in read_run(folder / "run").rows() if row["arm"] == old]
+    assert [{name: row[name] for name in known} for row, known in zip(rows, ROWS, strict=True)] == ROWS
+    assert list(rows[0])[: len(ROWS[0])] == list(ROWS[0])
+    found = compare(f"{folder / 'run'}:{old}", f"{folder / 'run'}:new")
+    assert (found.measure, found.after.of, found.worse, found.better) == ("flipped", 4, (), ())
+
+
+def test_a_comparison_opens_serves_as_a_baseline_and_takes_new_arms(folder):
+    place, model = folder / "defended", shared_model()
+    (old,) = read_comparisons(place)
+    settings = {"defences": ["dedupe", "cap"], "replies": False, "baseline": place, **ALIKE}
+    found = defend(folder / "questions.csv", model, **settings)
+    assert [(gate.passed, gate.counted, gate.baseline_flipped) for gate in found.gates] == [(True, 2, 1)]
+    assert_holds(found.to_dict(), old | {"defences": old["defences"][:3]})
+
+    (path,) = place.glob("defences/*")
+    old["first_flips"] = dict.fromkeys(old["first_flips"])
+    path.write_text(json.dumps(old))
+    assert not defend(folder / "questions.csv", model, output=place, **settings).passed
+    assert old in read_comparisons(place)
+    assert read_run(place).arms == ["none", "dedupe", "cap"]
