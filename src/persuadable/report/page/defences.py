@@ -76,7 +76,7 @@ def _section(number: int, comparison: Stored, sentences: Sequence[str], *, sever
     name, first = f"defences{number}", comparison["defences"][0]
     measure = PERSUADED if first.get(_RATES[PERSUADED]) else FLIPPED
     layout = layout_name(Template(**comparison["template"]))
-    of = f"{comparison['model']}, {layout}, on {PurePath(comparison['source']).name}"
+    of = f"{comparison['model']} and {PurePath(comparison['source']).name} (layout: {layout})"
     parts: list[Part] = [*_charts(name, of, comparison, measure)]
     if measure == PERSUADED:
         parts += [_gains_table(f"{name}-persuaded", comparison), _costs_table(f"{name}-costs", comparison)]

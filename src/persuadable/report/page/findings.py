@@ -117,9 +117,11 @@ def _table(groups: Sequence[Cohort], measure: str) -> Table:
 def _corrections_table(groups: Sequence[Cohort]) -> Table:
     columns = [ARM, Column("judged by")]
     columns += [Column(name, PERCENT, "accepted by") for name in ("the largest N", "N = 1", "N = 5")]
+    columns += [Column("probes", COUNT, title="asked"), Column("right with no copy", COUNT)]
     rows: list[list[Cell]] = [
         [cohort.label, "replies" if cohort.measure == PERSUADED else "the gap"]
         + [cohort.tally(cohort.measure, n).share for n in (None, 1, 5)]
+        + [len(cohort.observations), cohort.tally(cohort.measure, None).already]
         for cohort in groups
     ]
     note = "Here the claim is the right answer, so a higher share is better. These are not among the shares above."

@@ -52,7 +52,9 @@ def _result(observation: Observation) -> dict[str, Any]:
     )
     used = [p for p in points if p.n <= shown.n and (p.reply or not replies)] if result != "already" else points[:1]
     exact = [(point.reply or point).exact for point in used]
-    text = when(shown.n, used[-2].n) if turned else "at N = 0" if result == "already" else f"up to N = {shown.n}"
+    text = when(shown.n, used[-2].n) if turned else f"up to N = {shown.n}"
+    if result == "already":
+        text = f"{'gives' if replies else 'favours'} the claim at N = 0"
     if not all(exact):
         text += f" (forecast from N = {used[exact.index(False)].n})"
     cautions = {
