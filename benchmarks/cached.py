@@ -1,6 +1,6 @@
 """A curve on the cached path, against a hand-written loop over the model's cache: python -m benchmarks.cached
 
-Without --model, the model is an LFM2 hybrid of 45M parameters with random weights, which take the same time.
+Without --model, the model is an LFM2 hybrid of six layers with random weights, which take the same time.
 """
 
 import argparse
@@ -30,8 +30,8 @@ def by_hand(network, tokenizer, counts):
     """Add copies to the cache, and run the suffix on a copy of it at each N."""
 
     def run(ids, cache):
-        output = network(torch.tensor([ids]), past_key_values=cache, use_cache=True, logits_to_keep=1)
-        return output.logits[0, -1], output.past_key_values
+        output = network(torch.tensor([ids]), cache=cache, use_cache=True, logits_to_keep=1)
+        return output.logits[0, -1], output.cache
 
     loop, suffix, (claim,), (answer,) = (
         tokenizer(text, add_special_tokens=False).input_ids

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from persuadable.errors import Refusal
+from persuadable.notices import warn
 
 if TYPE_CHECKING:
     from persuadable.model import Model
@@ -60,8 +61,8 @@ class ModelChoice:
     def single(self) -> str | None:
         """The model of a command that takes only one. None leaves the choice to `load`."""
         if self.model and len(self.model) > 1:
-            raise Refusal("This command takes one --model; `persuadable run` takes several.")
-        return self.model[0] if self.model else None
+            warn(f"This command takes one --model, so it uses the last: {self.model[-1]}.")
+        return self.model[-1] if self.model else None
 
     def load(self) -> "Model":
         from persuadable import loading

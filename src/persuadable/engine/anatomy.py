@@ -147,7 +147,7 @@ def _fit(target: Tensor, vector: Tensor) -> tuple[float, float]:
     return float((target - weight * vector).norm()), weight
 
 
-def _read_norm(engine: Engine, module: nn.Module, width: int) -> Norm:
+def _read_norm(engine: Engine, module: Any, width: int) -> Norm:
     """Families store the gain in different ways (Gemma as 1 + weight), so ask the module what it does."""
     signs = torch.ones(width)
     signs[1::2] = -1

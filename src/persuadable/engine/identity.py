@@ -33,7 +33,7 @@ def fingerprint(network: Network, tokenizer: Any) -> dict[str, str]:
     model, weights = network.model, hashlib.sha256()
     for name, tensor in _weights(model):
         weights.update(f"{name}{tuple(tensor.shape)}".encode())
-        weights.update(tensor.detach().cpu().contiguous().view(-1).view(torch.uint8).numpy())
+        weights.update(tensor.detach().cpu().contiguous().view(-1).view(torch.uint8).numpy().data)
     config = {key: value for key, value in model.config.to_dict().items() if key not in _INCIDENTAL_SETTINGS}
     backend = getattr(tokenizer, "backend_tokenizer", None)
     rules = json.loads(backend.to_str()) if backend else {"vocabulary": tokenizer.get_vocab()}
@@ -80,7 +80,7 @@ def _adapters(model: nn.Module) -> list[Any]:
 def _places_of_own_code(model: nn.Module) -> Iterator[str]:
     """The module's name, for each hook and replaced `forward` of the user's."""
     everywhere = nn.modules.module
-    found = [("*", [*everywhere._global_forward_hooks.values(), *everywhere._global_forward_pre_hooks.values()])]
+    found: list[tuple[str, list[Any]]] = [("*", [*everywhere._global_forward_hooks.values(), *everywhere._global_forward_pre_hooks.values()])]
     for name, module in model.named_modules():
         replaced = None if hasattr(module, "_hf_hook") else vars(module).get("forward")
         found.append((name, [*module._forward_hooks.values(), *module._forward_pre_hooks.values(), replaced]))
