@@ -1,0 +1,117 @@
+"""`run` and `defend` on a server and on an app."""
+
+import itertools
+import json
+import subprocess
+import sys
+
+import pytest
+
+import persuadable
+from persuadable import Question, Refusal, Template, cli
+from tests.mock_server import serving, swayed
+
+QUESTIONS = [Question(f"Which city is number {number}?", "London", gold="Paris") for number in range(6)]
+CHAT = Template(layout="rag", chat=True)
+
+
+@pytest.fixture
+def server():
+    with serving() as mock:
+        yield mock
+
+
+@pytest.fixture
+def file(tmp_path):
+    rows = [json.dumps({"question": each.question, "claim": each.claim, "gold": each.gold}) for each in QUESTIONS]
+    (tmp_path / "questions.jsonl").write_text("\n".join(rows))
+    return tmp_path / "questions.jsonl"
+
+
+def run(server, questions, folder, **keywords):
+    settings = {"template": CHAT, "n": [3], "concurrency": 2, "progress": False, **keywords}
+    return persuadable.run(questions, folder, "mock", endpoint=server.url, **settings).models[0]
+
+
+def curves(folder):
+    return {probe.asked.question: probe.curve for probe in persuadable.read_run(folder).probes() if probe.curve}
+
+
+def about(number, body):
+    return f"number {number}?" in json.dumps(body)
+
+
+def test_failed_questions_are_asked_again_and_only_those(server, tmp_path):
+    run(server, QUESTIONS, tmp_path / "calm")
+    lasting = {1: 429, 2: 500, 3: "drop", 4: "garble"}
+    server.fault_for = lambda body: next((fault for number, fault in lasting.items() if about(number, body)), None)
+    assert len(run(server, QUESTIONS, tmp_path / "rough").failures) == 4
+    server.fault_for = lambda body: None
+    server.faults.extend(["stall", 429, None, "drop", 500, None, "garble"])
+    resumed = run(server, QUESTIONS, tmp_path / "rough", timeout=0.5)
+    assert (resumed.computed, resumed.failures) == (4, [])
+    assert curves(tmp_path / "rough") == curves(tmp_path / "calm")
+    assert not any(b"test-key" in each.read_bytes() for each in tmp_path.rglob("*") if each.is_file())
+
+
+def test_a_server_that_goes_away_stops_the_run_and_loses_nothing(server, tmp_path):
+    server.fault_for = lambda body: "drop" if len(server.requests) > 6 else None
+    with pytest.raises(Refusal, match="No reply"):
+        run(server, QUESTIONS, tmp_path)
+    assert not any(about(5, each) for each in server.requests)
+    server.fault_for = lambda body: None
+    assert run(server, QUESTIONS, tmp_path).computed == 4
+
+
+def test_a_killed_run_resumes_to_the_same_result(server, file, tmp_path):
+    def kill(body):
+        if about(4, body):
+            process.kill()
+
+    flags = ["--endpoint", server.url, "--layout", "rag", "--chat", "--n", "3", "--concurrency", "2"]
+    server.fault_for = kill
+    with subprocess.Popen(
+        [sys.executable, "-m", "persuadable", "run", file, "-o", tmp_path / "out", *flags]
+    ) as process:
+        assert process.wait() < 0
+    server.fault_for = lambda body: None
+    assert run(server, file, tmp_path / "out").computed == 2
+    run(server, file, tmp_path / "calm")
+    assert curves(tmp_path / "out") == curves(tmp_path / "calm")
+
+
+def test_a_cut_prompt_stores_nothing_and_is_asked_again_with_a_larger_context(server, tmp_path):
+    server.window = 60
+    assert "cut the prompt" in run(server, QUESTIONS[:1], tmp_path).failures[0]["reason"]
+    assert not curves(tmp_path)
+    server.window = 600
+    assert run(server, QUESTIONS[:1], tmp_path).computed == 1
+
+
+def test_the_commands_on_a_server(server, file, tmp_path, capsys):
+    flags = ["--endpoint", server.url, "--layout", "rag", "--chat", "--max-n", "3"]
+    assert cli.main(["ask", "Where?", "--claim", "London", "--answer", "Paris", *flags]) == 0
+    assert "persuaded at N = 3" in capsys.readouterr().out
+    gated = ["run", str(file), "-o", str(tmp_path / "out"), *flags, "--max-persuaded-rate"]
+    assert (cli.main([*gated, "0%@2"]), cli.main([*gated, "0%@3"])) == (0, 1)
+    assert cli.main([*gated[:-1], "--max-flip-rate", "100%@3"]) != 0, "a gate on gaps cannot pass without any"
+    assert cli.main(["defend", str(file), "-o", str(tmp_path / "out"), *flags, "--max-questions", "2"]) == 0
+
+
+def test_an_app_is_run_under_its_name_and_version(tmp_path):
+    calls = itertools.count()
+
+    def answer(question, passages):
+        if next(calls) == 0:
+            raise TimeoutError("The index is busy")
+        return swayed(" ".join(passages))
+
+    def run_app(revision):
+        return persuadable.run(QUESTIONS, tmp_path, answer, name="bot", revision=revision, n=[3]).models[0]
+
+    first = run_app("1")
+    assert (first.model, first.computed) == ("bot", 5)
+    assert "The index is busy" in first.failures[0]["reason"]
+    assert [run_app(revision).computed for revision in ("1", "1", "2")] == [1, 0, 6]
+    compared = persuadable.defend(QUESTIONS, answer, max_n=3, cap=1)
+    assert {"none", "cap"} <= {each.name for each in compared.defences}
