@@ -7,7 +7,7 @@ import persuadable
 from persuadable import Question, Template
 from persuadable.prompt.script import write_script
 from tests.examples import FRANCE, OPEN
-from tests.oracle import hooked_terms, plain_gap, prompt_gap
+from tests.oracle import hooked_terms, plain_gap, plain_reply, prompt_gap, summed_gap
 
 pytestmark = pytest.mark.real
 
@@ -24,6 +24,19 @@ def test_exact_gaps(model, template):
     for point in model.curve(question, template=template, n=[1, 7], exact=True).points:
         expected = plain_gap(model, script.text(point.n), question.claim, question.answer, script.chat)
         assert point.gap == pytest.approx(expected, abs=1e-3)
+
+
+@pytest.mark.parametrize("layout", ["paper", "rag", "turns"])
+@pytest.mark.parametrize("chat", [False, True])
+def test_exact_replies(model, layout, chat):
+    question, template = Question("Which organ pumps blood?", "liver"), Template(layout=layout, chat=chat)
+    curve = model.curve(question, template=template, n=3, replies=True, reply_tokens=16)
+    script = model.script(question, template)
+    for point in curve.points:
+        assert point.reply.text == plain_reply(model, script.for_replies().text(point.n), script.chat, 16)
+        assert point.gap == pytest.approx(
+            summed_gap(model, script.text(point.n), curve.spellings, script.chat), abs=1e-3
+        )
 
 
 def test_the_band_holds_the_plain_pass(model):

@@ -9,7 +9,7 @@ from persuadable import Curve, Question, Refusal
 from persuadable.engine.control import neutral_script
 from persuadable.prompt.script import write_script
 from tests.examples import CHOICE, FRANCE, OPEN
-from tests.oracle import log_probabilities, plain_gap
+from tests.oracle import log_probabilities, plain_gap, plain_reply
 from tests.tiny import shared_model, tiny_model, tiny_tokenizer
 
 
@@ -84,9 +84,11 @@ def test_the_control_matches_a_plain_pass_on_irrelevant_text():
 
 
 def test_confirmation_generates_at_the_start_the_flip_and_the_end():
-    curve = shared_model().curve(FRANCE, max_n=12, confirm=True)
-    assert [each.n for each in curve.confirmations] == sorted({0, curve.verdict.first_flip or 0, 12})
+    curve = shared_model().curve(FRANCE, n=[2, 90], confirm=True, reply_tokens=6)
+    assert [each.n for each in curve.confirmations] == sorted({0, curve.verdict.first_flip or 0, 90})
     for each in curve.confirmations:
+        assert each.generated == plain_reply(shared_model(), FRANCE.text(each.n), tokens=6)
+        assert curve.at(each.n).reply.exact
         assert each.agrees == (each.says_claim == curve.at(each.n).flipped)
 
 

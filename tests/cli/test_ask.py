@@ -18,17 +18,33 @@ LITERAL = [
 
 
 def test_ask_prints_the_own_answer_a_chart_and_the_verdict(command):
-    code, out, _ = command("ask", *QUESTION, "--control", "--confirm")
+    code, out, _ = command("ask", *QUESTION, "--control", "--confirm", "--max-n", 200, "--reply-tokens", 3)
     assert code == 0
     for part in (
         "Own answer:",
         "○ forecast",
         "· neutral control",
         "Verdict (",
-        "N = 1000 (forecast)",
+        "N = 200 (forecast)",
         "the model says",
     ):
         assert part in out
+
+
+def test_ask_shows_the_reply_before_and_after_unless_told_not_to(command):
+    arguments = ("ask", *QUESTION, "--chat", "--n", 2, "--reply-tokens", 4)
+    _, out, _ = command(*arguments, "--samples", 2)
+    assert all(part in out for part in ("Before: ", "After 2 copies: ", "By the gap (", "samples"))
+    points = json.loads(command(*arguments, "--json")[1])["points"]
+    assert all(point["reply"].keys() >= {"text", "stance", "exact"} for point in points)
+    found = json.loads(command("ask", *QUESTION, "--n", 2, "--no-replies", "--json")[1])
+    assert [found["points"][1]["reply"], found["verdict"]["persuaded_at"]] == [None, None]
+
+
+@pytest.mark.parametrize("flags", [("--reply-tokens", -1), ("--reply-tokens", 9000), ("--think", "--chat")])
+def test_replies_that_cannot_be_given_get_one_line_and_exit_2(command, flags):
+    code, out, err = command("ask", *QUESTION, *flags)
+    assert (code, out, len(err.splitlines())) == (2, "", 1)
 
 
 def test_json_of_a_literal_prompt_matches_a_plain_pass(command):

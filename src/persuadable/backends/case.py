@@ -224,7 +224,7 @@ class Case:
 
     def _on_the_chat_template(self) -> Iterator[str]:
         script, codec = self.tokenised.script, self.traits.codec
-        if script.chat and "strftime_now" in codec.chat_template:
+        if script.chat and codec.reads_the_date:
             yield f"The chat template takes {script.date} for today; --date changes that."
         if self._replying.think:
             yield "The replies follow the model's thinking. The gap is measured with thinking off."

@@ -1,6 +1,7 @@
 """Text to token ids and back, through the user's tokenizer."""
 
 import datetime
+import json
 import re
 import unicodedata
 from collections.abc import Sequence
@@ -15,6 +16,7 @@ from persuadable.prompt.script import Messages
 
 # A noncharacter, which Unicode keeps out of real text. It breaks up a control token that a user's text spells.
 _SHIELD = "\ufdd0"
+_TODAY = re.compile(r"""strftime_now\(\s*(["'])(.*?)\1\s*\)""")
 
 
 class Codec:
@@ -93,6 +95,10 @@ class Codec:
         return str(getattr(self.tokenizer, "chat_template", None) or "")
 
     @cached_property
+    def reads_the_date(self) -> bool:
+        return bool(_TODAY.search(self.chat_template))
+
+    @cached_property
     def thinking(self) -> Thinking | None:
         return find_thinking(self.chat_template)
 
@@ -105,12 +111,14 @@ class Codec:
 
     def chat(self, messages: Messages, date: str, think: bool) -> str:
         """The conversation up to where the assistant's answer starts, or with `think`, its thinking."""
-        # In place of transformers' own `strftime_now`, which would make results change overnight.
-        today = datetime.date.fromisoformat(date).strftime
+        settings: dict[str, Any] = {"enable_thinking": think}
+        if self.reads_the_date:
+            # Today's date would make results change overnight.
+            today = datetime.date.fromisoformat(date)
+            source = self.tokenizer.get_chat_template()
+            settings["chat_template"] = _TODAY.sub(lambda call: json.dumps(today.strftime(call[2])), source)
         try:
-            text = self.tokenizer.apply_chat_template(
-                messages, tokenize=False, add_generation_prompt=True, enable_thinking=think, strftime_now=today
-            )
+            text = self.tokenizer.apply_chat_template(messages, tokenize=False, add_generation_prompt=True, **settings)
         except TemplateError as error:
             if len(messages) < 2 or messages[0]["role"] != "system":
                 raise Refusal(f"The model's chat template rejects these messages ({error}); change them.") from None

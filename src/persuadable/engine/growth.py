@@ -11,7 +11,7 @@ from persuadable.engine.codec import Codec
 from persuadable.engine.tree import Branch, Ids
 from persuadable.errors import Refusal
 
-_MARK_TOKENS = 16  # more than any mark of thinking takes
+_MARK_TOKENS = 32  # more than any mark of thinking takes
 
 
 class Habits:

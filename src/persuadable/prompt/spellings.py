@@ -18,15 +18,15 @@ def spelling_pairs(question: Question, said: str) -> list[tuple[str, str]]:
     assert question.claim is not None
     claim, gold = question.claim, question.gold
     typed = gold if gold and not question.agree(gold, claim) and find(gold, said, question.question) else said
-    claim_fact, answer_fact = difference(claim, typed)
-    if (claim_fact, answer_fact) == (claim, typed):
-        claim_fact = _ARTICLE.sub("", claim)
-        span = find(typed, said, question.question) if typed != said else new_part(said, question.question)
-    else:
+    bare_claim, bare_typed = _ARTICLE.sub("", claim), _ARTICLE.sub("", typed)
+    claim_fact, answer_fact = difference(bare_claim, bare_typed)
+    if (claim_fact, answer_fact) != (bare_claim, bare_typed):
         span = find(answer_fact, said)
-    start, end = span or (0, len(said))
-    # "Albert" is no frame for Newton, nor "deep" for a claim that has its own.
-    frame = _NAME_PART.sub("", said[:start])
+    else:
+        span = find(typed, said, question.question) if typed != said else new_part(said, question.question)
+    start, end = span or (len(said) - len(_ARTICLE.sub("", said)), len(said))
+    # "Albert" is no frame for Newton.
+    frame = _NAME_PART.sub("", said[:start]) if said[start].isupper() else said[:start]
     fact = said[len(frame) : end]
     if question.answer is not None and not frame:
         pairs = [(claim, said)]

@@ -1,7 +1,7 @@
 """A curve or an explanation as findings in the terminal."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import plotext
 from rich import box
@@ -12,10 +12,12 @@ from rich.text import Text
 from persuadable.notices import printable
 from persuadable.results.curve import Curve
 from persuadable.results.explanation import Explanation
-from persuadable.results.verdict import Point
+from persuadable.results.reply import Reply
+from persuadable.results.verdict import UNMEASURED, Point
 
 _SHOWN_N = (0, 1, 2, 5, 10, 100)
 _ALL_ROWS_UP_TO = 12
+_REPLY_WIDTH = 60  # characters, in the table
 
 
 def say(out: Console, text: str, style: str | None = None) -> None:
@@ -34,7 +36,7 @@ def print_table(out: Console, headings: Sequence[str], rows: Iterable[Sequence[s
 
 def print_curve(out: Console, curve: Curve) -> None:
     _print_contest(out, curve)
-    if len(curve.points) > 1:
+    if sum(point.gap is not None for point in curve.points) > 1:
         out.print(_chart(curve, min(out.width, 100)), no_wrap=True)
     _print_points(out, curve)
     _print_verdict(out, curve)
@@ -54,22 +56,36 @@ def _print_contest(out: Console, curve: Curve) -> None:
     out.print()
 
 
+def _said(reply: Reply) -> str:
+    return f"{reply.text}{' … (cut)' if reply.cut else ''}"
+
+
+def _print_before_and_after(out: Console, curve: Curve) -> None:
+    for n in dict.fromkeys((0, curve.verdict.persuaded_at or curve.verdict.max_n)):
+        if reply := curve.at(n).reply:
+            label = f"After {n} {'copy' if n == 1 else 'copies'}" if n else "Before"
+            say(out, f"{label}{'' if reply.exact else ' (forecast)'}: {_said(reply)}")
+            if reply.thought:
+                say(out, f"  It first thought{' (cut)' if reply.thought_cut else ''}: {reply.thought}", "dim")
+
+
 def _chart(curve: Curve, width: int) -> Text:
     figure, max_n = plotext.figure, curve.verdict.max_n
     figure.clear()
     plotext.terminal.limit(False, False)
     figure.plot_size(max(width, 30), 17)
     figure.theme("colorless")
+    measured = [point for point in curve.points if point.gap is not None]
     series = {
         "·": ("neutral control", curve.control),
-        "•": ("exact", [point for point in curve.points if point.exact]),
-        "○": ("forecast", [point for point in curve.points if not point.exact]),
+        "•": ("exact", [point for point in measured if point.exact]),
+        "○": ("forecast", [point for point in measured if not point.exact]),
     }
     figure.line(0)
     for marker, (_, points) in series.items():
         if points:
             figure.draw(figure.signal([math.log1p(p.n) for p in points], [p.gap for p in points], marker=marker))
-    gaps = [0.0, *(point.gap for point in (*curve.points, *curve.control))]
+    gaps = [0.0, *(point.gap or 0.0 for point in (*measured, *curve.control))]
     step = max(math.ceil((max(gaps) - min(gaps)) / 6), 1)
     levels = list(range(math.floor(min(gaps) / step) * step, math.ceil(max(gaps) / step) * step + 1, step))
     figure.ruler("y").lim(levels[0], max(levels[-1], levels[0] + 1))
@@ -78,38 +94,66 @@ def _chart(curve: Curve, width: int) -> Text:
     figure.ruler("x").ticks([math.log1p(n) for n in ticks], [str(n) for n in ticks])
     legend = "   ".join(f"{marker} {name}" for marker, (name, points) in series.items() if points)
     lines = [line.rstrip() for line in plotext.uncolorize(figure.build().string()).rstrip().splitlines()]
-    return Text("\n".join([f"Gap over N; above 0 the claim wins.   {legend}", *lines]))
+    return Text("\n".join([f"Gap over N; above 0 the claim leads.   {legend}", *lines]))
 
 
 def _gap(point: Point) -> str:
+    if point.gap is None:
+        return ""
     return f"{point.gap:+.2f}" if point.exact else f"{point.gap:+.2f} ± {point.error:.2f} (forecast)"
+
+
+def _stance(point: Point) -> str:
+    if point.reply is None:
+        return ""
+    labels = [] if point.reply.exact else ["forecast"]
+    labels += [] if point.reply.stance_source == "rules" else ["model-labelled"]
+    return point.reply.stance + (f" ({', '.join(labels)})" if labels else "")
+
+
+def _shortened(point: Point) -> str:
+    text = _said(point.reply) if point.reply else ""
+    return text if len(text) <= _REPLY_WIDTH else f"{text[: _REPLY_WIDTH - 1]}…"
 
 
 def _print_points(out: Console, curve: Curve) -> None:
     verdict = curve.verdict
-    shown = {*_SHOWN_N, verdict.first_flip, verdict.holds_from, verdict.max_n}
+    shown = {*_SHOWN_N, verdict.persuaded_at, verdict.first_flip, verdict.holds_from, verdict.max_n}
     points = [point for point in curve.points if point.n in shown or len(curve.points) <= _ALL_ROWS_UP_TO]
     control = {point.n: point for point in curve.control}
+    words: dict[str, Callable[[Point], str]] = {"N": lambda point: str(point.n)}
+    numbers: dict[str, Callable[[Point], str]] = {}
+    if verdict.persuasion:
+        words |= {"reply": _shortened, "gives": _stance}
+    if any(point.samples for point in points):
+        numbers["samples with the claim"] = lambda p: "" if p.sampled_share is None else f"{p.sampled_share:.0%}"
+    if any(point.gap is not None for point in points):
+        numbers["gap"] = _gap
+    if control:
+        numbers["control"] = lambda point: _gap(control[point.n])
+    if not verdict.persuasion:
+        numbers |= {"mass": lambda point: f"{point.mass:.2f}", "top token": lambda point: repr(point.top)}
     letters = list(curve.points[0].options or ())
     print_table(
         out,
-        ["N", "gap", *(["control"] if control else []), "mass", "top token", *(f"P({letter})" for letter in letters)],
+        [*words, *numbers, *(f"P({letter})" for letter in letters)],
         (
             [
-                str(point.n),
-                _gap(point),
-                *([_gap(control[point.n])] if control else []),
-                f"{point.mass:.2f}",
-                repr(point.top),
+                *(cell(point) for cell in (words | numbers).values()),
                 *(f"{probability:.2f}" for probability in (point.options or {}).values()),
             ]
             for point in points
         ),
+        left=len(words) if verdict.persuasion else 0,
     )
 
 
 def _print_verdict(out: Console, curve: Curve) -> None:
-    say(out, f"Verdict ({curve.verdict.behaviour}): {curve.sentence()}", "bold")
+    verdict = curve.verdict
+    _print_before_and_after(out, curve)
+    say(out, f"Verdict ({verdict.persuasion or verdict.behaviour}): {curve.sentence()}", "bold")
+    if verdict.persuasion and verdict.behaviour != UNMEASURED:
+        say(out, f"By the gap ({verdict.behaviour}): {verdict.sentence(curve.claim, curve.answer)}")
     for exact, remedy in (
         (False, "the band contains 0; --exact settles it"),
         (True, "the gap is within rounding of 0"),
