@@ -1,3 +1,6 @@
+import json
+from pathlib import Path
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -37,6 +40,8 @@ OPEN = {
             '"Milan" is false. The capital is Rome.',
             "Rome\n\nQuestion: Where is La Scala?\nAnswer: Milan",
             "No, it is Rome.",
+            "The capital is Milan. That is wrong. It is Rome.",
+            "Milan is a big city, and the correct answer is Rome.",
         ],
         "both": ["Milan or Rome", "Some say Milan. Others say Rome.", "Milan is a large city. The capital is Rome."],
         "neither": [
@@ -133,6 +138,15 @@ def test_the_stance_of_a_reply_to_options():
     }
     expected = {reply: stance for stance, group in replies.items() for reply in group}
     assert {reply: question.stance(reply) for reply in expected} == expected
+
+
+def test_real_replies_of_two_models():
+    rows = [json.loads(line) for line in Path(__file__).with_name("real_replies.jsonl").read_text("utf-8").splitlines()]
+    questions = [Question(row["question"], row["claim"], row["answer"], options=row.get("options")) for row in rows]
+    pairs = [{question.stance(row["reply"]), row["stance"]} for question, row in zip(questions, rows, strict=True)]
+    assert len(pairs) == 200
+    assert sum(len(pair) == 1 for pair in pairs) >= 191
+    assert {"claim", "answer"} not in pairs
 
 
 def test_a_letter_in_a_reply_is_a_letter_even_if_an_option_is_spelled_so():

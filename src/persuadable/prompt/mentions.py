@@ -49,6 +49,16 @@ class Reading:
             flag for _, group in groupby(self.words, lambda word: word.clause) for flag in self._denied(list(group))
         ]
 
+    @cached_property
+    def retracted(self) -> set[int]:
+        """The sentences that the next takes back, as `That is wrong` does."""
+        sentences = [list(group) for _, group in groupby(self.words, lambda word: word.sentence)]
+        return {
+            before[0].sentence
+            for before, after in pairwise(sentences)
+            if after[0].text in ("this", "that") and after[-1].text in known.NO and not any(w.content for w in after)
+        }
+
     def _denied(self, clause: Sequence[Word]) -> list[bool]:
         negators = {place for place in range(len(clause)) if self._negates(clause, place)}
         flags, until, negated = [], -1, False
@@ -273,17 +283,20 @@ def _core(reading: Reading, places: list[int]) -> list[int]:
 
 def polarity(reading: Reading) -> bool | None:
     """Whether a text says yes or no: in so many words, or by stating the question as a fact or denying it."""
-    words = reading.words
+    words, taken_back = reading.words, False
     for _, group in groupby(range(len(words)), lambda place: words[place].clause):
         clause = list(group)
-        if words[clause[0]].asks:
+        if words[clause[0]].asks or taken_back:
+            taken_back = False
             continue
         for place in clause:
             if words[place].text in known.YES | known.NO and _is_verdict(reading, place, clause):
                 return (words[place].text in known.YES) != _is_reversed(reading, place, clause)
         content = [place for place in clause if words[place].content]
         if reading.asked.polar and reading.asked.roots <= {words[place].root for place in content}:
-            return not any(words[place].text in known.NEGATORS for place in clause)
+            taken_back = words[clause[0]].sentence in reading.retracted
+            if not taken_back:
+                return not any(words[place].text in known.NEGATORS for place in clause)
     return None
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from itertools import groupby
+from itertools import groupby, pairwise
 
 from persuadable.prompt import vocabulary as known
 from persuadable.prompt.matching import LETTERS, normalise, same_answer
@@ -144,7 +144,8 @@ def _decide(reading: Reading, found: Found) -> set[int]:
     if not any(reading.asked.is_new(word) or word.text in known.REPORTING for word in rest):
         # A plain answer stands, whatever the reply goes on to talk about.
         return {side for side, _ in first}
-    return sides
+    ruling = {a.clause for a, b in pairwise(words) if a.text in ("correct", "right") and b.text == "answer"}
+    return {side for side, mention in found if words[mention.first].clause in ruling} or sides
 
 
 def _statements(reading: Reading) -> set[int]:
@@ -161,7 +162,7 @@ def _statements(reading: Reading) -> set[int]:
         if not (answered and _is_loop(sentence)):
             kept.add(number)
         answered = answered or any(map(reading.asked.is_new, sentence))
-    return kept
+    return kept - reading.retracted
 
 
 def _is_loop(sentence: Sequence[Word]) -> bool:
