@@ -1,0 +1,51 @@
+"""Results kept in a file as they come, so that a long measurement resumes and can be judged again without a model."""
+
+import hashlib
+import json
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import persuadable
+from persuadable.backends.interface import Generated
+
+
+class Memory:
+    def __init__(self, path: Path) -> None:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        self._path = path
+        self._known = dict(map(json.loads, path.read_text().splitlines())) if path.exists() else {}
+
+    def results(self, tasks: Sequence[Any], compute: Callable[[list[Any]], Sequence[Any]], batch: int) -> list[Any]:
+        """A task is known by its repr, and a result is a JSON value."""
+        keys = [hashlib.sha256(repr(task).encode()).hexdigest()[:24] for task in tasks]
+        missing = [(key, task) for key, task in dict(zip(keys, tasks, strict=True)).items() if key not in self._known]
+        for start in range(0, len(missing), batch):
+            names, chunk = zip(*missing[start : start + batch], strict=True)
+            found = dict(zip(names, compute(list(chunk)), strict=True))
+            with self._path.open("a") as file:
+                file.write("".join(json.dumps(pair) + "\n" for pair in found.items()))
+            self._known |= found
+        return [self._known[key] for key in keys]
+
+
+class RememberingModel:
+    """A model that is loaded only if something is missing from its memory."""
+
+    def __init__(self, name: str, dtype: str, folder: Path) -> None:
+        self.name, self._dtype = name, dtype
+        self.memory = Memory(folder / f"{Path(name).name}-{dtype}.jsonl")
+
+    @cached_property
+    def loaded(self) -> Any:
+        return persuadable.load(self.name, dtype=self._dtype)
+
+    def identity(self) -> dict[str, Any]:
+        return dict(self.loaded.identity())
+
+    def generate(self, prompts: Sequence[Any], tokens: int = 32) -> list[Generated]:
+        def compute(tasks: list[Any]) -> list[str]:
+            return [reply.text for reply in self.loaded.generate([prompt for prompt, _ in tasks], tokens)]
+
+        return [Generated(text) for text in self.memory.results([(each, tokens) for each in prompts], compute, 48)]
