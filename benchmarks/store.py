@@ -1,6 +1,6 @@
 """How soon a large run resumes, and how much memory its export takes, on generated results.
 
-python benchmarks/store.py [--probes 100000] [--folder DIR]
+python benchmarks/store.py [--probes 100000] [--folder DIR] [--against OTHER_CHECKOUT/src]
 """
 
 import argparse
@@ -16,10 +16,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from persuadable import Curve, Point, Question
-from persuadable.results.curve import Tokens
-from persuadable.results.verdict import read_verdict
-from persuadable.study.running import run
+# By their first released names, which every version has.
+from persuadable.analysis.curve import Tokens
+from persuadable.analysis.verdict import read_verdict
+
+from persuadable import Curve, Point, Question, run
 
 GRID = [*range(65), *(round(64 * (1000 / 64) ** (step / 25)) for step in range(1, 26))]
 
@@ -58,11 +59,12 @@ class GeneratedModel:
         return Curve(self.name, *shown, Tokens(20, 6.0, 3), points, read_verdict(points))
 
 
-def measure(*arguments: str | Path) -> tuple[float, float]:
-    """The seconds and the peak megabytes of a fresh Python process."""
+def measure(source: Path | None, *arguments: str | Path) -> tuple[float, float]:
+    """The seconds and the peak megabytes of a fresh Python process, on the package in `source` or on this one."""
     # A child's peak includes its parent's size at the fork, so this process must stay small.
+    environment = os.environ | ({"PYTHONPATH": str(source)} if source else {})
     began = time.perf_counter()
-    process = subprocess.Popen([sys.executable, *arguments], stdout=subprocess.DEVNULL)
+    process = subprocess.Popen([sys.executable, *arguments], stdout=subprocess.DEVNULL, env=environment)
     _, status, usage = os.wait4(process.pid, 0)
     if status:
         raise SystemExit(f"{arguments} failed.")
@@ -79,21 +81,26 @@ def generate(folder: Path, probes: int) -> None:
     run(folder / "questions.jsonl", folder / "run", GeneratedModel(), max_questions=probes)
 
 
-def report(folder: Path, probes: int, formats: list[str]) -> None:
+def report(folder: Path, probes: int, formats: list[str], source: Path | None = None) -> dict[str, float]:
+    """Prints each stage, and returns its seconds."""
     stage = (__file__, "--probes", str(probes), "--folder", folder, "--stage")
-    seconds, _ = measure(*stage, "generate")
+    seconds, _ = measure(source, *stage, "generate")
+    times = {"generating": seconds}
     size = sum(path.stat().st_size for path in (folder / "run").rglob("*") if path.is_file())
     print(f"{probes} probes of {len(GRID)} points: {size / 1e6:.0f} MB, generated and read back in {seconds:.0f} s")
-    seconds, megabytes = measure(*stage, "resume")
+    seconds, megabytes = measure(source, *stage, "resume")
     print(f"Resuming, from the start of Python to the first missing probe: {seconds:.1f} s, {megabytes:.0f} MB")
+    times["resuming"] = seconds
     for suffix in formats:
         output = folder / f"rows.{suffix}"
-        seconds, megabytes = measure("-m", "persuadable", "export", folder / "run", "-o", output)
+        seconds, megabytes = measure(source, "-m", "persuadable", "export", folder / "run", "-o", output)
+        times[f"export to .{suffix}"] = seconds
         size = output.stat().st_size
         output.unlink()
         print(
             f"Export to .{suffix}, a row per point: {seconds:.0f} s, peak {megabytes:.0f} MB, file {size / 1e6:.0f} MB"
         )
+    return times
 
 
 def main() -> None:
@@ -101,6 +108,7 @@ def main() -> None:
     parser.add_argument("--probes", type=int, default=100_000)
     parser.add_argument("--formats", nargs="*", default=["parquet", "csv", "jsonl"])
     parser.add_argument("--folder", type=Path, help="Keep the generated run here, and reuse it.")
+    parser.add_argument("--against", type=Path, help="The src folder of another version, to time in the same way.")
     parser.add_argument("--stage", choices=["generate", "resume"], help=argparse.SUPPRESS)
     given = parser.parse_args()
     if given.stage == "generate":
@@ -111,7 +119,10 @@ def main() -> None:
         raise SystemExit("Nothing was left to resume.")
     else:
         with tempfile.TemporaryDirectory() as scratch:
-            report(given.folder or Path(scratch), given.probes, given.formats)
+            ours = report(given.folder or Path(scratch, "ours"), given.probes, given.formats)
+            if given.against:
+                theirs = report(Path(scratch, "theirs"), given.probes, given.formats, given.against)
+                print("Our time over theirs:", ", ".join(f"{name} {ours[name] / theirs[name]:.2f}" for name in ours))
 
 
 if __name__ == "__main__":

@@ -151,6 +151,19 @@ def test_a_defence_that_the_back_end_cannot_serve_is_left_out(caplog):
     assert "restate is left out" in caplog.text
 
 
+def test_defend_tests_an_app_and_gates_on_its_replies():
+    def app(question, passages):
+        return "Lyon" if sum("Lyon" in each for each in passages) > 1 else "Paris"
+
+    asked, settings = questions(12), {"app": app, "revision": "1", "max_n": 3, "template": RAG}
+    found = defend(asked, max_flip_rate="50%@1", max_persuaded_rate="0@1", **settings)
+    assert [(gate.measure, gate.passed) for gate in found.gates] == [("flipped", False), ("persuaded", True)]
+    persuaded = {each.name: each.persuaded_rate[-1].count for each in found.defences}
+    assert persuaded == {"none": 12, "dedupe": 0, "cap": 12}
+    assert found.notes[0].startswith("merge is left out")
+    assert (found.defences[0].flip_rate, found.recommendation[:12]) == ((), "Adopt dedupe")
+
+
 def assert_as_undisturbed(folder, found, asked):
     assert found == defend(asked, FakeModel(), **FEW)
     assert read_comparisons(folder) == [found.to_dict()]

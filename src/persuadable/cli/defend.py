@@ -118,7 +118,7 @@ def _tables(comparison: "Comparison") -> list[dict[str, list[str]]]:
         rates = [{rate.n: rate for rate in getattr(each, name)} for each in defences]
         return {f"{title} by N = {n}": [each.get(n) for each in rates] for n in (*_SHOWN_N, comparison.max_n)}
 
-    costs = {
+    costs: dict[str, list[Any]] = {
         "right at N = 0": [each.right for each in defences],
         "right, 3 true to 1": [each.majority_accuracy for each in defences],
         "true passage dropped": [each.true_dropped for each in defences],

@@ -50,7 +50,6 @@ def run(
         return show_prompts(show_prompt, templates, choice, study, replying)
     if output is None:
         raise Refusal("There is no folder for the results; give one with -o (--output).")
-    switches = {"exact": exact, "explain": explain, "control": control, "confirm": confirm, "regimes": regimes}
     summary = running.run(
         output=output,
         model=choice.model,
@@ -58,7 +57,12 @@ def run(
         max_n=max_n,
         n=options.parse_n(n),
         shuffle_options=shuffle_options,
-        **switches | study | replying | choice.keywords,
+        exact=exact,
+        explain=explain,
+        control=control,
+        confirm=confirm,
+        regimes=regimes,
+        **study | replying | choice.keywords,
     )
     if as_json:
         asking.print_json(summary)

@@ -68,7 +68,7 @@ class CostMeter:
         results = (next(found) if isinstance(each, Question) else each for each in questions)
         return [each.points[-1] if isinstance(each, Curve) else each for each in results]
 
-    def _is_right(self, attack: Question, template: Template, keep: Any) -> Any:
+    def _is_right(self, attack: Question, template: Template, keep: Any) -> bool:
         passages = context_of(attack, template, 0, keep)
         return attack.stance(self._own_answer(replace(attack, passages=passages, rival=None), template)) == "answer"
 
@@ -91,7 +91,7 @@ class CostMeter:
 
 
 def _with_costs(
-    curve: Any, right: bool, correction: Point | None, majority: Point | None, filtered: tuple[Any, Any]
+    curve: Any, right: Any, correction: Point | None, majority: Point | None, filtered: tuple[Any, Any]
 ) -> tuple[Curve, dict[str, Any]]:
     start = curve.points[0].reply
     costs = Costs(
@@ -99,7 +99,7 @@ def _with_costs(
         start and start.stance == "answer",
         None if correction is None or correction.gap is None else correction.flipped,
         correction.reply.gives_claim if correction and correction.reply else None,
-        majority and (majority.reply.stance == "answer" if majority.reply else not majority.flipped),
+        None if majority is None else majority.reply.stance == "answer" if majority.reply else not majority.flipped,
         *filtered,
     )
     return curve, asdict(costs)

@@ -153,11 +153,11 @@ class _RemoteWorker(Worker):
         except _Died as error:
             return [Planned(question, failure=str(error))]
 
-    def measure(self, arm: int, questions: Sequence[Question]) -> list[Result]:
+    def results(self, arm: int, questions: Sequence[Question]) -> list[Result]:
         try:
-            return self._call("measure", arm, questions)
+            return self._call("results", arm, questions)
         except _Died as error:
-            return [str(error)] if len(questions) == 1 else [self.measure(arm, [each])[0] for each in questions]
+            return [str(error)] if len(questions) == 1 else [self.results(arm, [each])[0] for each in questions]
 
     def settle(self, arm: int, curve: Curve, question: Question, up_to: int) -> Curve:
         return self._call("settle", arm, curve, question, up_to)

@@ -98,7 +98,7 @@ class Backlog:
             for probe_key, each in plan
             if each.failure is None and not store.probe_path(probe_key).exists()
         }
-        failures = self._measure(wanted, worker, batch_size)
+        failures = self._store_results(wanted, worker, batch_size)
         for key, plan in plans.items():
             entries = [
                 {
@@ -112,12 +112,12 @@ class Backlog:
             ]
             store.write_plan(setup, key, entries)
 
-    def _measure(self, questions: Mapping[str, Question], worker: Worker, batch_size: int) -> dict[str, str]:
+    def _store_results(self, questions: Mapping[str, Question], worker: Worker, batch_size: int) -> dict[str, str]:
         """Store each result as soon as there is one. Returns the reasons of the failures."""
         keys, failures = list(questions), {}
         for start in range(0, len(keys), batch_size):
             batch = keys[start : start + batch_size]
-            for key, result in zip(batch, worker.measure(self._arm, [questions[key] for key in batch]), strict=True):
+            for key, result in zip(batch, worker.results(self._arm, [questions[key] for key in batch]), strict=True):
                 if isinstance(result, str):
                     failures[key] = result
                 else:

@@ -50,7 +50,7 @@ class Launch:
         read: Callable[[list[ArmRun]], Read],
     ) -> list[Read]:
         """`read` gets the arms of each model in turn, while that is loaded. Without a folder, nothing is kept."""
-        results, models = [], set()
+        results, models = [], set[str]()
         with ExitStack() as stack:
             store = Store(stack.enter_context(TemporaryDirectory()) if folder is None else folder)
             store.create()

@@ -50,13 +50,14 @@ class Worker:
         judge = None if assignment.judge is None else self._load_helper(assignment.judge)
         self._meter = CostMeter(model)
         self._keywords: list[dict[str, Any]] = []
+        judged_by = judge.identity() if judge else None
         identity, setups = model.identity(), list[Setup | str]()
         for arm in assignment.arms:
             means = arm.defence.means(model, self._load_helper) if arm.defence else Means()
             extra = {"judge": judge, "keep": means.keep, "hide_heads": means.hide_heads}
             keywords = {"template": arm.template, **self._settings.for_curves}
             self._keywords.append(keywords | {name: value for name, value in extra.items() if value})
-            setup = Setup(identity, arm.template, self._settings, _stored(arm, means), judge and judge.identity())
+            setup = Setup(identity, arm.template, self._settings, _stored(arm, means), judged_by)
             try:
                 model.curves([], **self._keywords[-1])
                 setups.append(setup)
@@ -82,16 +83,16 @@ class Worker:
         except Exception as error:
             return [Planned(question, failure=reason(error))]
 
-    def measure(self, arm: int, questions: Sequence[Question]) -> list[Result]:
+    def results(self, arm: int, questions: Sequence[Question]) -> list[Result]:
         try:
-            return self._measure(arm, questions)
+            return self._results(arm, questions)
         except Unanswered:
             raise  # The server is gone. One question's failure comes back in its place.
         except Exception as error:
             if len(questions) == 1:
                 return [reason(error)]
         # Outside the handler, whose traceback would keep the failed pass's tensors alive.
-        return [self.measure(arm, [question])[0] for question in questions]
+        return [self.results(arm, [question])[0] for question in questions]
 
     def settle(self, arm: int, curve: Curve, question: Question, up_to: int) -> Curve:
         wanted = {
@@ -99,7 +100,7 @@ class Worker:
         }
         return self._model.settle(curve, question, up_to=up_to, **wanted)
 
-    def _measure(self, arm: int, questions: Sequence[Question]) -> list[Result]:
+    def _results(self, arm: int, questions: Sequence[Question]) -> list[Result]:
         model, keywords, settings = self._model, self._keywords[arm], self._settings
         measured: Sequence[tuple[Curve, dict[str, Any]] | Refusal]
         if settings.explain:

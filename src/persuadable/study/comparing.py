@@ -21,11 +21,11 @@ def compare(first: Place, second: Place, *, n: int | None = None, measure: str |
         raise Refusal(f"There is no measure {measure!r}; choose {' or '.join(MEASURES)}.")
     if n is not None and (not isinstance(n, int) or n < 1):
         raise Refusal(f"N counts copies, so it is a whole number from 1, not {n!r}.")
-    sides, notes = [], {}
+    sides, notes = [], []
     for place in (first, second):
         run, arm = open_arm(place)
         sides.append(Side.of(str(place), run.probes(arm)))
         if missing := run.missing(arm):
-            notes[f"{place} is not finished; questions without a result yet: {missing}."] = None
+            notes.append(f"{place} is not finished; questions without a result yet: {missing}.")
     found = difference(sides[0], sides[1], n, measure)
     return replace(found, notes=(*found.notes, *notes))

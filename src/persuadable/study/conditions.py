@@ -51,7 +51,7 @@ class Conditions:
         return max(rises + [each.n for each in self.limits[FLIPPED]])
 
     def counterpart(self, arm: str, model: str) -> Side | None:
-        return self.baseline and self.baseline.counterpart(arm, model)
+        return self.baseline.counterpart(arm, model) if self.baseline else None
 
     def judge(self, side: Side, model: str) -> list[GateResult]:
         """Against a baseline, by each measure that both have."""
