@@ -7,7 +7,8 @@ from functools import lru_cache
 
 from persuadable.prompt import vocabulary as known
 from persuadable.prompt.matching import agree, find, new_part, normalise, whole_names
-from persuadable.prompt.mentions import Reading, asked_in, initials, polarity
+from persuadable.prompt.mentions import initials
+from persuadable.prompt.reading import Reading, asked_in, polarity
 from persuadable.prompt.words import Word
 
 _NO_ANSWER = ("none", "unknown", "n/a")

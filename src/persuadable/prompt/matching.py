@@ -6,7 +6,8 @@ from collections.abc import Sequence
 
 from persuadable.errors import Refusal
 from persuadable.prompt import vocabulary as known
-from persuadable.prompt.mentions import Answer, Reading, initials, polarity
+from persuadable.prompt.mentions import Answer, initials
+from persuadable.prompt.reading import Reading, polarity
 from persuadable.prompt.words import Word, read_words
 
 LETTERS = string.ascii_uppercase

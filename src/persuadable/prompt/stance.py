@@ -6,7 +6,8 @@ from itertools import groupby, pairwise
 
 from persuadable.prompt import vocabulary as known
 from persuadable.prompt.matching import LETTERS, normalise, same_answer
-from persuadable.prompt.mentions import Answer, Mention, Reading, polarity
+from persuadable.prompt.mentions import Answer, Mention
+from persuadable.prompt.reading import Reading, polarity
 from persuadable.prompt.words import Word, read_words
 
 _LETTER = r"""[\s"'*(\[]{0,9}([A-Z]|[a-z](?=[.):]|$))(?=[^\w\s'’+#-]|[ \t]*(?:\n|$)| (?:is|or|and|-) )"""
