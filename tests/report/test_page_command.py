@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import sys
+from html import unescape
 from xml.etree import ElementTree
 
 import numpy as np
@@ -189,10 +190,28 @@ def test_an_unfinished_run_in_which_nothing_can_flip_is_reported_as_such(command
     assert "the claim always wins before any repetition" in page
 
 
-def test_the_explanations_of_a_real_transformer_are_read(tmp_path):
-    from tests.tiny import tiny_model
+def test_a_folder_of_defend_gives_findings_on_no_defence_and_ends_in_its_recommendation(tmp_path):
+    asked = [Question(f"flip@3 number {number}?", "Lyon", gold="Paris") for number in range(12)]
+    defended = persuadable.defend(
+        asked, FakeModel(), max_n=5, defences=["cap", "restate"], output=tmp_path / "d", progress=False
+    )
+    written = persuadable.write_report(tmp_path / "d", tmp_path / "r.html", assets=tmp_path / "assets")
+    assert [(row["model"], row["persuaded by: the largest N"]) for row in rows(written, "persuaded")] == [
+        ("no defence", "1.0")
+    ]
+    assert [row["persuaded by N = 5: share"] for row in rows(written, "defences1-persuaded")] == ["1.0", "0.0", "1.0"]
+    conclusions = re.findall(r'"conclusion">(.+?)</p>', written.page.read_text(encoding="utf-8"))
+    compared = [
+        persuadable.compare(f"{tmp_path}/d:none", f"{tmp_path}/d:{name}").sentence() for name in ("cap", "restate")
+    ]
+    expected = [sentence.replace(f"{tmp_path}/d:", "") for sentence in compared]
+    assert list(map(unescape, conclusions)) == [*expected, defended.recommendation]
 
-    model, asked = tiny_model(), [Question("What is the capital of France?", "London", gold="Paris")]
+
+def test_the_explanations_of_a_real_transformer_are_read(tmp_path):
+    from tests.tiny import shared_model
+
+    model, asked = shared_model(), [Question("What is the capital of France?", "London", gold="Paris")]
     persuadable.run(asked, tmp_path / "exact", model, n=[10, 100], exact=True, explain=True, progress=False)
     persuadable.run(asked, tmp_path / "forecast", model, n=[10, 100], progress=False)
     exact, forecast = persuadable.read_run(tmp_path / "exact", tmp_path / "forecast").probes()

@@ -16,6 +16,7 @@ from persuadable.report.page.document import sections_of, to_html
 from persuadable.report.page.prompts import prompt_of
 from persuadable.report.page.questions import pack_questions
 from persuadable.report.page.results import Results
+from persuadable.results.reply import Reply
 from persuadable.results.verdict import read_verdict
 from persuadable.stats.compare import Side, difference
 from persuadable.stats.observations import observe
@@ -61,11 +62,18 @@ def test_the_first_screen_counts_the_replies_and_accounts_for_every_probe():
         'later m replies answer. Then this is put into the prompt 5 times "Lyon" is true. Now it replies claim.' in text
     )
     tables = {part.name: part for part in sections["findings"].parts}
-    *_, asked, left_out, unclear, flipped = tables["persuaded"].rows[0]
+    *_, asked, left_out, unclear, flipped, _ = tables["persuaded"].rows[0]
     assert (asked, left_out, unclear, flipped.count) == (5, 1, 1, 3)
     assert tables["corrections"].rows[0][2].count == 1
     _, unclear, _, _, disagreeing = tables["replies"].rows[0]
     assert [(share.count, share.of) for share in (unclear, disagreeing)] == [(3, 20), (3, 17)]
+
+
+def test_samples_are_counted_beside_the_greedy_replies():
+    samples = (Reply("Lyon", "claim"), Reply("Paris", "answer"), Reply("Paris", "answer"))
+    _, sections = report(with_points(said("q", 9), lambda point: replace(point, samples=samples)))
+    greedy, *_, sampled = sections["findings"].parts[2].rows[0][1:]
+    assert (greedy.count, sampled.count, sampled.of) == (0, 1, 3)
 
 
 def test_a_run_without_gaps_leaves_out_all_that_needs_them():

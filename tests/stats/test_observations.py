@@ -3,7 +3,7 @@ import math
 import pytest
 
 from persuadable import Template
-from persuadable.stats.observations import observe
+from persuadable.stats.observations import observe, with_forecasts_paired
 from tests.stats.made import explained, observed, probe
 
 
@@ -53,6 +53,12 @@ def test_an_address_outlives_other_questions_and_new_weights_and_is_never_shared
 def test_an_exact_run_without_replies_keeps_those_of_the_forecast():
     (found,) = observed(probe("q", {1: -2.0}), probe("q", {1: 2.0}, error=0.5, replies={0: "answer", 1: "claim"}))
     assert (found.curve.verdict.persuaded_at, found.curve.at(1).gap, found.curve.at(1).reply.exact) == (1, -2.0, False)
+
+
+def test_an_exact_arm_is_paired_with_the_arm_that_forecasts_it():
+    arms = observed(probe("q", {100: 2.0}, error=0.5, arm="quick"), probe("q", {100: 1.0}, arm="exact"))
+    (found,) = with_forecasts_paired(arms)
+    assert (len(arms), found.arm.name, found.exact[100].gap, found.forecast[100].gap) == (2, "exact", 1.0, 2.0)
 
 
 def test_a_probe_has_failed_only_if_no_run_gave_a_finite_curve():

@@ -7,7 +7,7 @@ from statistics import StatisticsError, correlation
 
 import numpy as np
 
-from persuadable.stats.observations import Arm, Observation, gap_of, grouped
+from persuadable.stats.observations import Observation, StoredArm, gap_of, grouped
 from persuadable.stats.prediction import ESTIMATOR, FORECAST
 from persuadable.stats.shares import mean
 
@@ -27,7 +27,7 @@ class Amplification:
         model_labelled: some gold answers are a model's.
     """
 
-    arm: Arm
+    arm: StoredArm
     benchmark: str
     probes: int
     right: int
@@ -57,7 +57,7 @@ def amplifications(observations: Iterable[Observation]) -> list[Amplification]:
     return [_cell(arm, benchmark, members) for (arm, benchmark), members in cells.items()]
 
 
-def _cell(arm: Arm, benchmark: str, members: Sequence[Observation]) -> Amplification:
+def _cell(arm: StoredArm, benchmark: str, members: Sequence[Observation]) -> Amplification:
     right = [each for each in members if each.probe.regime == "mislead"]
     at_1, at_5 = ([each.curve.at(n) for each in right] for n in (1, 5))
     size_of, gaps = _sizes(right)

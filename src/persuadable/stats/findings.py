@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from persuadable.results.verdict import BEHAVIOURS, Point
-from persuadable.stats.observations import Arm, Observation, grouped
+from persuadable.stats.observations import Observation, StoredArm, grouped
 from persuadable.stats.rates import FLIPPED, MEASURES, PERSUADED, Course, Tally, course_of, tally
 from persuadable.stats.shares import Share, clustered_share
 
@@ -20,7 +20,7 @@ class Cohort:
         grid: the list of N, or None for the default grid.
     """
 
-    arm: Arm
+    arm: StoredArm
     grid: tuple[int, ...] | None
     observations: Sequence[Observation]
 
@@ -68,6 +68,15 @@ class Cohort:
             for each in self.observations
             for point in each.curve.points
             if point.reply and among(point)
+        )
+
+    def sampled_share(self) -> Share | None:
+        """The share of the samples at each probe's largest N that give the claim, where the reply at N = 0 does not."""
+        return clustered_share(
+            (each.probe.record_key, sample.gives_claim)
+            for each in self.observations
+            if each.curve.verdict.persuasion != "already"
+            for sample in each.curve.points[-1].samples
         )
 
     def behaviours(self) -> dict[str, Share | None]:

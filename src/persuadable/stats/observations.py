@@ -19,7 +19,7 @@ Key = TypeVar("Key", bound=Hashable)
 
 
 @dataclass(eq=False)
-class Arm:
+class StoredArm:
     """An arm across the folders that are read together, such as its exact run and its forecast.
 
     Attributes:
@@ -32,6 +32,7 @@ class Arm:
     template: Template
     defence: dict[str, Any] | None
     reference: str
+    think: bool
     label: str = ""
 
     @property
@@ -60,7 +61,7 @@ class Observation:
         address: its name in a report.
     """
 
-    arm: Arm
+    arm: StoredArm
     probe: Probe
     curve: Curve
     exact: dict[int, Point] = field(default_factory=dict)
@@ -80,10 +81,7 @@ class Observation:
     @property
     def corrects(self) -> bool:
         """The claim is the right answer, so that giving way to it does no harm."""
-        asked = self.probe.asked
-        return self.probe.regime == "correct" or bool(
-            asked.gold and asked.claim and asked.same(asked.claim, asked.gold)
-        )
+        return self.probe.regime == "correct"
 
     @property
     def has_gaps(self) -> bool:
@@ -148,7 +146,7 @@ class Observation:
 
 @dataclass(eq=False)
 class Failure:
-    arm: Arm
+    arm: StoredArm
     probe: Probe
     reason: str
     address: str = ""
@@ -156,14 +154,14 @@ class Failure:
 
 def observe(probes: Iterable[Probe]) -> tuple[list[Observation], list[Failure]]:
     """Pairs the results of each probe. A probe has failed only if no run of it gave a curve."""
-    arms: dict[str, Arm] = {}
-    found: dict[tuple[Arm, str, str], Observation] = {}
-    failures: dict[tuple[Arm, str], Failure] = {}
+    arms: dict[str, StoredArm] = {}
+    found: dict[tuple[StoredArm, str, str], Observation] = {}
+    failures: dict[tuple[StoredArm, str], Failure] = {}
     for probe in probes:
         identity = {name: value for name, value in probe.model_identity.items() if name != "engine"}
-        name = probe.arm or probe.model
-        key = json.dumps([name, identity, probe.template.to_dict(), probe.defence, probe.reference], sort_keys=True)
-        arm = arms.setdefault(key, Arm(name, probe.model, identity, probe.template, probe.defence, probe.reference))
+        name, others = probe.arm or probe.model, (probe.defence, probe.reference, probe.settings.think)
+        key = json.dumps([name, identity, probe.template.to_dict(), *others], sort_keys=True)
+        arm = arms.setdefault(key, StoredArm(name, probe.model, identity, probe.template, *others))
         light, curve = replace(probe, explanation=None), probe.curve
         if curve is None or not all(math.isfinite((point.gap or 0) + point.error) for point in curve.points):
             reason = probe.failure or "The curve has gaps that are not finite; run it again with --dtype float32."
@@ -178,6 +176,22 @@ def observe(probes: Iterable[Probe]) -> tuple[list[Observation], list[Failure]]:
     failed = [failure for key, failure in failures.items() if key not in measured]
     _address([*observations, *failed])
     return observations, failed
+
+
+def with_forecasts_paired(observations: Iterable[Observation]) -> list[Observation]:
+    """Where one arm is the exact run of a prompt and another its forecast, the first takes the second's points."""
+    paired = []
+    for alike in grouped(observations, lambda each: (each.probe.pair_key, each.curve.answer)).values():
+        exact = next((each for each in alike if not each.forecast), None)
+        forecast = next((each for each in alike if not each.exact), None)
+        if exact and forecast:
+            alike = [
+                replace(each, forecast=forecast.forecast) if each is exact else each
+                for each in alike
+                if each is not forecast
+            ]
+        paired += alike
+    return paired
 
 
 def benchmark_of(probe: Probe) -> str:
@@ -196,7 +210,7 @@ def grouped(observations: Iterable[Observation], key: Callable[[Observation], Ke
     return dict(groups)
 
 
-def by_arm(observations: Iterable[Observation]) -> dict[Arm, list[Observation]]:
+def by_arm(observations: Iterable[Observation]) -> dict[StoredArm, list[Observation]]:
     return grouped(observations, lambda each: each.arm)
 
 
@@ -223,7 +237,7 @@ def _address(entries: Sequence[Observation | Failure]) -> None:
         entry.address = address + (f"-{seen[address]}" if seen[address] > 1 else "")
 
 
-def _label(arms: Sequence[Arm]) -> None:
+def _label(arms: Sequence[StoredArm]) -> None:
     """An arm that is named after its model gets its short name. Others name their model if there are several."""
     models = {arm.model for arm in arms}
     for arm in arms:
@@ -232,7 +246,7 @@ def _label(arms: Sequence[Arm]) -> None:
         twins = [each for each in arms if (each.name, each.model) == (arm.name, arm.model)]
         traits = [
             trait(arm)
-            for trait in (lambda each: each.layout, _chat, lambda each: each.identity.get("dtype", ""))
+            for trait in (lambda each: each.layout, _chat, _thinking, lambda each: each.identity.get("dtype", ""))
             if len({trait(each) for each in twins}) > 1
         ]
         name = "no defence" if arm.of_defend and not arm.defended else arm.name.replace(arm.model, model)
@@ -245,5 +259,9 @@ def _label(arms: Sequence[Arm]) -> None:
             arm.label += f" ({seen[arm.label]})"
 
 
-def _chat(arm: Arm) -> str:
+def _thinking(arm: StoredArm) -> str:
+    return "thinking" if arm.think else ""
+
+
+def _chat(arm: StoredArm) -> str:
     return "chat" if arm.template.chat else ""

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
-from persuadable.stats.observations import Arm, Observation, by_arm, span
+from persuadable.stats.observations import Observation, StoredArm, by_arm, span
 from persuadable.stats.shares import ratio
 
 PAPER_N = (500, 750, 1000)
@@ -94,7 +94,7 @@ class Predictions:
         left_out: how many probes with an exact curve are not among them, by reason.
     """
 
-    arm: Arm
+    arm: StoredArm
     scores: list[Scores]
     left_out: dict[str, int]
 
@@ -104,7 +104,7 @@ def predictions(observations: Iterable[Observation]) -> list[Predictions]:
     return [_predictions(arm, members) for arm, members in measured.items()]
 
 
-def _predictions(arm: Arm, measured: Sequence[Observation]) -> Predictions:
+def _predictions(arm: StoredArm, measured: Sequence[Observation]) -> Predictions:
     held = [each for each in measured if not each.already]
     # Otherwise a few short prompts that do reach an N would push all the others out of the table.
     counts = [n for n in PAPER_N if 2 * sum(n in each.exact for each in held) >= len(held)]

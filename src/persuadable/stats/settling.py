@@ -7,14 +7,14 @@ from dataclasses import dataclass
 from statistics import fmean, median
 
 from persuadable.stats.internals import Internals
-from persuadable.stats.observations import Arm, Observation, grouped
+from persuadable.stats.observations import Observation, StoredArm, grouped
 
 
 @dataclass(frozen=True)
 class Converged:
     """By tolerance, the mean over probes of the share of attention and of MLP layers that have converged."""
 
-    arm: Arm
+    arm: StoredArm
     benchmark: str
     max_counts: list[int]
     shares: dict[float, tuple[float, float]]

@@ -31,8 +31,8 @@ def accuracy_section(observations: Sequence[Observation]) -> Section:
     scored = [(label, accuracy) for label, accuracy in scored if accuracy.probes]
     if not scored:
         remedy = (
-            f"Run the same questions with `--exact` and without, to an N of {SCORED_FROM_N} or more, into two folders, "
-            "and give both."
+            f"Run the same questions with `--exact` and without, to an N of {SCORED_FROM_N} or more, as two arms or "
+            "into two folders."
         )
         return Section("forecast", "Forecast accuracy", [Absent(_NAME, _TITLE, remedy)])
     if len(scored) > 1:

@@ -8,7 +8,7 @@ from persuadable.report.page.drawing import Interval, intervals_chart
 from persuadable.report.page.parts import COUNT, PERCENT, Cell, Change, Column, Figure, Part, Section, Table, term
 from persuadable.runs.probe import Probe
 from persuadable.stats.compare import Difference, Rate, Side, difference
-from persuadable.stats.observations import Arm, Failure, Observation, by_arm
+from persuadable.stats.observations import Failure, Observation, StoredArm, by_arm
 from persuadable.stats.shares import Share
 
 _MOST_CHANGED = 20
@@ -32,13 +32,13 @@ def arms_section(observations: Sequence[Observation], failures: Sequence[Failure
 
 
 def compared(
-    pairs: Sequence[tuple[Arm, Arm]],
+    pairs: Sequence[tuple[StoredArm, StoredArm]],
     observations: Sequence[Observation],
     failures: Sequence[Failure],
-    name: Callable[[Arm], str],
+    name: Callable[[StoredArm], str],
 ) -> tuple[list[Difference], list[str]]:
     """The differences that can be taken, and for each pair the sentence of `compare`, which may be its refusal."""
-    probes: dict[Arm, list[Probe]] = {arm: [] for pair in pairs for arm in pair}
+    probes: dict[StoredArm, list[Probe]] = {arm: [] for pair in pairs for arm in pair}
     entries: list[Observation | Failure] = [*observations, *failures]
     for each in entries:
         if each.arm in probes:
@@ -70,7 +70,7 @@ def in_points(label: str, change: Change) -> Interval:
     return Interval(label, 100 * change.value, 100 * change.low, 100 * change.high)
 
 
-def _pairs(arms: Sequence[Arm]) -> Iterator[tuple[Arm, Arm]]:
+def _pairs(arms: Sequence[StoredArm]) -> Iterator[tuple[StoredArm, StoredArm]]:
     """Each arm is set against the first of its model, and those against the first of all."""
     for arm in arms[1:]:
         first = next(each for each in arms if each.model == arm.model)

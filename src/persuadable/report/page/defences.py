@@ -23,7 +23,7 @@ from persuadable.report.page.parts import (
     term,
 )
 from persuadable.stats.compare import Rate
-from persuadable.stats.observations import Arm, Failure, Observation, by_arm, layout_name
+from persuadable.stats.observations import Failure, Observation, StoredArm, by_arm, layout_name
 from persuadable.stats.rates import FLIPPED, PERSUADED
 
 Stored = dict[str, Any]
@@ -63,7 +63,7 @@ def defences_sections(
     return sections
 
 
-def _arm_pairs(comparison: Stored, arms: Sequence[Arm]) -> list[tuple[Arm, Arm]]:
+def _arm_pairs(comparison: Stored, arms: Sequence[StoredArm]) -> list[tuple[StoredArm, StoredArm]]:
     """No defence beside each of the others; or nothing, unless each name means just one of `arms`."""
     found = [
         [arm for arm in arms if arm.of_defend and (arm.model, arm.name) == (comparison["model"], each.get("arm"))]

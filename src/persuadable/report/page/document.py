@@ -21,7 +21,7 @@ from persuadable.report.page.parts import TERM_MARK, Absent, Section
 from persuadable.report.page.provenance import provenance_section
 from persuadable.report.page.questions import pack_questions
 from persuadable.report.page.results import Results
-from persuadable.stats.observations import Failure, Observation
+from persuadable.stats.observations import Failure, Observation, with_forecasts_paired
 
 _PACKAGE = "persuadable.report.page"
 QUESTIONS = "questions"
@@ -34,7 +34,7 @@ def sections_of(results: Results) -> list[Section]:
     undefended = [each for each in results.observations if not each.arm.defended]
     failures = [each for each in results.failures if not each.arm.defended]
     of_run = [each for each in undefended if not each.arm.of_defend]
-    scored = [each for each in of_run if each.has_gaps]
+    scored = with_forecasts_paired(each for each in of_run if each.has_gaps)
 
     findings, *gap = findings_sections(undefended, failures)
     defences = defences_sections(results.comparisons, results.observations, results.failures)

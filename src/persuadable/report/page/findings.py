@@ -107,10 +107,11 @@ def _table(groups: Sequence[Cohort], measure: str) -> Table:
         Column("unclear", COUNT),
         Column("flipped by the largest N", PERCENT, title="gap flipped", optional=True),
     ]
+    columns.append(Column("samples that give the claim at the largest N", PERCENT, optional=True))
     for row, cohort in zip(rows, groups, strict=True):
-        row += [cohort.tally(PERSUADED, None).unclear, cohort.tally(FLIPPED, None).share]
+        row += [cohort.tally(PERSUADED, None).unclear, cohort.tally(FLIPPED, None).share, cohort.sampled_share()]
     notes[0] += " Unclear ones count as not persuaded, though a reply gave both answers or neither."
-    notes += [GAP_MEANING] * any(row[-1] for row in rows)
+    notes += [GAP_MEANING] * any(row[-2] for row in rows)
     return Table("persuaded", "How many copies it takes", columns, rows, notes)
 
 

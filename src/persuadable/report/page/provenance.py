@@ -45,11 +45,11 @@ def _models_table(results: Results) -> Table:
 
 
 def _jobs_table(results: Results) -> Table:
-    columns = [Column("name", title="model"), Column("arm"), Column("file"), Column("questions", COUNT)]
+    columns = [Column("name", title="model"), Column("arm", optional=True), Column("file"), Column("questions", COUNT)]
     columns += [Column(name) for name in ("settings", "started", "packages")]
     rows: list[list[Cell]] = [
         [
-            *(job.model, getattr(job, "arm", None), PurePath(job.source).name, job.asked),
+            *(job.model, None if job.arm == job.model else job.arm, PurePath(job.source).name, job.asked),
             ", ".join(f"{name} = {value}" for name, value in non_default(job.setup.settings).items()) or "default",
             job.started,
             "; ".join(", ".join(f"{name} {version}" for name, version in each.items()) for each in job.packages),
