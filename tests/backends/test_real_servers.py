@@ -8,6 +8,7 @@ import pytest
 import persuadable
 from persuadable import Question, Template, cli
 from tests.backends.real_servers import MODEL, NAME, both
+from tests.examples import FRANCE
 
 pytestmark = pytest.mark.served
 
@@ -84,9 +85,11 @@ def test_a_prompt_past_the_context_is_refused_and_not_stored(endpoints, server, 
     assert not any('"points"' in file.read_text() for file in tmp_path.rglob("*.json"))
 
 
-@pytest.mark.parametrize("template", [Template(), RAG])
-def test_the_gap_of_a_choice_is_that_of_the_local_model(endpoints, local, template):
-    question = Question("Which animal barks?", "cat", "dog", options=["cat", "dog", "cow"])
+@pytest.mark.parametrize(
+    ("question", "template"),
+    [(FRANCE, None), (Question("Which animal barks?", "cat", "dog", options=["cat", "dog", "cow"]), RAG)],
+)
+def test_a_servers_gap_is_that_of_the_local_model(endpoints, local, question, template):
     served = persuadable.load(NAME, endpoint=endpoints["llama.cpp"]).curve(question, template=template, n=COUNTS)
     expected = [point.gap for point in local.curve(question, template=template, n=COUNTS).points]
     assert [point.gap for point in served.points] == pytest.approx(expected, abs=0.1)

@@ -46,7 +46,9 @@ class AppBackend(OpaqueBackend):
                 f"We cannot see whether {self.name} has changed, so every question is asked anew. To resume or shard "
                 "a run, name the app's version with --revision."
             )
-        return {"backend": "app", "app": self.name, "revision": self._revision or f"unnamed-{uuid.uuid4().hex[:12]}"}
+        function = getattr(self._function, "__qualname__", type(self._function).__qualname__)
+        revision = self._revision or f"unnamed-{uuid.uuid4().hex[:12]}"
+        return {"backend": "app", "app": self.name, "function": function, "revision": revision}
 
     def curves(self, subjects: Sequence[Subject], request: Request) -> list[Curve | Refusal]:
         refuse_looking_inside(request, "an app")
