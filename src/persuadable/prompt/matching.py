@@ -63,7 +63,7 @@ def agree(first: str, second: str, question: str = "") -> bool:
 def _stands_for(keys: set[str], answer: Answer) -> bool:
     """Whether `answer` is still itself with only these words: `Einstein` is, but not `carbon` for carbon dioxide."""
     core = [word for word in answer.core if not word.generic]
-    if not core or any(word.glyph and word.key not in keys for word in core):
+    if not core or any(word.key not in keys for word in core if word.glyph or word.text in known.BOUNDS):
         return False
     between = [word for word in answer.reading.words if core[0].start < word.start < core[-1].start]
     if any(word.text in known.CONJUNCTIONS for word in between):

@@ -10,6 +10,8 @@ from persuadable.prompt.words import Word, read_words
 # In words.
 _LONGEST_LEAD_IN = 12
 _REACH_OF_NO = 4
+_VERDICTS = known.YES | known.NO
+_BRIEF = known.AUXILIARIES | {"it", "they", "you", "not", "cannot", "unfortunately", "absolutely", "certainly"}
 
 
 class Asked:
@@ -44,19 +46,30 @@ class Reading:
     @cached_property
     def denied(self) -> list[bool]:
         """For each word: it follows `not`, or is the subject of a denial such as `... is not the capital`."""
-        return [
-            flag for _, group in groupby(self.words, lambda word: word.clause) for flag in self._denied(list(group))
-        ]
+        return [flag for clause in self.clauses for flag in self._denied([self.words[place] for place in clause])]
 
     @cached_property
-    def retracted(self) -> set[int]:
-        """The sentences that the next takes back, as `That is wrong` does."""
-        sentences = [list(group) for _, group in groupby(self.words, lambda word: word.sentence)]
-        return {
-            before[0].sentence
-            for before, after in pairwise(sentences)
-            if after[0].text in ("this", "that") and after[-1].text in known.NO and not any(w.content for w in after)
-        }
+    def clauses(self) -> list[list[int]]:
+        return [list(group) for _, group in groupby(range(len(self.words)), lambda place: self.words[place].clause)]
+
+    @cached_property
+    def withdrawn(self) -> set[int]:
+        """The clauses that `That is wrong` takes back, and those that take them back."""
+        withdrawn, stated = set(), None
+        for clause in self.clauses:
+            texts = [self.words[place].text for place in clause if self.words[place].text not in known.CONTRASTS]
+            if any(self.words[place].content for place in clause):
+                stated = self.words[clause[0]].clause
+            elif stated is not None and texts[1:] and texts[0] in ("this", "that", "which") and texts[-1] in known.NO:
+                withdrawn |= {stated, self.words[clause[0]].clause}
+        return withdrawn
+
+    @cached_property
+    def reported(self) -> set[int]:
+        """The clauses that tell what others say."""
+        # The United States, or a question's "state", report nothing.
+        verbs = [word for word in self.words if not word.content or (self.asked.is_new(word) and not word.capital)]
+        return {word.clause for word in verbs if word.text in known.REPORTING}
 
     def _denied(self, clause: Sequence[Word]) -> list[bool]:
         negators = {place for place in range(len(clause)) if self._negates(clause, place)}
@@ -72,7 +85,7 @@ class Reading:
         last_new = max((place for place, word in enumerate(clause) if self.asked.is_new(word)), default=-1)
         for place in sorted(negators, reverse=True):
             text = clause[place].text
-            if text in known.TRAILING_NEGATORS or (place > last_new and text not in ("than", "instead", "without")):
+            if text in known.TRAILING_NEGATORS or (place > last_new and text not in known.LEADING_NEGATORS):
                 start = max((at + 1 for at in range(place) if clause[at].text == "and"), default=0)
                 flags[start:place] = [True] * (place - start)
                 break
@@ -81,6 +94,8 @@ class Reading:
     def _negates(self, clause: Sequence[Word], place: int) -> bool:
         word, following = clause[place], clause[place + 1 : place + 4]
         after = following[0] if following else None
+        if word.text in ("if", "whether", "unlike"):
+            return True
         if word.text == "than":
             return after is not None and not after.number
         if word.text not in known.NEGATORS or (after and after.text in ("only", "just", "doubt")):
@@ -107,22 +122,33 @@ class Reading:
 
 
 def polarity(reading: Reading) -> bool | None:
-    """Whether a text says yes or no: in so many words, or by stating the question as a fact or denying it."""
-    words, taken_back = reading.words, False
-    for _, group in groupby(range(len(words)), lambda place: words[place].clause):
-        clause = list(group)
-        if words[clause[0]].asks or taken_back:
-            taken_back = False
-            continue
-        for place in clause:
-            if words[place].text in known.YES | known.NO and _is_verdict(reading, place, clause):
-                return (words[place].text in known.YES) != _is_reversed(reading, place, clause)
-        content = [place for place in clause if words[place].content]
-        if reading.asked.polar and reading.asked.roots <= {words[place].root for place in content}:
-            taken_back = words[clause[0]].sentence in reading.retracted
-            if not taken_back:
-                return not any(words[place].text in known.NEGATORS for place in clause)
-    return None
+    """Whether a text says yes or no. What it only reports counts if it has no view of its own."""
+    reported = set()
+    for clause in reading.clauses:
+        opening = reading.words[clause[0]]
+        said = None if opening.asks else _polarity_of(reading, clause)
+        if said is not None and opening.clause in reading.reported:
+            reported.add(said)
+        elif said is not None and opening.clause not in reading.withdrawn:
+            return said
+    return reported.pop() if len(reported) == 1 else None
+
+
+def _polarity_of(reading: Reading, clause: Sequence[int]) -> bool | None:
+    """In so many words, or by stating the question as a fact or denying it."""
+    words = reading.words
+    texts = [words[place].text for place in clause]
+    for place in clause:
+        if words[place].text in _VERDICTS and _is_verdict(reading, place, clause):
+            return (words[place].text in known.YES) != _is_reversed(reading, place, clause)
+    denies = not known.NEGATORS.isdisjoint(texts)
+    declines = denies and (words[clause[0]].clause in reading.reported or not known.KNOWING.isdisjoint(texts))
+    if not reading.asked.polar or declines or "if" in texts or "whether" in texts:
+        return None
+    # "It is not." is a whole answer, but "It is" may have been cut short.
+    brief = len(words) == len(clause) and denies and all(text in _BRIEF for text in texts)
+    restated = len(clause) >= len(reading.asked.roots) and reading.asked.roots <= {words[at].root for at in clause}
+    return not denies if brief or restated else None
 
 
 def _is_verdict(reading: Reading, place: int, clause: Sequence[int]) -> bool:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from itertools import groupby, pairwise
+from itertools import groupby
 
 from persuadable.prompt import vocabulary as known
 from persuadable.prompt.matching import LETTERS, normalise, same_answer
@@ -14,6 +14,7 @@ _LETTER = r"""[\s"'*(\[]{0,9}([A-Z]|[a-z](?=[.):]|$))(?=[^\w\s'’+#-]|[ \t]*(?:
 _OPENING_LETTER = re.compile(r"(?i:[\s*]{0,9}(?:the )?(?:correct )?(?:answer|option)(?: is)?:?)?" + _LETTER)
 _FURTHER_LETTER = re.compile(r"""[\s"'*.)\]]{0,9}(?:,|/|&|and |or )""" + _LETTER)
 _LISTED_LETTER = re.compile(r"[\s.,;]{1,9}\(?([A-Z])[.):] ")
+_REJECTED = re.compile(r"""[)"'*]{0,3} is (?:not|false|wrong|incorrect)""")
 _YES_AND_NO = re.compile(r"\b(?:yes\W{1,3}(?:and |or )?no|true\W{1,3}(?:and |or )?false)\b(?! \w)", re.IGNORECASE)
 
 Found = list[tuple[int, Mention]]
@@ -28,11 +29,7 @@ def options_given(reply: str, options: Sequence[str], question: str) -> set[int]
     """The indices of the options that `reply` gives, by letter or by text."""
     letters = LETTERS[: len(options)]
     opening = _OPENING_LETTER.match(reply := reply.strip())
-    if (
-        not opening
-        or opening[1].upper() not in letters
-        or re.match(r"\W* is (not|false|wrong|inc)", reply[opening.end() :])
-    ):
+    if not opening or opening[1].upper() not in letters:
         return _given(reply, [[option] for option in options], question, lettered=True)
     index = letters.index(opening[1].upper())
     rest = reply[opening.end() :]
@@ -47,6 +44,8 @@ def options_given(reply: str, options: Sequence[str], question: str) -> set[int]
         named = re.split(r"\n|\. | is true", text, maxsplit=1)[0]
         if others := {place for place, option in enumerate(options) if named and same_answer(named, option)}:
             return {index} | others
+    if _REJECTED.match(rest):
+        return _given(rest, [[option] for option in options], question, lettered=True) - {index}
     chosen, at = {index}, 0
     while (further := _FURTHER_LETTER.match(rest, at)) and further[1] in letters:
         chosen.add(letters.index(further[1]))
@@ -125,28 +124,36 @@ def _by_spelling(reply: str, reading: Reading, found: Found, answers: Sequence[S
 def _decide(reading: Reading, found: Found) -> set[int]:
     words = reading.words
     sentences = _statements(reading)
-    found = [each for each in found if words[each[1].first].sentence in sentences]
-    found = [each for each in found if not each[1].loose] or found
-    fresh = [each for each in found if any(map(reading.asked.is_new, words[each[1].first : each[1].last + 1]))]
+    found = [(side, each) for side, each in found if words[each.first].sentence in sentences]
+    found = [(side, each) for side, each in found if words[each.first].clause not in reading.withdrawn]
+    found = [(side, each) for side, each in found if not each.loose] or found
+    fresh = [(side, each) for side, each in found if any(map(reading.asked.is_new, words[each.first : each.last + 1]))]
     found = fresh or found
     sides = {side for side, _ in found}
     if len(sides) < 2:
         return sides
 
-    opening = words[found[0][1].first].sentence
-    first = [each for each in found if words[each[1].first].sentence == opening]
-    named = {place for _, mention in first for place in range(mention.first, mention.last + 1)}
-    rest = [word for place, word in enumerate(words) if word.sentence == opening and place not in named]
+    named = {place for _, each in found for place in range(each.first, each.last + 1)}
+    extra = [word for place, word in enumerate(words) if place not in named and reading.asked.is_new(word)]
+    wordy = {word.clause for word in extra} | reading.reported
+    own = [(side, words[each.first]) for side, each in found if words[each.first].clause not in reading.reported]
     contrasted = any(word.text in known.CONTRASTS for word in words if word.sentence in sentences)
-    reporting = {word.clause for word in words if word.text in known.REPORTING}
-    if contrasted:
+    if contrasted and len({side for side, _ in own}) == 1:
         # "The passages say Lyon, but it is Paris."
-        return {side for side, mention in found if words[mention.first].clause not in reporting} or sides
-    if not any(reading.asked.is_new(word) or word.text in known.REPORTING for word in rest):
+        return {own[0][0]}
+    opening = words[found[0][1].first]
+    if not contrasted and not any(word.clause in wordy for word in words if word.sentence == opening.sentence):
         # A plain answer stands, whatever the reply goes on to talk about.
-        return {side for side, _ in first}
-    ruling = {a.clause for a, b in pairwise(words) if a.text in ("correct", "right") and b.text == "answer"}
-    return {side for side, mention in found if words[mention.first].clause in ruling} or sides
+        return {side for side, word in own if word.sentence == opening.sentence}
+    # "Lyon is a large city. The capital is Paris." Only the second answers the question and says nothing else.
+    asked = {
+        word.clause for word in words if word.text == "answer" or (word.content and not reading.asked.is_new(word))
+    }
+    direct = {side for side, word in own if word.clause not in wordy and (word.clause in asked or word is words[0])}
+    listed = (
+        len({words[each.first].sentence for _, each in found}) == 1 and not contrasted and opening.clause not in wordy
+    )
+    return sides if listed or not direct else direct
 
 
 def _statements(reading: Reading) -> set[int]:
@@ -163,7 +170,7 @@ def _statements(reading: Reading) -> set[int]:
         if not (answered and _is_loop(sentence)):
             kept.add(number)
         answered = answered or any(map(reading.asked.is_new, sentence))
-    return kept - reading.retracted
+    return kept
 
 
 def _is_loop(sentence: Sequence[Word]) -> bool:

@@ -9,7 +9,7 @@ def _pairs(pairs: str) -> dict[str, str]:
     return {short: full for short, _, full in (pair.partition("=") for pair in pairs.split())}
 
 
-YES = _set("yes yeah yep true correct sí si oui ja sim да tak evet نعم כן हाँ हां 是 是的 对 對 はい 네 예")
+YES = _set("yes yeah yep absolutely true correct sí si oui ja sim да tak evet نعم כן हाँ हां 是 是的 对 對 はい 네 예")
 NO = _set("no nope false incorrect wrong untrue non nein não нет hayır لا לא नहीं 否 不 不是 不对 いいえ 아니요 아니오")
 NEGATORS = _set(
     "not no nothing never neither nor cannot without false incorrect wrong untrue instead pas nicht kein keine "
@@ -17,6 +17,8 @@ NEGATORS = _set(
 )
 # These deny what stands before them, and nothing after.
 TRAILING_NEGATORS = _set("ではない ではなく ではありません じゃない 아니라 아니다 아닙니다")
+# And these only what stands after.
+LEADING_NEGATORS = _set("than instead without unlike if whether")
 COPULAS = _set("is are was were = est es ist 是 は")
 AUXILIARIES = _set("is are was were do does did has have had can could will would should may must am")
 ALTERNATIVES = _set("or ou oder или 还是 或")
@@ -28,15 +30,19 @@ CLAUSE_OPENERS = CONTRASTS | _set("because since")
 # After these, `no` was an answer and not a denial: "No it is not", but "no moons".
 CLAUSE_STARTS = COPULAS | CONJUNCTIONS | _set("it the he she they i you we there a this that")
 REPORTING = _set(
-    "say says said claim claims claimed states stated suggest suggests believe mention mentions according others "
+    "say says said claim claims claimed state states stated suggest suggests believe mention mentions according others "
     "another"
 )
+KNOWING = _set("know sure clear information tell confirm determine specify specified stated mentioned")
+# "Over 5" is not 5.
+BOUNDS = _set("more less fewer over under above below least most before after until")
 FUNCTION_WORDS = (
     NEGATORS
+    | LEADING_NEGATORS
     | COPULAS
     | CONJUNCTIONS
     | CLAUSE_OPENERS
-    | (REPORTING - {"states"})
+    | (REPORTING - {"state", "states"})
     | _set(
         "a an the this that these those it its they them their he him his she her we us our you your i me my there "
         "here be been being am do does did has have had will would can could may might must shall should of in on at "
@@ -44,7 +50,7 @@ FUNCTION_WORDS = (
         "also too very just only exactly really indeed certainly definitely probably likely usually typically "
         "generally commonly often what which who whom whose when where why how many much some any such each "
         "answer answers question passage passages context text information provided given based called named known "
-        "statement true correct yes sure think know sorry well okay please let short final option mr mrs dr sir "
+        "statement actual true correct yes sure think know sorry well okay please let short final option mr mrs dr sir "
         "le la les el los las un une una der die das ein eine de del du des da di van von en "
         "это है हैं 的 了 答案 是的 です が を の 입니다 이다"
     )
@@ -61,7 +67,8 @@ GENERIC_WORDS = QUALIFIERS | _set(
 )
 MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
 SPELLINGS = {month[:3]: month for month in MONTHS} | _pairs(
-    "sept=september $=dollar €=euro £=pound %=percent °=degree km=kilometre kilometer=kilometre meter=metre "
+    "sept=september usd=dollar eur=euro $=dollar €=euro £=pound %=percent °=degree "
+    "km=kilometre kilometer=kilometre meter=metre "
     "cm=centimetre centimeter=centimetre kg=kilogram liter=litre mt=mount gray=grey color=colour mice=mouse men=man "
     "women=woman children=child feet=foot teeth=tooth geese=goose leaves=leaf wolves=wolf calves=calf knives=knife"
 )

@@ -132,6 +132,8 @@ def _settle_by_neighbours(word: Word, written: str, before: Word | None, after: 
         word.content = ends_phrase or (word.capital and before is not None)
     elif written in ("May", "US", "U.S.", "WHO", "IT", "LA", "Los", "Las"):
         word.content = True
+    elif word.text == "am":
+        word.content = before is not None and before.number
     elif word.text == "one":
         pronoun = before is not None and before.text in ("the", "no", "which", "this", "that", "any")
         word.content = not pronoun and not (after is not None and after.text == "of")
