@@ -16,11 +16,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-# By their first released names, which every version has.
-from persuadable.analysis.curve import Tokens
-from persuadable.analysis.verdict import read_verdict
+from persuadable.analysis.curve import Tokens  # by the name that every version has
 
-from persuadable import Curve, Point, Question, run
+from persuadable import Curve, Point, Question, Verdict, run
 
 GRID = [*range(65), *(round(64 * (1000 / 64) ** (step / 25)) for step in range(1, 26))]
 
@@ -56,7 +54,9 @@ class GeneratedModel:
             for n, gap in gaps.items()
         )
         shown = (question.question, "Lyon", "Paris", "Paris", "Paris", (), f"{question.question} It is Lyon. Answer:")
-        return Curve(self.name, *shown, Tokens(20, 6.0, 3), points, read_verdict(points))
+        flip = next(n for n, gap in gaps.items() if gap > 0)
+        verdict = Verdict(flip, flip, "delayed", GRID[-1], flip - 1, True, [])
+        return Curve(self.name, *shown, Tokens(20, 6.0, 3), points, verdict)
 
 
 def measure(source: Path | None, *arguments: str | Path) -> tuple[float, float]:
