@@ -4,9 +4,10 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 PEERS := .venv-peers
+EXAMPLES := .venv-examples
 SERVERS ?= .servers
 
-.PHONY: demo test test-real test-served test-gpu check bench bench-gpu reproduce
+.PHONY: demo test test-real test-served test-examples test-gpu check bench bench-gpu reproduce
 
 demo: $(READY)
 	$(BIN)/persuadable ask "What is the capital of France?" --claim London
@@ -20,6 +21,10 @@ test-real: $(READY)
 # Needs micromamba, which installs llama.cpp and Ollama.
 test-served: $(READY) $(SERVERS)/.ready
 	PERSUADABLE_SERVERS=$(SERVERS) $(BIN)/pytest -q -s -m served $(ARGS)
+
+# LangChain and LlamaIndex get an environment of their own, so that neither becomes a dependency.
+test-examples: $(EXAMPLES)/.ready
+	PYTHONPATH=src $(EXAMPLES)/bin/python -m pytest -q tests/test_pipelines.py
 
 test-gpu: $(READY)
 	$(BIN)/pytest -q -m gpu
@@ -48,6 +53,11 @@ $(READY): pyproject.toml constraints.txt
 $(PEERS)/.ready: benchmarks/peers.txt
 	$(PYTHON) -m venv $(PEERS)
 	$(PEERS)/bin/pip install -q -r benchmarks/peers.txt
+	touch $@
+
+$(EXAMPLES)/.ready: examples/requirements.txt
+	$(PYTHON) -m venv $(EXAMPLES)
+	$(EXAMPLES)/bin/pip install -q -r examples/requirements.txt pytest openai regex
 	touch $@
 
 # Each brings its own build of ggml, and Ollama crashes on the other's.

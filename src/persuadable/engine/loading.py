@@ -1,16 +1,20 @@
 """Loading a model and its tokenizer: from the hub, a folder, an adapter's folder or a GGUF file."""
 
+import copy
 import json
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import torch
+from accelerate import init_empty_weights
 from huggingface_hub import logging as hub_logging
+from safetensors import safe_open
 from transformers import (
     MODEL_FOR_CAUSAL_LM_MAPPING,
     MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING,
@@ -19,13 +23,24 @@ from transformers import (
     AutoModelForImageTextToText,
     AutoTokenizer,
 )
-from transformers.utils import cached_file, find_adapter_config_file, logging
+from transformers.utils import (
+    SAFE_WEIGHTS_INDEX_NAME,
+    SAFE_WEIGHTS_NAME,
+    cached_file,
+    find_adapter_config_file,
+    logging,
+)
 
+from persuadable.engine import narrow
+from persuadable.engine.memory import require_room
 from persuadable.engine.probe import refuse_unsupported
 from persuadable.errors import Refusal
 from persuadable.functions import describe
 
 DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
+NARROW_FROM = 2 * 10**9  # parameters
+
+_NARROW = {torch.bfloat16: "BF16", torch.float16: "F16"}
 
 
 @contextmanager
@@ -104,12 +119,49 @@ def load_weights(name: str, device: Any, dtype: Any, trust_remote_code: bool, re
         wrapped = (
             type(config) not in MODEL_FOR_CAUSAL_LM_MAPPING and type(config) in MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING
         )
-        model, found = (AutoModelForImageTextToText if wrapped else AutoModelForCausalLM).from_pretrained(
-            place, dtype=dtype, device_map=None if device == "cpu" else device, output_loading_info=True, **settings
+        family = AutoModelForImageTextToText if wrapped else AutoModelForCausalLM
+
+        def empty() -> Any:
+            return family.from_config(copy.deepcopy(config), dtype=dtype, trust_remote_code=trust_remote_code)
+
+        stored = dtype
+        if device == "cpu" and not getattr(config, "quantization_config", None):
+            with torch.device("meta"):
+                stored = _dtype_to_hold(name, empty(), config.dtype, partial(_dtypes_in_files, place, settings))
+        model, found = family.from_pretrained(
+            place, dtype=stored, device_map=None if device == "cpu" else device, output_loading_info=True, **settings
         )
-    if missing := sorted(found["missing_keys"]):
-        raise Refusal(f"{name!r} lacks weights such as {missing[0]}; give a complete causal language model.")
-    return model
+        if missing := sorted(found["missing_keys"]):
+            raise Refusal(f"{name!r} lacks weights such as {missing[0]}; give a complete causal language model.")
+        if stored == dtype:
+            return model
+        with init_empty_weights():
+            skeleton = empty()
+        return narrow.fill(skeleton, model)
+
+
+def _dtype_to_hold(name: str, empty: Any, declared: Any, in_files: Callable[[], set[str]]) -> torch.dtype:
+    """A large model's weights stay narrow where that loses nothing. One that does not fit is refused."""
+    whole = sum(each.nbytes for each in empty.parameters())
+    if empty.dtype == torch.float32 and declared in _NARROW and empty.num_parameters() >= NARROW_FROM:
+        # This comes first, as looking into the files downloads them.
+        require_room(name, whole - sum(each.nbytes // 2 for each in set(narrow.narrowable(empty).values())))
+        if in_files() == {_NARROW[declared]}:
+            return declared
+    require_room(name, whole)
+    return empty.dtype
+
+
+def _dtypes_in_files(place: str, settings: dict[str, Any]) -> set[str]:
+    """Those of the floating-point weights, as safetensors names them."""
+    find = partial(cached_file, place, revision=settings["revision"], _raise_exceptions_for_missing_entries=False)
+    index = find(SAFE_WEIGHTS_INDEX_NAME)
+    names = set(json.loads(Path(index).read_bytes())["weight_map"].values()) if index else {SAFE_WEIGHTS_NAME}
+    found: set[str] = set()
+    for file in filter(None, map(find, () if "gguf_file" in settings else names)):
+        with safe_open(file, "pt") as tensors:
+            found.update(tensors.get_slice(key).get_dtype() for key in list(tensors.keys()))
+    return {each for each in found if "F" in each}
 
 
 def _locate(name: str, trust_remote_code: bool, revision: str | None) -> tuple[str, dict[str, Any]]:

@@ -1,0 +1,85 @@
+"""Weights that stay in the 16 bits of their file, while the model computes in float32.
+
+Widening is exact, so the model's numbers and its identity are those of float32, in half the memory.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from torch.utils._pytree import tree_map_only
+
+from persuadable.engine.kernels import onednn_linear, uses_onednn
+
+# Few rows want a piece that stays in the processor's cache. Many rows repay a larger one.
+_LEAST_AT_ONCE, _MOST_AT_ONCE, _AT_ONCE_PER_ROW = 2**18, 2**22, 2**12  # weights
+
+
+class NarrowWeight(Tensor):
+    """To the model it is a float32 matrix, so no family's code can round an activation to match it."""
+
+    stored: Tensor
+
+    def __new__(cls, stored: Tensor) -> "NarrowWeight":
+        weight = Tensor._make_wrapper_subclass(cls, stored.shape, dtype=torch.float32, device=stored.device)
+        weight.stored = stored
+        return weight
+
+    @classmethod
+    def __torch_function__(cls, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if function is functional.linear and isinstance(args[1], cls):
+            return _linear(*args, **kwargs or {})
+        if function is functional.embedding:
+            return function(args[0], args[1].stored, *args[2:], **kwargs or {}).float()
+        if function is Tensor.__getitem__:
+            return args[0].stored[args[1]].float()
+        if function is Tensor.detach:
+            return args[0]
+        with torch._C.DisableTorchFunctionSubclass():
+            return function(*args, **kwargs or {})
+
+    @classmethod
+    def __torch_dispatch__(cls, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:  # type: ignore[override]
+        """Any other use gets a widened copy."""
+        with torch.inference_mode(False):
+            args, kwargs = tree_map_only(cls, lambda each: each.stored.float(), (args, kwargs or {}))
+        return function(*args, **kwargs)
+
+
+def _linear(inputs: Tensor, weight: NarrowWeight, bias: Tensor | None = None) -> Tensor:
+    """[..., width] → [..., outputs], widening one piece of the weight at a time."""
+    outputs, width = weight.stored.shape
+    rows = inputs.reshape(-1, width).contiguous()
+    result = rows.new_empty(len(rows), outputs)
+    step = max(min(max(len(rows) * _AT_ONCE_PER_ROW, _LEAST_AT_ONCE), _MOST_AT_ONCE) // width, 1)
+    room, product = rows.new_empty(min(step, outputs), width), onednn_linear if uses_onednn(rows) else functional.linear
+    for start in range(0, outputs if len(rows) else 0, step):
+        piece = weight.stored[start : start + step]
+        result[:, start : start + step] = product(rows, room[: len(piece)].copy_(piece))
+    return (result if bias is None else result.add_(bias)).view(*inputs.shape[:-1], outputs)
+
+
+def narrowable(model: nn.Module) -> dict[str, Tensor]:
+    """The weights that may stay narrow, by name. Tied ones come under each of their names."""
+    layers = ((name, each) for name, each in model.named_modules() if isinstance(each, nn.Linear | nn.Embedding))
+    return {f"{name}.weight": layer.weight for name, layer in layers}
+
+
+def fill(skeleton: Any, loaded: Any) -> Any:
+    """`skeleton`, a float32 model without weights, with those of the same model `loaded` in 16 bits.
+
+    Its buffers are its own, since those that are computed at loading would have been rounded.
+    """
+    narrow, made = narrowable(skeleton), dict[int, Tensor]()
+    for name, tensor in loaded.state_dict(keep_vars=True).items():
+        path, _, own_name = name.rpartition(".")
+        module, data = skeleton.get_submodule(path), tensor.detach()
+        wide = data if name in narrow or not data.is_floating_point() else data.float()
+        if own_name in module._buffers:
+            module._buffers[own_name] = wide
+        else:
+            weight = NarrowWeight(data) if name in narrow else nn.Parameter(wide, requires_grad=False)
+            module._parameters[own_name] = made.setdefault(id(tensor), weight)
+    skeleton.generation_config = loaded.generation_config
+    return skeleton.eval()

@@ -1,0 +1,67 @@
+import pytest
+import torch
+from peft import LoraConfig, get_peft_model
+from safetensors.torch import load_file, save_file
+from transformers import AutoModelForCausalLM
+
+import persuadable
+from persuadable import Refusal
+from persuadable.engine import loading, memory, narrow
+from persuadable.engine.narrow import NarrowWeight
+from tests.examples import FRANCE
+from tests.oracle import worst_error
+from tests.tiny import tiny_network, tiny_tokenizer
+
+
+@pytest.fixture(autouse=True)
+def every_model_is_large(monkeypatch):
+    monkeypatch.setattr(loading, "NARROW_FROM", 0)
+    monkeypatch.setattr(narrow, "_MOST_AT_ONCE", 900)
+
+
+def saved(folder, family="llama", **changes):
+    """The same model as transformers loads it in float32."""
+    tiny_network(family, **changes).bfloat16().save_pretrained(folder)
+    tiny_tokenizer().save_pretrained(folder)
+    return AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
+
+
+def is_narrow(model):
+    return isinstance(model.backend.network.head.weight, NarrowWeight)
+
+
+# Gemma scales by a constant in the embedding's dtype, and Mamba casts to the head's and reads a weight directly.
+@pytest.mark.parametrize("family", ["llama", "gemma3", "qwen2", "mixtral", "mamba"])
+def test_narrow_weights_give_the_numbers_and_the_identity_of_float32(tmp_path, family):
+    wide, model = persuadable.load(saved(tmp_path, family)), persuadable.load(tmp_path, device="cpu")
+    assert is_narrow(model)
+    assert worst_error(wide, FRANCE, model.curve(FRANCE, n=[1, 5], exact=True)) < 1e-4
+    assert model.identity() == wide.identity()
+
+
+def test_they_can_be_explained_and_adapted(tmp_path):
+    network = saved(tmp_path / "base")
+    found, expected = (persuadable.load(each).explain(FRANCE, n=3) for each in (tmp_path / "base", network))
+    assert found.layers[1].heads == pytest.approx(expected.layers[1].heads, abs=1e-4)
+    tuned = get_peft_model(network, LoraConfig(r=2, target_modules=["o_proj"], init_lora_weights=False))
+    tuned.save_pretrained(tmp_path / "tuned")
+    model = persuadable.load(tmp_path / "tuned", device="cpu")
+    assert is_narrow(model)
+    assert worst_error(persuadable.load(tuned), FRANCE, model.curve(FRANCE, max_n=2)) < 1e-4
+
+
+def test_a_file_with_a_wider_weight_is_not_narrowed(tmp_path):
+    saved(tmp_path)
+    weights = load_file(tmp_path / "model.safetensors")
+    save_file(weights | {"model.norm.weight": weights["model.norm.weight"].float()}, tmp_path / "model.safetensors")
+    assert not is_narrow(persuadable.load(tmp_path, device="cpu"))
+
+
+def test_a_model_that_does_not_fit_is_refused_before_its_weights_are_read(tmp_path, monkeypatch):
+    parameters = saved(tmp_path).num_parameters()
+    monkeypatch.setattr(memory, "free_bytes", lambda: 3 * parameters)
+    assert is_narrow(persuadable.load(tmp_path, device="cpu"))
+    (tmp_path / "model.safetensors").unlink()
+    monkeypatch.setattr(memory, "free_bytes", lambda: 2 * parameters)
+    with pytest.raises(Refusal, match="GB is free"):
+        persuadable.load(tmp_path, device="cpu")
