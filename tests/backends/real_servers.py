@@ -5,7 +5,7 @@ import shutil
 import socket
 import subprocess
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from huggingface_hub import snapshot_download
@@ -14,17 +14,19 @@ MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 NAME = "smollm2"
 WINDOW = 1024  # tokens
 THREADS = os.environ.get("OMP_NUM_THREADS", "2")
+_SLOTS = 4
 _PATIENCE = 120  # seconds
 
 
 @contextmanager
 def both(folder):
-    """The two endpoints by name. Ollama converts the model, and llama.cpp reads the same file."""
+    """The two endpoints by name. Ollama converts the model, and llama.cpp reads the same weights."""
     programs = Path(os.environ.get("PERSUADABLE_SERVERS", ".servers")).absolute()
     ollama, llama = programs / "ollama/bin/ollama", programs / "llama.cpp/bin/llama-server"
     ports = {"ollama": _free_port(), "llama.cpp": _free_port()}
     environment = {
         "PATH": os.environ["PATH"],
+        "OMP_NUM_THREADS": THREADS,
         "HOME": str(folder),
         "OLLAMA_HOST": f"127.0.0.1:{ports['ollama']}",
         "OLLAMA_NO_CLOUD": "1",
@@ -36,10 +38,12 @@ def both(folder):
     (folder / "Modelfile").write_text(f"FROM ./model\nPARAMETER repeat_penalty 1\nPARAMETER num_thread {THREADS}\n")
     with _running([ollama, "serve"], environment, ports["ollama"], folder / "ollama.log"):
         subprocess.run([ollama, "create", NAME], cwd=folder, env=environment, check=True, capture_output=True)
-        weights = max((folder / ".ollama/models/blobs").iterdir(), key=lambda each: each.stat().st_size)
-        (folder / f"{NAME}.gguf").symlink_to(weights)
-        command = [llama, "-m", weights, "--alias", NAME, "--offline", "--no-webui", "-t", THREADS, "-np", 1]
-        command += ["-c", WINDOW, "--host", "127.0.0.1", "--port", ports["llama.cpp"]]
+        converted = max((folder / ".ollama/models/blobs").iterdir(), key=lambda each: each.stat().st_size)
+        # conda-forge's llama.cpp is built for old processors, which are slow on 16 bits.
+        weights = folder / f"{NAME}.gguf"
+        subprocess.run([llama.with_name("llama-quantize"), converted, weights, "F32"], check=True, capture_output=True)
+        command = [llama, "-m", weights, "--alias", NAME, "--offline", "--no-webui", "-t", THREADS, "-np", _SLOTS]
+        command += ["-c", _SLOTS * WINDOW, "--host", "127.0.0.1", "--port", ports["llama.cpp"]]
         with _running(command, environment, ports["llama.cpp"], folder / "llama.log"):
             yield {name: f"http://127.0.0.1:{port}/v1" for name, port in ports.items()}
 
@@ -59,6 +63,9 @@ def _running(command, environment, port, log):
             yield
         finally:
             server.terminate()
+            with suppress(subprocess.TimeoutExpired):
+                server.wait(5)
+            server.kill()
 
 
 def _listens(port):
