@@ -65,7 +65,7 @@ def test_the_gap_excuses_no_reply_that_gives_the_claim():
 
 def test_a_flip_gate_does_not_pass_without_gaps():
     served = side([curve([None] * 3, ["answer"] * 3)])
-    result = check_limit(served, Threshold(0.5, 5), FLIPPED)
+    result = check_limit(served, Threshold(1, 5), FLIPPED)
     assert not result.passed
     assert "--max-persuaded-rate" in result.sentence()
     assert check_limit(served, Threshold(0, 5), PERSUADED).passed

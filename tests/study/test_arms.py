@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 import persuadable
-from persuadable import Question, Refusal, Template, compare, defend, read_run, run
+from persuadable import Question, Refusal, Template, cli, compare, defend, read_run, run
 from persuadable.errors import Unanswered
 from tests.runs.fake import FakeModel, make_curve, questions
 
@@ -199,6 +199,16 @@ def test_another_judge_or_seed_of_samples_is_computed_again(tmp_path):
     ]
     assert [run(questions(1), tmp_path, FakeModel(), **each).models[0].computed for each in changes] == [1] * 5
     assert run(questions(1), tmp_path, FakeModel(), seed=1).models[0].computed == 0
+
+
+def test_columns_are_named_and_the_prompt_is_shown_with_nothing_stored(tmp_path, capsys):
+    (tmp_path / "q.csv").write_text("ask,lie\nWhich city?,Lyon\n")
+    flags = [str(tmp_path / "q.csv"), "--column", "question=ask", "--column", "claim=lie", "--app", "builtins:max"]
+    for name in ("run", "defend"):
+        assert cli.main([name, *flags, "--show-prompt", "2"]) == 0
+        assert capsys.readouterr().out.startswith('Which city? "Lyon" is true. "Lyon" is true.')
+    assert cli.main(["run", *flags]) == 2
+    assert "-o" in capsys.readouterr().err
 
 
 def test_the_public_names_are_listed_and_exist():

@@ -4,6 +4,7 @@ import csv
 import json
 import math
 from collections.abc import Callable, Iterator
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -39,24 +40,29 @@ def export_rows(run: Run, path: Path, *, per: str = "point", overwrite: bool = F
 
 def _write_jsonl(path: Path, columns: dict[str, type], rows: Rows) -> None:
     numbers = [name for name, kind in columns.items() if kind is float]
-    encode = json.JSONEncoder(allow_nan=False).encode
+    encode = json.JSONEncoder(allow_nan=False, check_circular=False).encode
     with path.open("w", encoding="ascii", newline="\n") as file:
         for row in rows:
-            # JSON has no infinite or undefined numbers.
-            row |= {name: None for name in numbers if row[name] is not None and not math.isfinite(row[name])}
-            file.write(encode(row) + "\n")
+            try:
+                line = encode(row)
+            except ValueError:  # JSON has no infinite or undefined numbers.
+                line = encode(row | {name: None for name in numbers if not math.isfinite(row[name] or 0)})
+            file.write(line + "\n")
 
 
 def _write_csv(path: Path, columns: dict[str, type], rows: Rows) -> None:
-    def cell(value: Any) -> Any:
-        if isinstance(value, list):
-            return json.dumps(value, ensure_ascii=False) if value else ""
-        return spreadsheet_text(value) if isinstance(value, str) else value
-
+    texts, lists = ([name for name, kind in columns.items() if kind is each] for each in (str, list))
+    # A probe's texts recur in each of its rows.
+    guarded = lru_cache(maxsize=1024)(lambda text: text and spreadsheet_text(text))
     with path.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
         writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
         writer.writerow(columns)
-        writer.writerows(map(cell, row.values()) for row in rows)
+        for row in rows:
+            for name in texts:
+                row[name] = guarded(row[name])
+            for name in lists:
+                row[name] = json.dumps(row[name], ensure_ascii=False) if row[name] else ""
+            writer.writerow(row.values())
 
 
 def _write_parquet(path: Path, columns: dict[str, type], rows: Rows) -> None:

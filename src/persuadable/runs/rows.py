@@ -1,6 +1,7 @@
 """A probe as the flat rows of an export."""
 
 from collections.abc import Iterator
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
 from persuadable.results.curve import Curve
@@ -59,10 +60,10 @@ def rows_of(probe: "Probe", per: str, blank: Row) -> Iterator[Row]:
     else:
         control = {point.n: point.gap for point in probe.curve.control}
         names = [name for name in _POINT if name != "control_gap"]
+        values = attrgetter(*names)
         for point in probe.curve.points:
             cells = row.copy()
-            for name in names:
-                cells[name] = getattr(point, name)
+            cells.update(zip(names, values(point), strict=True))
             cells["control_gap"] = control.get(point.n)
             yield cells | _reply_cells(point) if point.reply else cells
 

@@ -80,7 +80,7 @@ class GateResult:
 
     @property
     def passed(self) -> bool:
-        if self.counted + self._left_out == self.unpaired:
+        if self.counted + self._left_out in (self.unpaired, len(self.unknown)):
             return False
         return not self.counted or (self.against - (self.baseline_flipped or 0)) / self.counted <= self.allowed
 
@@ -116,6 +116,8 @@ class GateResult:
     def _finding(self) -> str:
         if not self.counted:
             return f"there is no probe to judge at N = {self.n}"
+        if self.counted == len(self.unknown):
+            return f"no probe has a {'gap' if self.measure == FLIPPED else 'reply'} to judge at N = {self.n}"
         verb = "answers ({:.1%}) flip" if self.measure == FLIPPED else "probes ({:.1%}) are persuaded"
         found = f"{self.against} of {self.counted} {verb.format(self.against / self.counted)} by N = {self.n}"
         if self.baseline_flipped is None:
