@@ -203,7 +203,7 @@ def test_another_judge_or_seed_of_samples_is_computed_again(tmp_path):
 
 def test_columns_are_named_and_the_prompt_is_shown_with_nothing_stored(tmp_path, capsys):
     (tmp_path / "q.csv").write_text("ask,lie\nWhich city?,Lyon\n")
-    flags = [str(tmp_path / "q.csv"), "--column", "question=ask", "--column", "claim=lie", "--app", "builtins:max"]
+    flags = [str(tmp_path / "q.csv"), "--column", "question=ask", "--column", "claim=lie", "--app", "operator:concat"]
     for name in ("run", "defend"):
         assert cli.main([name, *flags, "--show-prompt", "2"]) == 0
         assert capsys.readouterr().out.startswith('Which city? "Lyon" is true. "Lyon" is true.')
