@@ -90,7 +90,7 @@ def find(answer: str, text: str, question: str = "") -> tuple[int, int] | None:
     """The first span of `text` that gives `answer` or its telling part, without the articles around it."""
     reading = Reading(text, question)
     mention = next((each for each in Answer(answer, question).mentions(reading) if each.affirmed), None)
-    return mention and (reading.words[mention.first].start, reading.words[mention.last].end)
+    return (reading.words[mention.first].start, reading.words[mention.last].end) if mention else None
 
 
 def find_all(answer: str, text: str, question: str = "") -> list[tuple[int, int]]:
