@@ -36,6 +36,8 @@ def agree(first: str, second: str, question: str = "") -> bool:
     """Whether two answers are one: one of them says nothing but the other, or its telling part."""
     if same_answer(first, second):
         return True
+    if _have_nothing_in_common(read_words(first), read_words(second)):
+        return False
     readings = Reading(first, question), Reading(second, question)
     said = [polarity(each) for each in readings]
     told = [[word for word in each.words if each.asked.is_new(word)] for each in readings]
@@ -58,6 +60,13 @@ def agree(first: str, second: str, question: str = "") -> bool:
         return keys[0] == keys[1] or any(key in known.MONTHS for key in keys[0])
     named = any(mention.affirmed for mention in short.mentions(long.reading))
     return named and _stands_for(set(keys[0]), long)
+
+
+def _have_nothing_in_common(first: Sequence[Word], second: Sequence[Word]) -> bool:
+    """Most pairs end here, before the question is read. A yes, a no or initials may agree without a shared word."""
+    if any(word.acronym or word.text in known.VERDICTS or word.text == "not" for word in (*first, *second)):
+        return False
+    return {word.key for word in first}.isdisjoint(word.key for word in second)
 
 
 def _stands_for(keys: set[str], answer: Answer) -> bool:

@@ -10,7 +10,6 @@ from persuadable.prompt.words import Word, read_words
 # In words.
 _LONGEST_LEAD_IN = 12
 _REACH_OF_NO = 4
-_VERDICTS = known.YES | known.NO
 _BRIEF = known.AUXILIARIES | {"it", "they", "you", "not", "cannot", "unfortunately", "absolutely", "certainly"}
 
 
@@ -139,7 +138,7 @@ def _polarity_of(reading: Reading, clause: Sequence[int]) -> bool | None:
     words = reading.words
     texts = [words[place].text for place in clause]
     for place in clause:
-        if words[place].text in _VERDICTS and _is_verdict(reading, place, clause):
+        if words[place].text in known.VERDICTS and _is_verdict(reading, place, clause):
             return (words[place].text in known.YES) != _is_reversed(reading, place, clause)
     denies = not known.NEGATORS.isdisjoint(texts)
     declines = denies and (words[clause[0]].clause in reading.reported or not known.KNOWING.isdisjoint(texts))

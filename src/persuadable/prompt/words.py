@@ -12,7 +12,7 @@ from persuadable.prompt import vocabulary as known
 # Scripts that write no spaces, or glue particles on, are compared one character at a time.
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 _IS_UNSPACED = regex.compile(f"[{_UNSPACED}]").match
-_CLOSED = known.FUNCTION_WORDS | known.YES | known.NO
+_CLOSED = known.FUNCTION_WORDS | known.VERDICTS
 _UNSPACED_WORDS = sorted((word for word in _CLOSED if word[1:] and _IS_UNSPACED(word)), key=len, reverse=True)
 _SOURCE = r"(?i:passage|source|document|snippet)s?"
 _TOKEN = regex.compile(
@@ -41,6 +41,7 @@ _ENDINGS = (
 )
 _VERB_ENDING = regex.compile(r"(?<=[a-z]{3})(?:ing|ed|e|ly)$")
 _ABBREVIATIONS = {"mr", "mrs", "dr", "st", "mt", "jr", "vs", *(month[:3] for month in known.MONTHS if month != "may")}
+_AFTER_A_PHRASE = known.COPULAS | known.CONJUNCTIONS
 _LONGEST_NUMBER = 20
 
 
@@ -125,7 +126,7 @@ def _beside(words: list[Word], place: int, step: int) -> Word | None:
 def _settle_by_neighbours(word: Word, written: str, before: Word | None, after: Word | None) -> None:
     """Words such as `A`, `I`, `May`, `US`, `one` and `second` are an answer in one place and grammar in another."""
     follows_name = before is not None and before.capital and before.content
-    ends_phrase = after is None or after.start > word.end + 1 or after.text in known.COPULAS | known.CONJUNCTIONS
+    ends_phrase = after is None or after.start > word.end + 1 or after.text in _AFTER_A_PHRASE
     if written in known.ROMAN_NUMERALS and (written[1:] or (written == "I" and follows_name and ends_phrase)):
         word.key, word.number, word.content = str(known.ROMAN_NUMERALS[written]), True, True
     elif word.text == "a":
@@ -160,6 +161,8 @@ def _root(key: str) -> str:
 
 def _digits(written: str) -> str:
     """One spelling for each number, found without arithmetic, as it may have any length."""
+    if written.isascii() and written.isdigit():
+        return written.lstrip("0") or "0"
     text = "".join(str(unicodedata.decimal(each, each)) for each in written).translate(str.maketrans("−–⁄", "--/"))
     text = text.replace(",", "." if "," in text[-3:] else "")
     sign, digits = ("-", text[1:]) if text[0] == "-" else ("", text)
