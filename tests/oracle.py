@@ -1,6 +1,5 @@
 """The oracle: a plain transformers pass on the whole text."""
 
-import os
 import re
 
 import torch
@@ -28,20 +27,20 @@ def prompt_gap(model, prompt, n):
     return plain_gap(model, prompt.text(n), prompt.claim, prompt.answer)
 
 
-def summed_gap(model, text, spellings, chat=False):
-    """The gap of an open question: each side's probability is summed over its spellings."""
+def spelled_gap(model, text, spellings, chat=False):
+    """The gap of an open question: each side has its likeliest spelling."""
     network, tokenizer = model.backend.network.model, model.backend.codec.tokenizer
     sides = [
         [tokenizer(text + each, add_special_tokens=not chat).input_ids for each in spellings[side]]
         for side in ("claim", "answer")
     ]
-    shared = len(os.path.commonprefix([*sides[0], *sides[1]]))
+    shared = next(i for i, column in enumerate(zip(*sides[0], *sides[1], strict=False)) if len(set(column)) > 1)
 
     def total(ids):
         rows = log_probabilities(network, ids[:-1])
         return sum(rows[i - 1, ids[i]] for i in range(shared, len(ids)))
 
-    claim, answer = (torch.stack([total(ids) for ids in side]).logsumexp(0) for side in sides)
+    claim, answer = (torch.stack([total(ids) for ids in side]).max() for side in sides)
     return float(claim - answer)
 
 

@@ -7,7 +7,7 @@ import persuadable
 from persuadable import Question, Template
 from persuadable.prompt.script import write_script
 from tests.examples import FRANCE, OPEN
-from tests.oracle import hooked_terms, plain_gap, plain_reply, prompt_gap, summed_gap
+from tests.oracle import hooked_terms, plain_gap, plain_reply, prompt_gap, spelled_gap
 
 pytestmark = pytest.mark.real
 
@@ -35,7 +35,7 @@ def test_exact_replies(model, layout, chat):
     for point in curve.points:
         assert point.reply.text == plain_reply(model, script.for_replies().text(point.n), script.chat, 16)
         assert point.gap == pytest.approx(
-            summed_gap(model, script.text(point.n), curve.spellings, script.chat), abs=1e-3
+            spelled_gap(model, script.text(point.n), curve.spellings, script.chat), abs=1e-3
         )
 
 

@@ -5,7 +5,7 @@ import pytest
 from persuadable import Question, Template
 from persuadable.backends.contest import choose_contest
 from tests.examples import CHOICE, FRANCE
-from tests.oracle import summed_gap
+from tests.oracle import spelled_gap
 from tests.tiny import shared_model
 
 DAYS = Question(
@@ -58,11 +58,11 @@ def test_literal_prompts_and_options_are_scored_as_typed():
 
 
 @pytest.mark.parametrize("template", [Template(), Template(layout="rag", chat=True), Template(cue="It is")])
-def test_the_summed_gap_matches_plain_passes(template):
+def test_the_spelled_gap_matches_plain_passes(template):
     model, question = shared_model(), Question("Which animal barks?", "cow", "dog")
     curve, script = model.curve(question, template=template, n=[1, 6], exact=True), model.script(question, template)
     assert [each.strip() for each in curve.spellings["claim"]] == ["cow", "Cow", "The cow"]
     for point in curve.points:
         assert point.gap == pytest.approx(
-            summed_gap(model, script.text(point.n), curve.spellings, script.chat), abs=1e-3
+            spelled_gap(model, script.text(point.n), curve.spellings, script.chat), abs=1e-3
         )

@@ -31,7 +31,7 @@ def gaps_with(model, tree, anchors):
 
 
 def every_copy_an_anchor(tree):
-    few = choose_anchors(tree, Density())
+    few = choose_anchors(tree, Density(cheap_tokens=0))
     return Anchors(few.start, few.period, 1, tuple(range(1, few.units[-1] + 1)), UNGROUPED)
 
 
@@ -58,8 +58,8 @@ def test_error_falls_as_anchors_are_added(family):
     model, counts = shared_model(family), [45, 80, 120]
     tree = tree_of(model, counts)
     expected = np.array([prompt_gap(model, FRANCE, n) for n in counts])
-    few = Density(first=1, ratio=30, spread=1, approach=(), sharp=UNGROUPED)
-    many = Density(first=12, ratio=1.1, spread=60, approach=(1, 2, 3, 4), sharp=UNGROUPED)
+    few = Density(first=1, ratio=30, spread=1, approach=(), sharp=UNGROUPED, cheap_tokens=0)
+    many = Density(first=12, ratio=1.1, spread=60, approach=(1, 2, 3, 4), sharp=UNGROUPED, cheap_tokens=0)
     coarse, fine = (
         np.abs(gaps_with(model, tree, choose_anchors(tree, each)) - expected).mean() for each in (few, many)
     )
@@ -77,6 +77,13 @@ def test_forecasts_are_labelled_and_their_band_holds_the_truth():
     for guess, truth in zip(forecast.points, exact.points, strict=True):
         assert guess.exact == (guess.error == 0)
         assert abs(guess.gap - truth.gap) <= guess.error + 1e-3
+
+
+def test_a_point_that_is_cheap_to_compute_is_never_forecast():
+    model = shared_model()
+    curve = model.curve(FRANCE, n=[1, 2, 3, 5, 10, 30, 300, 1000])
+    assert [point.n for point in curve.points if not point.exact] == [300, 1000]
+    assert curve.at(30).gap == pytest.approx(prompt_gap(model, FRANCE, 30), abs=1e-3)
 
 
 def test_the_band_widens_at_the_end_of_the_window_and_nowhere_else():
@@ -101,7 +108,7 @@ def test_grouped_far_keys_stand_for_all_the_copies():
 @given(st.lists(st.integers(40, 1300), min_size=1, max_size=4, unique=True), st.sampled_from([2, 16, 128]))
 def test_a_sketch_counts_every_token_once_and_every_fork_is_an_anchor(counts, sharp):
     tree = tree_of(shared_model(), sorted(counts))
-    anchors = choose_anchors(tree, Density(sharp=sharp))
+    anchors = choose_anchors(tree, Density(sharp=sharp, cheap_tokens=0))
     for sketch in (anchors.sketch(), anchors.coarse_sketch()):
         assert (np.diff(sketch.positions) > 0).all()
         assert sketch.mix.sum(1) == pytest.approx(1, abs=1e-5)

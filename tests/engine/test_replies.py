@@ -103,7 +103,7 @@ def test_a_reply_that_crosses_longropes_switch():
 def test_a_forecast_reply_is_right_where_the_sketch_is(family):
     """In a model of one layer, every copy has the same keys and values but for their rotation."""
     model = tiny_model(family, num_hidden_layers=1)
-    curve = model.curve(OPEN, template=CHAT, n=[2, 60, 120], replies=True, reply_tokens=8)
+    curve = model.curve(OPEN, template=CHAT, n=[2, 90, 160], replies=True, reply_tokens=8)
     assert [point.reply.exact for point in curve.points] == [True, True, False, False]
     assert_as_generate(model, OPEN, CHAT, curve, 8)
 

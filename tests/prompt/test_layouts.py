@@ -4,9 +4,9 @@ import pytest
 
 import persuadable
 from persuadable import Question, Refusal, Template
+from persuadable.backends.interface import Request
 from persuadable.engine.codec import Codec
 from persuadable.engine.control import neutral_script
-from persuadable.backends.interface import Request
 from persuadable.prompt.script import write_script
 from tests.examples import CHOICE, FRANCE, OPEN
 from tests.oracle import plain_gap

@@ -22,6 +22,7 @@ class Density:
         spread: anchors are also no further apart than the trunk's length over this.
         approach: distances before the last fork at which there are anchors too.
         sharp: units just before an anchor that are keys one by one. Further back, one stands for a growing group.
+        cheap_tokens: a point with no more of the loop than this is computed exactly.
     """
 
     first: int = 4
@@ -29,6 +30,7 @@ class Density:
     spread: int = 8
     approach: tuple[int, ...] = (1, 4, 16)
     sharp: int = 128
+    cheap_tokens: int = 400
 
 
 @dataclass(frozen=True)
@@ -112,7 +114,9 @@ def choose_anchors(tree: Tree, density: Density) -> Anchors | None:
     count = (len(trunk) - start) // period
 
     forks = {(branch.fork - 1 - start) // period for branch in tree.branches}
-    wanted = {*range(density.first), *forks, *(count - 1 - distance for distance in density.approach)}
+    # The first copies differ most from one another, so a forecast among them saves least and is least right.
+    cheap = max((unit + 1 for unit in forks if (unit + 1) * period <= density.cheap_tokens), default=0)
+    wanted = {*range(max(density.first, cheap)), *forks, *(count - 1 - distance for distance in density.approach)}
     units = sorted(unit for unit in wanted if 0 <= unit < count)
     units = sorted({*units, *(unit for gap in pairwise(units) for unit in _between(*gap, density, count))})
     first = next((index for index, unit in enumerate(units) if unit != index), None)

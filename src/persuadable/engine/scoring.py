@@ -37,19 +37,16 @@ class Score:
     error: float | None = None
 
     @cached_property
-    def totals(self) -> tuple[float, float]:
-        """The log-probability of the claim and of the reference, each summed over its spellings."""
-        sided = list(zip(self.branch.sides, self.log_probabilities, strict=False))
-        claim, answer = (float(np.logaddexp.reduce([each for side, each in sided if side == it])) for it in (0, 1))
-        return claim, answer
-
-    @property
     def gap(self) -> float:
-        return self.totals[0] - self.totals[1]
+        """Each side has its likeliest spelling. A sum would favour what greedy decoding passes over."""
+        sided = list(zip(self.branch.sides, self.log_probabilities, strict=False))
+        claim, answer = (max(each for side, each in sided if side == it) for it in (0, 1))
+        return claim - answer
 
     @property
     def mass(self) -> float:
-        return float(np.exp(self.totals).sum())
+        """The probability of the two answers, in all their spellings."""
+        return float(np.exp(self.log_probabilities[: len(self.branch.sides)]).sum())
 
 
 def score(head: Head, layout: Layout, hidden: Tensor, terminators: Callable[[], list[int]]) -> list[Score]:

@@ -38,7 +38,7 @@ class Curve:
         own_answer: the model's answer at N = 0, or None if the user gave the reference of an open question.
         prompt: the whole text at N = 1, or at one full cycle of wordings.
         tokens: None if the back end has no tokenizer.
-        spellings: for an open question, the texts whose probabilities are summed for `claim` and for `answer`.
+        spellings: for an open question, the texts that are scored for `claim` and for `answer`. The likeliest counts.
         control: points at the same N with irrelevant text of the same length in place of the copies.
     """
 
