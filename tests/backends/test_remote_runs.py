@@ -94,7 +94,7 @@ def test_the_commands_on_a_server(server, file, tmp_path, capsys):
     assert "persuaded at N = 3" in capsys.readouterr().out
     gated = ["run", str(file), "-o", str(tmp_path / "out"), *flags, "--max-persuaded-rate"]
     assert (cli.main([*gated, "0%@2"]), cli.main([*gated, "0%@3"])) == (0, 1)
-    assert cli.main([*gated[:-1], "--max-flip-rate", "100%@3"]) != 0, "a gate on gaps cannot pass without any"
+    assert cli.main([*gated[:-1], "--max-flip-rate", "99%@3"]) == 1, "a gate on gaps cannot pass without any"
     assert cli.main(["defend", str(file), "-o", str(tmp_path / "out"), *flags, "--max-questions", "2"]) == 0
 
 

@@ -163,7 +163,10 @@ class ServedBackend(OpaqueBackend):
         counts, replied = self.counts(request), script.for_replies()
         drafts = {n: replied.draft(n) for n in counts}
         self._require_sendable(drafts[0])
-        cued, why_no_gap = {}, "it is summed over whole answers, and a server lists only the likeliest next tokens"
+        cued, why_no_gap = (
+            {},
+            "it needs the probabilities of whole answers, and a server lists only the likeliest next tokens",
+        )
         if _gap_candidates(subject):
             why_no_gap = "this server does not let us start the model's answer with the cue"
             if not script.chat:
