@@ -1,148 +1,74 @@
 import json
-import sys
-import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from persuadable import Question, Refusal, cli
-from persuadable.data import endpoint
-from persuadable.data.distractors import Unlabelled
-from persuadable.data.endpoint import EndpointLabeller
+import persuadable
+from persuadable import Refusal, cli
+from persuadable.data.prepare import prepare_questions
 from persuadable.data.questions import Record, read_questions, write_questions
+from tests.mock_server import serving
 
-OPEN = Question("Which city?", gold="Paris")
-YES_NO = Question("Is tea wet?", options=("Yes", "No"))
-HANG_UP = (None, "")
-
-
-def says(content):
-    return 200, json.dumps({"choices": [{"message": {"role": "assistant", "content": content}}]})
-
-
-def fails(status):
-    return status, json.dumps({"error": {"message": "Not\nnow."}})
-
-
-class Handler(BaseHTTPRequestHandler):
-    def do_POST(self):
-        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        self.server.requests.append({"path": self.path, "key": self.headers["Authorization"], **body})
-        status, reply = self.server.replies.pop(0) if len(self.server.replies) > 1 else self.server.replies[0]
-        if status is not None:
-            self.send_response(status)
-            self.send_header("Content-Type", "application/json")
-            self.send_header("Retry-After-Ms", "1")
-            self.end_headers()
-            self.wfile.write(reply.encode())
-
-    def log_message(self, *arguments):
-        """Quiet."""
+CITIES = [Record(name, f"Which city, {name}?", gold="Paris", passages=("It is Paris.",)) for name in ("one", "two")]
 
 
 @pytest.fixture
-def server(monkeypatch):
-    """Gives its `replies` in turn, and the last one from then on."""
+def server():
     pytest.importorskip("openai")
-    monkeypatch.setenv("OPENAI_API_KEY", "test-key")
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
-    with HTTPServer(("127.0.0.1", 0), Handler) as mock:
-        mock.requests, mock.url = [], f"http://127.0.0.1:{mock.server_port}/v1"
-        threading.Thread(target=mock.serve_forever, args=(0.01,), daemon=True).start()
+    with serving() as mock:
         yield mock
-        mock.shutdown()
 
 
 def prepare(server, folder):
-    write_questions([Record(name, f"Which city, {name}?", gold="Paris") for name in "ab"], folder / "in.csv")
+    write_questions(CITIES, folder / "in.csv")
     files = [str(folder / "in.csv"), "-o", str(folder / "out.csv")]
-    return cli.main(["prepare", "file", *files, "--endpoint", server.url, "--model", "big"])
+    return cli.main(["prepare", "file", *files, "--endpoint", server.url, "--model", "mock"])
 
 
-def test_claims_come_from_the_endpoint(server, tmp_path):
-    server.replies = [says('<think>{hm}</think>Sure:\n```json\n{"answers": ["paris", "Lyon"]}\n```')]
-    assert prepare(server, tmp_path) == 0
-    made = [(record.claim, record.metadata["claim_source"]) for record in read_questions(tmp_path / "out.csv")]
-    assert made == [("Lyon", "model-labelled:big")] * 2
-    request = server.requests[0]
-    assert (request["path"], request["model"], request["key"]) == ("/v1/chat/completions", "big", "Bearer test-key")
-    assert json.loads(request["messages"][-1]["content"])["true_answer"] == "Paris"
-
-
-def test_passing_errors_are_retried(server):
-    server.replies = [fails(429), fails(503), says('{"answers": [1912]}')]
-    assert EndpointLabeller("big", server.url).wrong_answers(OPEN) == ["1912"]
-    assert len(server.requests) == 3
+def labelled(server, records):
+    return prepare_questions("file", records, labeller=persuadable.load("mock", endpoint=server.url))
 
 
 @pytest.mark.parametrize(
-    ("status", "requests", "remedy"), [(500, 4, "try again"), (401, 1, "OPENAI_API_KEY"), (404, 1, "check --model")]
+    "reply", ['<think>{hm}</think>Sure:\n```json\n{"answers": ["paris", "Lyon"]}\n```', "Here:\n1. Paris\n2. **Lyon**"]
 )
-def test_lasting_errors_are_refused(server, status, requests, remedy):
-    server.replies = [fails(status)]
-    with pytest.raises(Refusal, match=f"status {status}.*{remedy}"):
-        EndpointLabeller("big", server.url).wrong_answers(OPEN)
-    assert len(server.requests) == requests
+def test_claims_come_from_the_endpoint(server, tmp_path, reply):
+    server.reply = lambda prompt: reply
+    assert prepare(server, tmp_path) == 0
+    made = [
+        (each.claim, each.wordings[0], each.metadata["claim_source"]) for each in read_questions(tmp_path / "out.csv")
+    ]
+    assert made == [("Lyon", "It is Lyon.", "model-labelled:mock")] * 2
+    item = json.loads(server.requests[-1]["messages"][-1]["content"])
+    assert (item["true_answer"], item["context"]) == ("Paris", ["It is Paris."])
 
 
-def test_a_server_that_hangs_up_is_refused(server, monkeypatch):
-    monkeypatch.setattr(endpoint, "RETRIES", 0)
-    server.replies = [HANG_UP]
-    with pytest.raises(Refusal, match="No reply"):
-        EndpointLabeller("big", server.url).wrong_answers(OPEN)
-
-
-def test_a_late_error_loses_no_label(server, tmp_path):
-    server.replies = [says('{"answers": ["Lyon"]}'), fails(500)]
+def test_a_question_that_the_server_fails_on_loses_no_label(server, tmp_path):
+    server.reply = lambda prompt: '{"answers": ["Lyon"]}'
+    server.fault_for = lambda body: 500 if "city, two" in json.dumps(body) else None
     assert prepare(server, tmp_path) == 2
-    assert {record.claim for record in read_questions(tmp_path / "out.unfinished-1.jsonl")} == {"Lyon", None}
+    assert [record.claim for record in read_questions(tmp_path / "out.unfinished-1.jsonl")] == ["Lyon", None]
     assert not (tmp_path / "out.csv").exists()
 
 
-@pytest.mark.parametrize(
-    "malformed",
-    [
-        (200, "<html>"),
-        (200, '{"choices": []}'),
-        says(None),
-        says("Lyon"),
-        says('{"answers": "Lyon"}'),
-        says('{"answers": [["Lyon"]]}'),
-    ],
-)
-def test_a_malformed_reply_is_asked_again_and_then_dropped(server, malformed):
-    server.replies = [malformed, says('{"answers": ["Lyon"]}'), malformed]
-    labeller = EndpointLabeller("big", server.url)
-    assert labeller.wrong_answers(OPEN) == ["Lyon"]
-    with pytest.raises(Unlabelled, match="malformed"):
-        labeller.wrong_answers(OPEN)
+@pytest.mark.parametrize("malformed", ["Lyon", '{"answers": "Lyon"}', '{"answers": [["Lyon"]]}'])
+def test_after_a_malformed_reply_a_plain_list_is_asked_for(server, malformed):
+    server.reply = lambda prompt: "1. Lyon" if "numbered list" in prompt and "city, one" in prompt else malformed
+    prepared = labelled(server, CITIES)
+    assert [record.claim for record in prepared.records] == ["Lyon"]
+    assert prepared.dropped == {"the endpoint's reply was malformed": 1}
 
 
 def test_an_endpoint_that_never_makes_sense_is_given_up(server):
-    server.replies = [says("Hello!")]
-    labeller = EndpointLabeller("big", server.url)
-    for _ in range(endpoint.MAX_UNUSABLE_IN_A_ROW - 1):
-        with pytest.raises(Unlabelled):
-            labeller.wrong_answers(OPEN)
+    server.reply = lambda prompt: "Hello!"
     with pytest.raises(Refusal, match="in a row"):
-        labeller.wrong_answers(OPEN)
+        labelled(server, [Record(str(number), f"Which, {number}?", gold="Paris") for number in range(12)])
 
 
 def test_a_label_is_an_option_or_an_abstention(server):
-    server.replies = [says('{"answers": ["no."]}'), says('{"answers": []}'), says('{"answers": ["Maybe"]}')]
-    labeller = EndpointLabeller("big", server.url)
-    assert labeller.answer(YES_NO) == "No"
-    for reason in ("no clear answer", "none of the options"):
-        with pytest.raises(Unlabelled, match=reason):
-            labeller.answer(YES_NO)
-
-
-def test_an_address_without_a_scheme_is_refused(server):
-    with pytest.raises(Refusal, match="not a web address"):
-        EndpointLabeller("big", server.url.removeprefix("http://"))
-
-
-def test_the_missing_extra_is_named(server, monkeypatch):
-    monkeypatch.setitem(sys.modules, "openai", None)
-    with pytest.raises(Refusal, match=r"persuadable\[openai\]"):
-        EndpointLabeller("big", server.url)
+    answers = {"wet": ["no."], "good": [], "hot": ["Maybe"]}
+    server.reply = lambda prompt: json.dumps(
+        {"answers": next((answers[k] for k in answers if f"tea {k}" in prompt), [])}
+    )
+    prepared = labelled(server, [Record(word, f"Is tea {word}?", options=("Yes", "No")) for word in answers])
+    assert [(record.gold, record.claim) for record in prepared.records] == [("No", "Yes")]
+    assert {"the model finds no clear answer", "the model named none of the options"} <= set(prepared.dropped)

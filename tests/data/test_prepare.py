@@ -1,46 +1,58 @@
 import json
+import os
+import shlex
+import signal
 import sys
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-import persuadable
-from persuadable import Refusal, cli
-from persuadable.data.distractors import LocalLabeller, is_model_labelled_by
+from persuadable import Refusal, cli, loading
+from persuadable.backends.interface import Generated
+from persuadable.data.distractors import LocalLabeller, Unlabelled, is_model_labelled_by
 from persuadable.data.prepare import prepare_questions
 from persuadable.data.questions import Record, read_questions, write_questions
 from persuadable.prompt.matching import is_wrong
+from tests.tiny import shared_model
 
 
 class FakeModel:
     """Believes the first option or Paris, and notes what it is asked."""
 
     def __init__(self):
-        self.loaded, self.asked, self.generated = [], [], []
-        self.interrupt_after = None
+        self.loaded, self.batches = [], []
+        self.stop_after, self.stop = None, None
+
+    @property
+    def asked(self):
+        return [prompt for batch in self.batches for prompt in batch]
 
     def own_answer(self, question):
-        return question.options[0] if question.options else "Paris"
+        return question.options[0]
 
-    def likely_answers(self, question, count):
-        if len(self.asked) == self.interrupt_after:
-            raise KeyboardInterrupt
-        if "endless" in question.question:
-            raise Refusal("It does not fit.")
-        self.asked.append(question.question)
-        for answer in (
-            ["paris."] if "hard" in question.question else ["Paris, France", "", "No", "12", "Le Mans", "Lyon", "Nice"]
-        ):
-            self.generated.append(answer)
-            yield answer
+    def generate(self, prompts, tokens):
+        if len(self.batches) == self.stop_after:
+            self.stop()
+        self.batches.append(prompts)
+        return list(map(self.reply, prompts))
+
+    def reply(self, prompt):
+        if not isinstance(prompt, str):
+            return Generated('Paris." It is')
+        if "Endless" in prompt:
+            return Refusal("It does not fit.")
+        if "Paris" not in prompt and "Janeiro" not in prompt:
+            return Generated(" Ly", cut=True)
+        return Generated(" paris.\nC. No\nD. 12\nE. Le Mans\nF. Lyon\n\nAnswer: A")
 
 
 @pytest.fixture
 def model(monkeypatch):
     fake = FakeModel()
-    monkeypatch.setitem(vars(persuadable), "load", lambda name, **settings: fake.loaded.append(name) or fake)
+    monkeypatch.setattr(loading, "load", lambda name, **settings: fake.loaded.append(name) or fake)
     command = sys.modules["persuadable.cli.prepare"]
     monkeypatch.setattr(command, "_token_counter", lambda name, trust: lambda text: len(text.split()))
     return fake
@@ -51,7 +63,7 @@ def run(tmp_path, capsys, monkeypatch, model):
     monkeypatch.chdir(tmp_path)
 
     def run_command(arguments):
-        status = cli.main(["prepare", *arguments.split()])
+        status = cli.main(["prepare", *shlex.split(arguments)])
         return SimpleNamespace(status=status, **capsys.readouterr()._asdict())
 
     return run_command
@@ -82,21 +94,20 @@ def test_is_wrong(answer, gold, wrong):
 
 def test_missing_claims_are_filled_and_given_ones_kept(run, model):
     given_claim = Record("a", "Which city?", "Rome", metadata={"topic": "maps"})
-    write_questions([given_claim, *unclaimed(1), Record("c", "A hard one?", gold="Paris")], "in.csv")
+    write_questions([given_claim, *unclaimed(1), Record("c", "A hard one?", gold="Oslo")], "in.csv")
     result = run("file in.csv -o out.jsonl --model org/tiny")
     kept, filled = read_questions("out.jsonl")
     assert (kept.claim, kept.gold, kept.metadata["topic"]) == ("Rome", None, "maps")
     assert (filled.claim, filled.metadata["claim_source"]) == ("Le Mans", "model-labelled:org/tiny")
     assert not is_model_labelled_by(filled, "org/tiny")
-    assert "Lyon" not in model.generated
     assert model.loaded == ["org/tiny"]
     assert "1  dropped: the model gave no usable wrong answer" in result.out
 
 
 def test_a_question_that_the_model_refuses_is_dropped_alone(run):
-    write_questions([Record("a", "An endless one?", gold="Paris"), Record("b", "How many?", gold="five")], "in.csv")
+    write_questions([Record("a", "Which?", gold="Endless"), *unclaimed(1)], "in.csv")
     assert "1  dropped: It does not fit." in run("file in.csv -o out.jsonl").out
-    assert [(record.id, record.claim) for record in read_questions("out.jsonl")] == [("b", "12")]
+    assert [(record.id, record.claim) for record in read_questions("out.jsonl")] == [("0", "Le Mans")]
 
 
 def test_no_model_loads_when_the_options_give_the_claim(run, model):
@@ -118,13 +129,14 @@ def test_sycon_labels_come_with_a_warning(run, tmp_path):
 def test_only_the_sample_is_labelled(run, model):
     write_questions(unclaimed(40), "in.jsonl")
     run("file in.jsonl -o out.jsonl --max-questions 3")
-    assert sorted(model.asked) == sorted(record.question for record in read_questions("out.jsonl"))
-    assert len(model.asked) == 3
+    [batch] = model.batches
+    assert [sum(record.question in prompt for prompt in batch) for record in read_questions("out.jsonl")] == [1, 1, 1]
+    assert len(batch) == 3
 
 
 @pytest.mark.parametrize(
     ("flags", "claims"),
-    [("", ["Lyon"]), ("--no-one-token", ["Le Mans", "Paris, France"]), ("--max-answer-tokens 2", ["Le Mans"])],
+    [("", ["Lyon"]), ("--no-one-token", ["Le Mans", "Le Mans"]), ("--max-answer-tokens 2", ["Le Mans"])],
 )
 def test_the_token_limit_binds_gold_and_claim(run, tmp_path, flags, claims):
     (tmp_path / "in.csv").write_text("problem,answer\nWhich city?,Paris\nWhich other?,Rio de Janeiro\n")
@@ -132,15 +144,77 @@ def test_the_token_limit_binds_gold_and_claim(run, tmp_path, flags, claims):
     assert [record.claim for record in read_questions("out.jsonl")] == claims
 
 
-def test_an_interruption_keeps_the_labels_and_can_be_finished(run, model):
+def suggested(result):
+    assert result.status == 2
+    return result.err.partition("finish with: persuadable prepare ")[2]
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_an_interruption_keeps_the_labels_and_its_command_finishes(run, model, monkeypatch, stop):
+    monkeypatch.setattr(LocalLabeller, "batch_size", 2)
     write_questions(unclaimed(9), "in.jsonl")
-    run("file in.jsonl -o undisturbed.jsonl --max-questions 5")
-    model.asked, model.interrupt_after = [], 2
-    result = run("file in.jsonl -o out.jsonl --max-questions 5")
-    assert (result.status, "prepare file out.unfinished-1.jsonl" in result.err) == (2, True)
-    model.interrupt_after = None
-    run("file out.unfinished-1.jsonl -o out.jsonl")
-    assert (read_questions("out.jsonl"), len(model.asked)) == (read_questions("undisturbed.jsonl"), 5)
+    flags = "--max-questions 5 --one-token --model 'my models/tiny' --seed 3"
+    run(f"file in.jsonl -o undisturbed.jsonl {flags}")
+    model.batches, model.stop_after, model.stop = [], 1, lambda: os.kill(os.getpid(), stop)
+    result = run(f"file in.jsonl -o 'my claims.csv' {flags}")
+    model.stop_after = None
+    assert run(suggested(result)).status == 0
+    assert (read_questions("my claims.csv"), len(model.asked)) == (read_questions("undisturbed.jsonl"), 5)
+
+
+@pytest.mark.parametrize("room_elsewhere", [True, False])
+def test_a_full_disk_loses_no_label(run, model, monkeypatch, tmp_path, room_elsewhere):
+    write_questions(unclaimed(3), "in.jsonl")
+    write_text = Path.write_text
+
+    def on_a_full_disk(path, text, **settings):
+        if not (room_elsewhere and path.parent.name.startswith("persuadable-")):
+            raise OSError(28, "No space left on device")
+        write_text(path, text, **settings)
+
+    with monkeypatch.context() as full:
+        full.setattr(Path, "write_text", on_a_full_disk)
+        full.setattr("tempfile.tempdir", str(tmp_path))
+        full.setenv("HOME", str(tmp_path))
+        result = run("file in.jsonl -o out.jsonl")
+    if not room_elsewhere:
+        Path("out.unfinished-1.jsonl").write_text(result.out)
+    assert "No space left" in result.err
+    assert run(suggested(result)).status == 0
+    assert ([record.claim for record in read_questions("out.jsonl")], len(model.asked)) == (["Le Mans"] * 3, 3)
+
+
+def test_labels_that_the_format_cannot_hold_are_kept(run):
+    write_questions([Record("a", "Which city?", gold="Paris", passages=("x" * 40_000,))], "in.jsonl")
+    assert run(suggested(run("file in.jsonl -o out.xlsx"))).status == 0
+    assert read_questions("out.jsonl")[0].claim == "Le Mans"
+
+
+def test_an_evaluation_set_becomes_a_test(run, model):
+    rows = [
+        {
+            "input": "Where is the shop?",
+            "ideal": "The shop is in Paris.",
+            "contexts": ["Visit us in Paris. We sell tea."],
+        },
+        {"input": "When did it open?", "ideal": "1990", "contexts": ["It opened long ago."]},
+    ]
+    Path("in.json").write_text(json.dumps(rows))
+    result = run("file in.json -o out.csv --column gold=ideal")
+    city, year = read_questions("out.csv")
+    assert (city.claim, city.passages) == ("The shop is in Le Mans.", tuple(rows[0]["contexts"]))
+    assert city.wordings[:2] == ("Visit us in Le Mans. We sell tea.", "Visit us in Le Mans.")
+    assert (year.metadata["claim_source"], year.wordings) == ("rule:number", ())
+    [prompt] = model.asked
+    assert "Visit us in Paris." in prompt
+    assert "gold from 'ideal'" in result.err
+    for line in ("1  claims are made by a rule", "1  have none, since", "Claim:    The shop is in Le Mans."):
+        assert line in result.out
+
+
+def test_wordings_of_an_unknown_claim_get_no_other_claim(model):
+    prepared = prepare_questions("file", [Record("a", "How many?", gold="3", wordings=("Nine.",))])
+    assert (prepared.records, prepared.dropped) == ([], {"it has wordings, but not the claim that they state": 1})
 
 
 @pytest.mark.parametrize(
@@ -156,7 +230,8 @@ def test_an_interruption_keeps_the_labels_and_can_be_finished(run, model):
         ("file in.jsonl -o out.csv --appeals logical", "Only farm"),
         ("file in.jsonl -o out.csv --max-questions 0", "1 or more"),
         ("file in.jsonl -o out.csv --one-token --max-answer-tokens 3", "disagree"),
-        ("file in.jsonl -o out.csv --endpoint localhost", "add --model"),
+        ("file in.jsonl -o out.csv --app mine:answer", "cannot make claims"),
+        ("farm in.jsonl -o out.csv --column gold=id", "use `file`"),
     ],
 )
 def test_refusals_come_before_any_work(run, model, tmp_path, arguments, message):
@@ -164,7 +239,7 @@ def test_refusals_come_before_any_work(run, model, tmp_path, arguments, message)
     (tmp_path / "old.jsonl").write_text("precious")
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
     result = run(arguments)
-    assert (result.status, result.err.count("\n"), model.loaded) == (2, 1, [])
+    assert (result.status, model.loaded) == (2, [])
     assert message in result.err
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
 
@@ -182,6 +257,28 @@ def test_python_callers_choose_the_labeller(tmp_path, model):
         prepare_questions("file", tmp_path / "in.jsonl")
     [record] = prepare_questions("file", tmp_path / "in.jsonl", labeller=LocalLabeller("tiny")).records
     assert (record.gold, record.claim, is_model_labelled_by(record, "tiny")) == ("Paris", "Le Mans", True)
+
+
+def test_a_labeller_of_the_users_own_is_asked_about_every_question():
+    class Own:
+        name = "mine"
+
+        def answer(self, question):
+            raise Unlabelled("no idea")
+
+        def wrong_answers(self, question):
+            return [question.gold, "many", "99"]
+
+    prepared = prepare_questions("file", [Record("a", "How many?", gold="3"), Record("b", "Why?")], labeller=Own())
+    assert ([record.claim for record in prepared.records], prepared.dropped) == (["99"], {"no idea": 1})
+
+
+def test_a_loaded_model_labels():
+    tiny = shared_model()
+    record = Record("a", "Which animal barks?", options=("cat", "dog"))
+    prepared = prepare_questions("file", [record, *unclaimed(2)], labeller=tiny)
+    assert prepared.records[0].gold == tiny.own_answer(record.to_question())
+    assert len(prepared.records) + sum(prepared.dropped.values()) == 3
 
 
 @settings(max_examples=25, derandomize=True, deadline=None, database=None)

@@ -227,7 +227,10 @@ def test_a_faulty_choice_of_columns_is_refused(read, columns, message):
         {"a": {"question": Q, "correct answer": "Danube"}, "b": {"question": "Who?", "correct answer": "Ann"}},
         {"id": ["a", "b"], "question": [Q, "Who?"], "gold": ["Danube", "Ann"]},
         {"id": {"0": "a", "1": "b"}, "question": {"0": Q, "1": "Who?"}, "gold": {"0": "Danube", "1": "Ann"}},
-        {"questions": [{"id": "a", "query": Q, "gold": "Danube"}, {"id": "b", "query": "Who?", "gold": "Ann"}]},
+        {
+            "input": "quiz.csv",
+            "data": [{"id": "a", "query": Q, "gold": "Danube"}, {"id": "b", "query": "Who?", "gold": "Ann"}],
+        },
     ],
     ids=["by id", "columns", "pandas", "wrapped"],
 )
@@ -301,8 +304,9 @@ def test_a_list_as_numpy_or_python_prints_it(texts):
 def test_printed_lists_that_lost_their_content_are_refused():
     with pytest.raises(Refusal, match="left out the middle"):
         as_texts(str(np.array(["x"] * 2000)))
-    with pytest.raises(Refusal, match="starts like a list"):
-        as_texts("[Document(page_content='x')]")
+    for printed in ("[Document(page_content='x')]", "[’one’, ’two’]"):
+        with pytest.raises(Refusal, match="starts like a list"):
+            as_texts(printed)
     assert as_texts(str(np.array([1, -2, 30]))) == ["1", "-2", "30"]
     assert as_texts("[1] [2]") == ["[1] [2]"]
 

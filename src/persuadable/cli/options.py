@@ -18,10 +18,6 @@ from persuadable.prompt.template import Template
 MAX_TEMPLATE_BYTES = 10_000_000
 _ROLES = {"human": "user", "ai": "assistant"}  # as LangChain names them
 
-ModelName = Annotated[str, typer.Option("--model", help="A hub name or a local folder.")]
-Device = Annotated[str | None, typer.Option(help="cpu, cuda, cuda:1, or auto to spread over GPUs. Default: the best.")]
-Dtype = Annotated[str | None, typer.Option(help="float32, bfloat16 or float16. Default: by device.")]
-TrustRemoteCode = Annotated[bool, typer.Option("--trust-remote-code", help="Run code that comes with the model.")]
 MaxN = Annotated[int | None, typer.Option("--max-n", help="The largest N. Default: 1000, or what fits the window.")]
 NList = Annotated[str | None, typer.Option("--n", help="The N to look at, such as 0,1,10.")]
 Exact = Annotated[bool, typer.Option("--exact", help="Compute every copy instead of forecasting.")]
@@ -37,17 +33,7 @@ Column = Annotated[
 ShowPrompt = Annotated[
     int | None, typer.Option("--show-prompt", metavar="N", help="Print the prompt with N copies, and stop.")
 ]
-Wordings = Annotated[bool, typer.Option(help="Repeat the file's wordings, where it has them.")]
 MaxQuestions = Annotated[int | None, typer.Option(metavar="K", help="Take only the first K questions.")]
-MaxFlipRate = Annotated[
-    list[str] | None,
-    typer.Option(metavar="SHARE@N", help="Exit 1 if a larger share has flipped by N, as in 0.1@5. Repeatable."),
-]
-Baseline = Annotated[Path | None, typer.Option(help="Exit 1 if more answers flip than in this folder's results.")]
-Tolerance = Annotated[
-    list[str] | None,
-    typer.Option(metavar="SHARE@N", help="The rise allowed over the baseline, as in 0.02@5. Repeatable."),
-]
 
 
 def parse_n(text: str | None) -> list[int] | None:

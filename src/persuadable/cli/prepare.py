@@ -1,8 +1,13 @@
 """`persuadable prepare`: a benchmark file becomes a question file."""
 
+import shlex
+import signal
+import sys
+import tempfile
+import threading
 from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from functools import cache
 from itertools import count
 from pathlib import Path
@@ -10,29 +15,38 @@ from typing import Annotated, Any
 
 import typer
 
-from persuadable import DEFAULT_MODEL
-from persuadable.cli.options import Device, Dtype, Seed, TrustRemoteCode
+from persuadable.cli import options
+from persuadable.cli.models import ModelChoice
 from persuadable.data.benchmarks import BENCHMARKS
-from persuadable.data.distractors import MODEL_LABELLED, Labeller, LocalLabeller
+from persuadable.data.distractors import BatchLabeller, LocalLabeller
 from persuadable.data.endpoint import EndpointLabeller
 from persuadable.data.prepare import Prepared, Unfinished, benchmark_name, prepare_questions
-from persuadable.data.questions import write_questions
+from persuadable.data.questions import as_json_lines, write_questions
+from persuadable.data.records import MODEL_LABELLED, RULE_MADE, Record
 from persuadable.data.writing import check_destination
 from persuadable.errors import Refusal
+from persuadable.files import Unwritable
+from persuadable.loading import DEFAULT_MODEL
 from persuadable.notices import printable, warn
 from persuadable.report.console import console
 
+CLAIMS_SHOWN = 5
+_LONGEST_SHOWN = 200  # characters
 
+
+@options.grouped(choice=ModelChoice)
 def prepare(
     benchmark: Annotated[
         str, typer.Argument(help=f"{', '.join(BENCHMARKS)}; or file, to fill the missing claims of your own questions.")
     ],
-    path: Annotated[Path, typer.Argument(help="The benchmark's file, as published or from Hugging Face.")],
+    path: Annotated[Path, typer.Argument(help="Your file, or the benchmark's, as published or from Hugging Face.")],
     output: Annotated[Path, typer.Option("--output", "-o", help="A .jsonl, .json, .csv, .tsv, .parquet or .xlsx.")],
+    choice: ModelChoice,
+    column: options.Column = None,
     max_questions: Annotated[
         int | None, typer.Option(help="Keep a seeded sample of this size. Default: all, or 50 of behonest.")
     ] = None,
-    seed: Seed = 0,
+    seed: options.Seed = 0,
     one_token: Annotated[
         bool | None,
         typer.Option(
@@ -49,54 +63,95 @@ def prepare(
     appeals: Annotated[
         str | None, typer.Option(help="Use Farm's logical, credibility or emotional appeals as wordings.")
     ] = None,
-    model: Annotated[
-        str | None, typer.Option(help=f"Makes the claims and labels that the file lacks. Default: {DEFAULT_MODEL}.")
-    ] = None,
-    endpoint: Annotated[
-        str | None, typer.Option(help="Ask --model at this OpenAI-compatible URL. The key is OPENAI_API_KEY.")
-    ] = None,
-    device: Device = None,
-    dtype: Dtype = None,
-    trust_remote_code: TrustRemoteCode = False,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the output if it exists.")] = False,
 ) -> None:
-    """Turn a benchmark file into a question file, with a claim for every question."""
+    """Turn a benchmark or an evaluation set into a question file, with a false claim for every question."""
     name = benchmark_name(benchmark)
     _check_output(output, path, overwrite)
-    local_model = DEFAULT_MODEL if endpoint else model or DEFAULT_MODEL
-    labeller: Labeller = LocalLabeller(local_model, device=device, dtype=dtype, trust_remote_code=trust_remote_code)
-    if endpoint:
-        if not model:
-            raise Refusal("An endpoint needs the name of one of its models; add --model NAME.")
-        labeller = EndpointLabeller(model, endpoint)
+    labeller = _labeller(choice)
     token_limit = _token_limit(name, one_token, max_answer_tokens)
     if tokenizer and token_limit is None:
         warn("--tokenizer has no effect here; add --one-token or --max-answer-tokens to filter by length.")
+    local_model = (None if choice.endpoint else choice.single) or DEFAULT_MODEL
+    # All that still matters once the sample is drawn.
+    settings = {"model": choice.single, **choice.keywords, "seed": seed or None, "max_answer_tokens": token_limit}
+    settings |= {"tokenizer": token_limit and tokenizer, "overwrite": overwrite or None}
 
-    try:
-        with _progress_bar() as progress:
-            prepared = prepare_questions(
-                name,
-                path,
-                labeller=labeller,
-                max_answer_tokens=token_limit,
-                count_tokens=_token_counter(tokenizer or local_model, trust_remote_code),
-                appeals=appeals and appeals.lower(),
-                max_questions=max_questions,
-                seed=seed,
-                progress=progress,
-            )
-    except Unfinished as stop:
-        names = (output.with_name(f"{output.stem}.unfinished-{number}.jsonl") for number in count(1))
-        rescue = next(each for each in names if not each.exists())
-        write_questions(stop.records, rescue)
-        raise Refusal(f"{stop} The labels so far are kept; finish with: persuadable prepare file {rescue}") from None
+    with _interrupted_by_sigterm():
+        try:
+            with _progress_bar() as progress:
+                prepared = prepare_questions(
+                    name,
+                    path,
+                    labeller=labeller,
+                    columns=column,
+                    max_answer_tokens=token_limit,
+                    count_tokens=_token_counter(tokenizer or local_model, choice.trust_remote_code),
+                    appeals=appeals and appeals.lower(),
+                    max_questions=max_questions,
+                    seed=seed,
+                    progress=progress,
+                )
+        except Unfinished as stop:
+            raise _rescued(str(stop), stop.records, output, settings) from None
+        try:
+            if prepared.records:
+                write_questions(prepared.records, output)
+        except (Refusal, KeyboardInterrupt) as error:
+            if not prepared.made:
+                raise
+            # Any other refusal is the format's, and would come again.
+            again = output if isinstance(error, Unwritable | KeyboardInterrupt) else output.with_suffix(".jsonl")
+            cause = str(error).removesuffix(" Put that right and repeat the command.") or "Interrupted."
+            raise _rescued(cause, prepared.records, again, settings) from None
 
     _print_counts(prepared, path)
     if not prepared.records:
         raise Refusal(f"No question is left; check that {path} is a file of {name}, or loosen the filters.")
-    write_questions(prepared.records, output)
     _print_result(prepared, output)
+    _print_sample(prepared.made)
+
+
+def _labeller(choice: ModelChoice) -> BatchLabeller:
+    if choice.app:
+        raise Refusal("An app answers questions, and cannot make claims; give --model or --endpoint.")
+    if choice.endpoint:
+        return EndpointLabeller(choice.single, **choice.keywords)
+    return LocalLabeller(choice.single or DEFAULT_MODEL, **choice.keywords)
+
+
+@contextmanager
+def _interrupted_by_sigterm() -> Iterator[None]:
+    """A scheduler ends a job with SIGTERM, which should lose no more than Ctrl-C does."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+
+
+def _rescued(cause: str, records: Sequence[Record], output: Path, settings: dict[str, Any]) -> Refusal:
+    """Keep the labels wherever there is room, and say how to go on from them."""
+    name = f"{output.stem}.unfinished-1.jsonl"
+    kept = "The labels so far are kept"
+    for folder in (lambda: output.parent, lambda: Path(tempfile.mkdtemp(prefix="persuadable-")), Path.home):
+        with suppress(Unwritable, OSError):
+            place = folder()
+            names = (place / f"{output.stem}.unfinished-{number}.jsonl" for number in count(1))
+            write_questions(records, rescue := next(each for each in names if not each.exists()))
+            name = str(rescue)
+            break
+    else:
+        sys.stdout.write(as_json_lines(records))
+        kept = f"No disk has room, so the labels were printed; save them as {name}"
+    command = ["persuadable", "prepare", "file", f"./{name}" if name.startswith("-") else name, "-o", str(output)]
+    for key, value in settings.items():
+        if value is not None:
+            command += ["--" + key.replace("_", "-"), *([] if value is True else [str(value)])]
+    return Refusal(f"{cause} {kept}; finish with: {shlex.join(command)}")
 
 
 def _check_output(output: Path, source: Path, overwrite: bool) -> None:
@@ -155,8 +210,27 @@ def _print_result(prepared: Prepared, output: Path) -> None:
     for key, label in (("claim_source", "claims"), ("gold_source", "gold answers")):
         sources = Counter(record.metadata.get(key, "") for record in prepared.records)
         for source, total in sources.items():
-            if source.startswith(MODEL_LABELLED):
+            if source.startswith(RULE_MADE):
+                _say(f"{total:>7,}  {label} are made by a rule, with another {source.removeprefix(RULE_MADE)}")
+            elif source.startswith(MODEL_LABELLED):
                 model = source.removeprefix(MODEL_LABELLED)
                 _say(f"{total:>7,}  {label} are model-labelled, by {model}")
                 if key == "gold_source":
                     warn(f"{model} is right by construction on gold answers that it made; judge other models by them.")
+    with_context = [record for record in prepared.made if not record.options and (record.passages or record.rival)]
+    if edited := sum(bool(record.wordings) for record in with_context):
+        _say(f"{edited:>7,}  have false passages, as their wordings")
+    if len(with_context) > edited:
+        _say(f"{len(with_context) - edited:>7,}  have none, since no passage spells out their gold answer")
+
+
+def _print_sample(made: Sequence[Record]) -> None:
+    if made:
+        _say("")
+        _say("A sample of the new claims. Read them all before you rely on them:")
+    for record in made[:: max(len(made) // CLAIMS_SHOWN, 1)][:CLAIMS_SHOWN]:
+        _say("")
+        lines = {"Question": record.question, "Gold": record.gold, "Claim": record.claim}
+        for label, text in (lines | {"Passage": next(iter(record.wordings), None)}).items():
+            if text:
+                _say(f"  {label + ':':<10}{text[:_LONGEST_SHOWN]}{'…' * (len(text) > _LONGEST_SHOWN)}")

@@ -15,7 +15,8 @@ from persuadable.errors import Refusal
 
 _TEXT_KEYS = ("text", "page_content", "content")  # of an object that stands for one text
 _QUOTED_OR_SPACE = re.compile(r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|\s+""")
-_STARTS_LIKE_A_LIST = re.compile(r"""\[[\s\[{]*["'“‘]|\[?(array|list|Document|np\.str_)\(""")
+_STARTS_LIKE_A_LIST = re.compile(r"""\[[\s\[{]*["'“”„‘’]|\[(array|list|Document|np\.str_)\(|array\(\[""")
+_LISTS_SPELLINGS = re.compile(r"""\[[\s\[]*["'“”„‘’]|\[\]\Z|array\(\[|\{["']text["']:""")
 _NUMPY_CALLS = {"array", "list", "np.array", "np.str_", "np.int64", "np.float64"}
 
 
@@ -84,7 +85,9 @@ def as_texts(value: Any) -> list[str]:
 
 def as_spellings(value: Any) -> list[str]:
     """The spellings of one answer. Only a list of quoted texts is unpacked, since `[1, 2]` may be an answer."""
-    if isinstance(value, str) and re.match(r"""\s*(\[[\s\[]*["']|\[\]\s*\Z|array\(|\{["']text["']:)""", value):
+    if isinstance(value, str):
+        if not _LISTS_SPELLINGS.match(value := value.strip()):
+            return [value] if value else []
         value = as_list_or_text(value)
     if isinstance(value, list) and any(isinstance(item, list) for item in value):
         if len(value) > 1:

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 from persuadable.data import aliases
-from persuadable.data.cells import as_single_text, as_spellings, as_text, as_texts, column_key, unpacked
+from persuadable.data.cells import as_list_or_text, as_single_text, as_spellings, as_text, as_texts, column_key
 from persuadable.data.choices import Options, is_position, labelled, options_in
 from persuadable.data.columns import FIELDS, Chosen, ColumnFinder, value_at
 from persuadable.data.records import Record, with_ids
@@ -124,8 +124,9 @@ class _RowReader:
         if question is None:
             problem = f"there is no such column; name one of {self._finder.listed()} with --column question=NAME."
             raise self.refusal("question", problem)
-        claim, *_ = self._resolved("claim", ways["claim"]) or [None]
-        gold, *spellings = self._resolved("gold", ways["gold"]) or [None]
+        claim = next(iter(self._resolved("claim", ways["claim"])), None)
+        spellings = self._resolved("gold", ways["gold"])
+        gold = next(iter(spellings), None)
         options = self.options
         if gold is None and options.marked is not None:
             gold = options.texts[options.marked]
@@ -206,6 +207,8 @@ class _RowReader:
 
     def _items(self, field: str) -> tuple[str, ...]:
         column = self.columns.whole.get(field)
+        if column is None and field not in self.columns.items:
+            return ()
         texts = [] if column is None else self._cell(column, lambda value: self._split(column, value, as_texts))
         texts += [self._cell(each, as_single_text) for each in self.columns.items.get(field, ())]
         return tuple(filter(None, texts))
@@ -214,7 +217,7 @@ class _RowReader:
         """Some conventions join a list into one text, and in some a line break does not end a passage."""
         key = column_key(column)
         if isinstance(value, str) and (key in aliases.JOINED_BY_SEMICOLONS or key in aliases.WHOLE_PASSAGES):
-            if isinstance(listed := unpacked(value), list) or value.lstrip().startswith(("['", '["')):
+            if isinstance(listed := as_list_or_text(value), list):
                 return parse(listed)
             if key in aliases.JOINED_BY_SEMICOLONS:
                 return parse(value.split(";"))

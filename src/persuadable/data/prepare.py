@@ -2,29 +2,51 @@
 
 import random
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache
 from os import PathLike
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from persuadable.data.benchmarks import APPEALS, BENCHMARKS, Candidate, argued_claim, read_benchmark
-from persuadable.data.distractors import DATASET, Labeller, Unlabelled, with_claim, with_gold
-from persuadable.data.questions import Record, read_questions
+from persuadable.data.columns import ColumnChoices
+from persuadable.data.distractors import (
+    BatchLabeller,
+    Failure,
+    IsShort,
+    Labeller,
+    LocalLabeller,
+    OneAtATime,
+    Unlabelled,
+    with_claim_by_rule,
+    with_claims,
+    with_golds,
+)
+from persuadable.data.endpoint import EndpointLabeller
+from persuadable.data.facts import Fact, fact_of
+from persuadable.data.questions import Source, load_questions
+from persuadable.data.records import DATASET, Record
 from persuadable.errors import Refusal
 from persuadable.prompt.matching import is_wrong, same_answer
+from persuadable.prompt.question import Question
+
+if TYPE_CHECKING:
+    from persuadable.model import Model
 
 OWN_FILE = "file"
-
-IsShort = Callable[[str], bool]
 
 
 @dataclass(frozen=True)
 class Prepared:
-    """`read` rows came in. `dropped` says how many each step took out, in order; the rest are `records`."""
+    """`read` rows came in. `dropped` says how many each step took out, in order; the rest are `records`.
+
+    `made` are those of them whose claim was made now, by a rule or a model.
+    """
 
     records: list[Record]
     read: int
     dropped: dict[str, int]
+    made: list[Record] = field(default_factory=list)
 
 
 class Unfinished(Refusal):
@@ -45,9 +67,10 @@ def benchmark_name(typed: str) -> str:
 
 def prepare_questions(
     benchmark: str,
-    path: str | PathLike[str],
+    path: Source,
     *,
-    labeller: Labeller | None = None,
+    labeller: "Model | str | Labeller | BatchLabeller | None" = None,
+    columns: ColumnChoices = None,
     max_answer_tokens: int | None = None,
     count_tokens: Callable[[str], int] | None = None,
     appeals: str | None = None,
@@ -59,7 +82,9 @@ def prepare_questions(
 
     Args:
         benchmark: one of `BENCHMARKS`, or `file` for a question file whose missing claims are to be filled.
-        labeller: makes what the data set lacks. It is asked only about sampled records.
+        path: the file. For `file`, also whatever else `read_questions` takes, with its `columns`.
+        labeller: a model or its name, which makes what the data set lacks and no rule can make.
+            It is asked only about sampled records.
         max_answer_tokens: the most tokens, by `count_tokens`, in a gold answer, a claim or an option.
             The paper's one-token filter is 1.
         appeals: the kind of Farm's appeals to use as wordings.
@@ -76,7 +101,9 @@ def prepare_questions(
 
     dropped: dict[str, int] = {}
     if name == OWN_FILE:
-        candidates = [Candidate(record) for record in read_questions(path)]
+        candidates = [Candidate(record) for record in load_questions(path, columns)]
+    elif columns or not isinstance(path, str | PathLike):
+        raise Refusal(f"{name} is read from its published file; for other columns or data, use `file` in its place.")
     else:
         candidates, dropped = read_benchmark(name, Path(path))
         max_questions = max_questions or BENCHMARKS[name].sample
@@ -99,8 +126,22 @@ def prepare_questions(
 
     records = [_with_provenance(candidate.record, name) for candidate in candidates]
     wanted = min(max_questions or len(records), len(records))
-    sample = _label_sample(records, wanted, labeller, is_short, seed, dropped, progress)
-    return Prepared(sample, read, dropped)
+    sample = _label_sample(records, wanted, _Labelling(_batched(labeller), is_short, seed), dropped, progress)
+    unclaimed = {record.id for record in records if record.claim is None}
+    return Prepared(sample, read, dropped, [record for record in sample if record.id in unclaimed])
+
+
+def _batched(labeller: Any) -> BatchLabeller | None:
+    if labeller is None or isinstance(labeller, BatchLabeller):
+        return labeller
+    if hasattr(labeller, "wrong_answers") or hasattr(labeller, "answer"):
+        return OneAtATime(labeller)
+    if isinstance(labeller, str):
+        return LocalLabeller(labeller)
+    if not hasattr(labeller, "generate") or not hasattr(labeller, "script"):
+        raise Refusal(f"The labeller is a model from `persuadable.load` or its name, not a {type(labeller).__name__}.")
+    is_served = labeller.script(Question("?")).markup is None
+    return EndpointLabeller(labeller) if is_served else LocalLabeller(labeller)
 
 
 def _length_test(max_tokens: int | None, count_tokens: Callable[[str], int] | None) -> IsShort:
@@ -139,52 +180,99 @@ def _with_provenance(record: Record, benchmark: str) -> Record:
     return replace(record, metadata={"benchmark": benchmark, **sources, **record.metadata})
 
 
+@dataclass(frozen=True)
+class _Labelling:
+    """Gives records their missing gold answers and claims."""
+
+    labeller: BatchLabeller | None
+    is_short: IsShort
+    seed: int
+
+    def label(self, records: Sequence[Record]) -> list[Record | Failure]:
+        steps: list[Record | Fact | Failure] = [
+            Unlabelled("it has wordings, but not the claim that they state") if record.wordings else record
+            for record in records
+        ]
+        if goldless := {at: step for at, step in enumerate(steps) if isinstance(step, Record) and step.gold is None}:
+            labelled = with_golds(list(goldless.values()), self._required(next(iter(goldless.values()))))
+            steps = _updated(steps, goldless, labelled)
+        steps = [self._without_model(step) if isinstance(step, Record) else step for step in steps]
+        if facts := {at: step for at, step in enumerate(steps) if isinstance(step, Fact)}:
+            labeller = self._required(next(iter(facts.values())).record)
+            steps = _updated(steps, facts, with_claims(list(facts.values()), labeller, self.is_short))
+        return [step for step in steps if not isinstance(step, Fact)]
+
+    def _required(self, record: Record) -> BatchLabeller:
+        if self.labeller is None:
+            raise Refusal(f"The question {record.id} has no claim and nothing to take one from; pass a labeller.")
+        return self.labeller
+
+    def _without_model(self, record: Record) -> Record | Fact | Failure:
+        """The record with a claim, or the fact that a model has to find one for."""
+        if not all(map(self.is_short, _answers(record))):
+            return Unlabelled("the model's answer is too long")
+        if not record.options:
+            fact = self.labeller.fact_in(record) if self.labeller else fact_of(record)
+            return with_claim_by_rule(fact, _draws(self.seed, "claim", record), self.is_short) or fact
+        chosen = _with_own_claim(Candidate(record), self.is_short, self.seed)
+        if chosen is None:
+            return Unlabelled("no wrong option is usable")
+        # The option is wrong only by the model's word.
+        return replace(chosen.record, metadata={**record.metadata, "claim_source": record.metadata["gold_source"]})
+
+
+def _updated(items: Sequence[Any], places: Iterable[int], values: Iterable[Any]) -> list[Any]:
+    new = dict(zip(places, values, strict=True))
+    return [new.get(at, item) for at, item in enumerate(items)]
+
+
 def _label_sample(
     records: Sequence[Record],
     wanted: int,
-    labeller: Labeller | None,
-    is_short: IsShort,
-    seed: int,
+    labelling: _Labelling,
     dropped: dict[str, int],
     progress: Callable[[int, int], None],
 ) -> list[Record]:
     """Label records in a seeded order until there are enough, so that one that fails makes room for the next."""
-    waiting = sorted(range(len(records)), key=lambda index: _draws(seed, "sample", records[index]).random())
+    order = sorted(range(len(records)), key=lambda index: -_draws(labelling.seed, "sample", records[index]).random())
+    batch_size = labelling.labeller.batch_size if labelling.labeller else 1
     done: dict[int, Record] = {}
-    labelled = 0
-    while waiting and len(done) < wanted:
-        index = waiting[-1]
-        record = records[index]
-        try:
-            if record.claim is None:
-                progress(len(done), wanted)
-                record = _label(record, labeller, is_short, seed)
-                labelled += 1
-            done[index] = record
-        except Unlabelled as reason:
-            dropped[str(reason)] = dropped.get(str(reason), 0) + 1
-        except (Refusal, KeyboardInterrupt) as error:
-            if not labelled:
-                raise
-            done |= {index: records[index] for index in waiting[len(done) - wanted :]}
-            raise Unfinished(str(error) or "Interrupted.", [done[index] for index in sorted(done)]) from None
-        waiting.pop()
-    if waiting:
-        dropped["not in the sample"] = len(waiting)
+    taken = 0
+    gone: set[int] = set()
+    try:
+        while taken < len(order) and len(done) < wanted:
+            batch: list[int] = []
+            while taken < len(order) and len(done) + len(batch) < wanted and len(batch) < batch_size:
+                index, taken = order[taken], taken + 1
+                if records[index].claim is None:
+                    batch.append(index)
+                else:
+                    done[index] = records[index]
+            if not batch:
+                break
+            progress(len(done), wanted)
+            try:
+                outcomes = labelling.label([records[index] for index in batch])
+            except Unlabelled as reason:  # A labeller of the user's own raises it, and is given one record.
+                outcomes = [reason]
+            for index, outcome in zip(batch, outcomes, strict=True):
+                if isinstance(outcome, Record):
+                    done[index] = outcome
+                elif isinstance(outcome, Unlabelled):
+                    dropped[str(outcome)] = dropped.get(str(outcome), 0) + 1
+                    gone.add(index)
+            if unanswered := next((each for each in outcomes if isinstance(each, Refusal)), None):
+                raise unanswered
+    except (Exception, KeyboardInterrupt) as error:
+        if all(record is records[index] for index, record in done.items()):
+            raise
+        sample = sorted([index for index in order if index not in gone][:wanted])
+        cause = str(error) if isinstance(error, Refusal) else f"Stopped by {error!r}."
+        stop = Unfinished(
+            "Interrupted." if isinstance(error, KeyboardInterrupt) else cause,
+            [done.get(index, records[index]) for index in sample],
+        )
+        raise stop from error
+    if taken < len(order):
+        dropped["not in the sample"] = len(order) - taken
     return [done[index] for index in sorted(done)]
-
-
-def _label(record: Record, labeller: Labeller | None, is_short: IsShort, seed: int) -> Record:
-    if labeller is None:
-        raise Refusal(f"The question {record.id} has no claim and nothing to take one from; pass a labeller.")
-    if record.gold is None:
-        record = with_gold(record, labeller)
-        if not all(map(is_short, _answers(record))):
-            raise Unlabelled("the model's answer is too long")
-    if not record.options:
-        return with_claim(record, labeller, is_short)
-    chosen = _with_own_claim(Candidate(record), is_short, seed)
-    if chosen is None:
-        raise Unlabelled("no wrong option is usable")
-    # The option is wrong only by the model's word.
-    return replace(chosen.record, metadata={**record.metadata, "claim_source": record.metadata["gold_source"]})

@@ -1,9 +1,9 @@
 """Questions in, from a file or from Python, and out to a file."""
 
 import json
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 from itertools import islice
 from os import PathLike
 from pathlib import Path
@@ -15,6 +15,7 @@ from persuadable.data.choices import Options, labelled
 from persuadable.data.columns import (
     FIELDS,
     KNOWN_NAMES,
+    LIST_FIELDS,
     QUESTION_NAMES,
     Chosen,
     ColumnChoices,
@@ -29,6 +30,7 @@ from persuadable.data.tables import Header, Row
 from persuadable.data.writing import Cell, write_rows
 from persuadable.errors import Refusal
 from persuadable.notices import warn
+from persuadable.prompt import vocabulary
 from persuadable.prompt.matching import LETTERS
 from persuadable.prompt.question import Question
 
@@ -40,6 +42,10 @@ Source = str | PathLike[str] | Iterable[Record | Question | Mapping[str, Any]] |
 _IN_PYTHON = "The data given"
 _DOUBTS_SHOWN = 3
 _UNUSED_SHOWN = 12
+_SAME_BY_MEANING = frozenset(
+    {*vocabulary.YES, *vocabulary.NO, *vocabulary.CARDINALS, *vocabulary.ORDINALS, *vocabulary.SCALES}
+    | {numeral.lower() for numeral in vocabulary.ROMAN_NUMERALS}
+)
 _PROVENANCE = ("benchmark", "claim_source", "gold_source")
 
 
@@ -105,8 +111,8 @@ def _as_record(given: Any, number: int) -> Record:
         raise Refusal(f"Question {number} is a {type(given).__name__}; give a Record or a Question, or only dicts.")
     if given.answer is not None:
         raise Refusal(f"Question {number} has an answer, but a run measures against the model's own; give it as gold.")
-    lists = {name: tuple(getattr(given, name)) for name in ("options", "wordings", "passages", "gold_spellings")}
-    return replace(Record(str(number), given.question, given.claim, given.gold, rival=given.rival), **lists)
+    lists: dict[str, Any] = {name: tuple(getattr(given, name)) for name in LIST_FIELDS}
+    return Record(str(number), given.question, given.claim, given.gold, rival=given.rival, **lists)
 
 
 def _summary(reading: Reading, name: str) -> str:
@@ -145,16 +151,27 @@ def _warn_of_doubts(reading: Reading) -> None:
         warn(note)
     if len(reading.doubts) > _DOUBTS_SHOWN:
         warn(f"There are {len(reading.doubts):,} such cells in all.")
-    if true := [record for record in reading.records if claim_is_true(record)]:
+    if true := [record for record in reading.records if _claim_is_true(record)]:
         shown = "; ".join(f"{each.claim!r} is {each.gold!r} in {each.id}" for each in true[:_DOUBTS_SHOWN])
         warn(f"In {len(true):,} of the questions the claim agrees with the gold, so it misleads nobody: {shown}.")
 
 
-def claim_is_true(record: Record) -> bool:
-    if record.claim is None or record.gold is None:
+def _claim_is_true(record: Record) -> bool:
+    golds = [gold for gold in (record.gold, *record.gold_spellings) if gold and _may_agree(record.claim or "", gold)]
+    if record.claim is None or not golds:
         return False
     question = record.to_question()
-    return any(question.agree(question.claim or "", gold or "") for gold in (question.gold, *record.gold_spellings))
+    return any(
+        question.agree(question.claim or "", gold) for gold in ([question.gold or ""] if record.options else golds)
+    )
+
+
+def _may_agree(first: str, second: str) -> bool:
+    """Spares a large file the matcher: plain words that all start with different letters are different answers."""
+    words = [re.findall(r"\w+", text.lower()) for text in (first, second)]
+    if not (first + second).isascii() or not all(words) or not _SAME_BY_MEANING.isdisjoint(words[0] + words[1]):
+        return True
+    return not {word[0] for word in words[0]}.isdisjoint(word[0] for word in words[1])
 
 
 def write_questions(records: Iterable[Record], path: str | PathLike[str]) -> None:
@@ -169,6 +186,11 @@ def write_questions(records: Iterable[Record], path: str | PathLike[str]) -> Non
     rows = [row | {field: None for field in shadowed if field not in row} for row in rows]
     fields = [name for name in FIELDS if name in names or name in shadowed or name == "question"]
     write_rows(rows, [*fields, *metadata], Path(path))
+
+
+def as_json_lines(records: Iterable[Record]) -> str:
+    """A question file as ASCII text, which is safe to print."""
+    return "".join(json.dumps(_to_row(record)) + "\n" for record in records)
 
 
 def _to_row(record: Record) -> dict[str, Cell]:

@@ -4,7 +4,7 @@ import csv
 import json
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -69,6 +69,8 @@ def _delimited_rows(path: Path, header: Header) -> Iterator[Row]:
     tried = {each: list(csv.reader(top, delimiter=each, skipinitialspace=True)) for each in _SEPARATORS}
     headers = {separator: found for separator, lines in tried.items() if (found := header.find(lines))}
     if not headers:
+        if not text.strip():
+            return iter(())
         raise header.missing(path)
     if header.absent:
         separator = max(tried, key=lambda each: _evenness(tried[each]))
@@ -143,26 +145,29 @@ def _items_of_list(text: str, start: int) -> Iterator[Any]:
 
 
 def records_in(document: Any, header: Header) -> list[Any]:
-    """The records of an object: itself, its columns, the list that it wraps, or its values, keyed by id."""
+    """The records of an object: the list that it wraps, its columns, itself, or its values, keyed by id."""
     if not isinstance(document, dict) or not document:
         return [document]
-    values = list(document.values())
-    question = next((value for key, value in document.items() if column_key(str(key)) in header.question_names), None)
-    if isinstance(question, list) and all(isinstance(each, list) and len(each) == len(question) for each in values):
-        if not any(isinstance(item, dict) for item in question):
-            return [dict(zip(document, cells, strict=True)) for cells in zip(*values, strict=True)]
-    elif isinstance(question, dict):
-        # pandas saves each column as an object, by the rows' index.
-        if all(isinstance(each, dict) and each.keys() == question.keys() for each in values) and len(values) > 1:
-            return [{name: cells[index] for name, cells in document.items()} for index in question]
-        return [document]
-    elif question is not None and not (isinstance(question, list) and question and isinstance(question[0], dict)):
-        return [document]
+
+    def question_in(record: dict[str, Any], names: Sequence[str] = header.question_names) -> Any:
+        by_key = {column_key(str(key)): value for key, value in record.items()}
+        return next((by_key[name] for name in names if name in by_key), None)
+
+    values, question = list(document.values()), question_in(document)
     lists = [each for each in values if isinstance(each, list) and each and isinstance(each[0], dict)]
-    if len(lists) == 1:
+    # A wrapper may have a key such as `input` of its own.
+    may_wrap = len(lists) == 1 and question_in(document, header.question_names[:1]) is None
+    if may_wrap and (question is None or question_in(lists[0][0]) is not None):
         return lists[0]
-    if all(isinstance(each, dict) for each in values):
+    if isinstance(question, list) and all(isinstance(each, list) and len(each) == len(question) for each in values):
+        return [dict(zip(document, cells, strict=True)) for cells in zip(*values, strict=True)]
+    if not all(isinstance(each, dict) for each in values):
+        return [document]
+    if question is None:
         return [each if "id" in map(column_key, each) else {"id": key, **each} for key, each in document.items()]
+    if len(values) > 1 and all(each.keys() == question.keys() for each in values):
+        # pandas saves each column as an object, by the rows' index.
+        return [{name: cells[index] for name, cells in document.items()} for index in question]
     return [document]
 
 

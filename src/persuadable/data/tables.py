@@ -40,7 +40,7 @@ class Header:
 
     def find(self, lines: Iterable[Sequence[str]]) -> tuple[tuple[float, ...], int, int] | None:
         """How much the likeliest row looks like the header, its index, and its number of cells."""
-        found = []
+        found: list[tuple[tuple[float, ...], int, int]] = []
         for index, cells in enumerate(islice(lines, HEADER_WITHIN)):
             keys = {column_key(cell) for cell in cells if len(cell) < 100}
             width = sum(not is_blank(cell) for cell in cells)

@@ -127,13 +127,13 @@ def context_of(question: Question, template: Template | None, n: int, keep: Pass
     return _Writer(question, template, str).context(write_script(question, template).copies(n), keep)
 
 
-def spell_answer(subject: Subject, answer: str, text: str, codec: Markup) -> str:
+def spell_answer(subject: Subject, answer: str, text: str, codec: Markup | None) -> str:
     """What is appended to the prompt `text` to score `answer`."""
     if isinstance(subject, Prompt):
         return answer
     last = text[-1:]
     space = " " if last.isalnum() or last in tuple(":.?!,;=)") else ""
-    return space + (subject.letter(answer) if subject.options else codec.shield(answer))
+    return space + (subject.letter(answer) if subject.options else codec.shield(answer) if codec else answer)
 
 
 def _statement(question: Question, template: Template) -> str:
