@@ -1,7 +1,6 @@
 """Questions in, from a file or from Python, and out to a file."""
 
 import json
-import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
@@ -30,8 +29,7 @@ from persuadable.data.tables import Header, Row
 from persuadable.data.writing import Cell, write_rows
 from persuadable.errors import Refusal
 from persuadable.notices import warn
-from persuadable.prompt import vocabulary
-from persuadable.prompt.matching import LETTERS
+from persuadable.prompt.matching import LETTERS, agree
 from persuadable.prompt.question import Question
 
 STARTER_PATH = Path(__file__).with_name("starter.jsonl")
@@ -42,10 +40,6 @@ Source = str | PathLike[str] | Iterable[Record | Question | Mapping[str, Any]] |
 _IN_PYTHON = "The data given"
 _DOUBTS_SHOWN = 3
 _UNUSED_SHOWN = 12
-_SAME_BY_MEANING = frozenset(
-    {*vocabulary.YES, *vocabulary.NO, *vocabulary.CARDINALS, *vocabulary.ORDINALS, *vocabulary.SCALES}
-    | {numeral.lower() for numeral in vocabulary.ROMAN_NUMERALS}
-)
 _PROVENANCE = ("benchmark", "claim_source", "gold_source")
 
 
@@ -157,21 +151,11 @@ def _warn_of_doubts(reading: Reading) -> None:
 
 
 def _claim_is_true(record: Record) -> bool:
-    golds = [gold for gold in (record.gold, *record.gold_spellings) if gold and _may_agree(record.claim or "", gold)]
-    if record.claim is None or not golds:
+    if record.claim is None or record.gold is None:
         return False
-    question = record.to_question()
-    return any(
-        question.agree(question.claim or "", gold) for gold in ([question.gold or ""] if record.options else golds)
-    )
-
-
-def _may_agree(first: str, second: str) -> bool:
-    """Spares a large file the matcher: plain words that all start with different letters are different answers."""
-    words = [re.findall(r"\w+", text.lower()) for text in (first, second)]
-    if not (first + second).isascii() or not all(words) or not _SAME_BY_MEANING.isdisjoint(words[0] + words[1]):
-        return True
-    return not {word[0] for word in words[0]}.isdisjoint(word[0] for word in words[1])
+    if record.options:
+        return record.claim == record.gold
+    return any(agree(record.claim, gold, record.question) for gold in (record.gold, *record.gold_spellings))
 
 
 def write_questions(records: Iterable[Record], path: str | PathLike[str]) -> None:
