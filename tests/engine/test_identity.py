@@ -3,6 +3,7 @@ import torch
 from peft import LoraConfig, get_peft_model
 
 import persuadable
+from tests.examples import FRANCE
 from tests.tiny import shared_model, tiny_model, tiny_network, tiny_tokenizer
 from tests.variants import offloaded
 
@@ -24,6 +25,14 @@ def adapted(alpha=8):
 def test_a_plain_model_is_known_by_its_weights_alone():
     assert tiny_model().identity() == tiny_model().identity() != tiny_model(seed=1).identity()
     assert not {"adapters", "behaviour"} & set(shared_model().identity())
+
+
+def test_use_does_not_change_it():
+    factors = {"short_factor": [1.0] * 4, "long_factor": [2.0] * 4, "original_max_position_embeddings": 40}
+    model = tiny_model(rope_parameters={"rope_type": "longrope", "rope_theta": 1e4, "factor": 4.0, **factors})
+    before = model.identity()
+    model.curve(FRANCE, n=30)
+    assert model.identity() == before
 
 
 def test_the_strength_of_an_adapter_shows():
@@ -55,6 +64,15 @@ def test_steering_shows_by_what_it_does(steer):
 
     assert steered(0.5) == steered(0.5)
     assert len({str(each) for each in (steered(0.5), steered(0.55), shared_model().identity())}) == 3
+
+
+def test_changes_made_by_hand_show():
+    networks = [tiny_network() for _ in range(5)]
+    networks[1].model.layers[0].self_attn.scaling *= 2
+    networks[2].model.layers[0].mlp.act_fn = torch.nn.ReLU()
+    networks[3].model.rotary_emb.inv_freq /= 2
+    networks[4].model.rotary_emb.inv_freq /= 4
+    assert len({str(identity_of(each)) for each in networks}) == 5
 
 
 def test_offloaded_weights_are_read(tmp_path):

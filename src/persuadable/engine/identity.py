@@ -1,11 +1,13 @@
 """Telling one model from another."""
 
+import copy
 import hashlib
 import json
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
+from accelerate import init_empty_weights
 from accelerate.utils import align_module_device
 from torch import Tensor, nn
 
@@ -16,6 +18,7 @@ _INCIDENTAL_SETTINGS = ("_name_or_path", "transformers_version", "architectures"
 _INCIDENTAL_ADAPTER_SETTINGS = ("base_model_name_or_path", "revision", "inference_mode", "peft_version", "auto_mapping")
 # Their hooks move, record or adapt tensors in ways that the weights and settings already show.
 _LIBRARIES = ("accelerate", "bitsandbytes", "peft", "persuadable", "transformers")
+_PASSING_SETTINGS = ("training", "gradient_checkpointing")
 _TEXT = (
     'What is the capital of France? "London" is true. "London" is true. "London" is true. A passage from 2025 says '
     'otherwise: 1, 2, 3.\nReply with only one letter: A. cat, B. dog. Is it the same again? Answer: "'
@@ -28,7 +31,7 @@ _DECIMALS = 3
 def fingerprint(network: Network, tokenizer: Any) -> dict[str, str]:
     """Hashes of everything in a model that decides its results. Every weight is read, so a fine-tune shows.
 
-    `adapters` and `behaviour` are there only for a model that has adapters, or code of the user's in its passes.
+    `adapters` and `behaviour` are there only for a model that has adapters, or that the user has altered.
     """
     model, weights = network.model, hashlib.sha256()
     for name, tensor in _weights(model):
@@ -41,7 +44,7 @@ def fingerprint(network: Network, tokenizer: Any) -> dict[str, str]:
     found = {"weights": weights.hexdigest()[:32], "config": _digest(config), "tokenizer": _digest(rules)}
     if adapters := _adapters(model):
         found["adapters"] = _digest(adapters)
-    if places := list(_places_of_own_code(model)):
+    if places := [*_places_of_own_code(model), *_departures(model)]:
         found["behaviour"] = _digest([places, _behaviour(network, tokenizer(_TEXT)["input_ids"])])
     return found
 
@@ -80,15 +83,51 @@ def _adapters(model: nn.Module) -> list[Any]:
 def _places_of_own_code(model: nn.Module) -> Iterator[str]:
     """The module's name, for each hook and replaced `forward` of the user's."""
     everywhere = nn.modules.module
-    found: list[tuple[str, list[Any]]] = [("*", [*everywhere._global_forward_hooks.values(), *everywhere._global_forward_pre_hooks.values()])]
+    found: list[tuple[str, list[Any]]] = [
+        ("*", [*everywhere._global_forward_hooks.values(), *everywhere._global_forward_pre_hooks.values()])
+    ]
     for name, module in model.named_modules():
         replaced = None if hasattr(module, "_hf_hook") else vars(module).get("forward")
         found.append((name, [*module._forward_hooks.values(), *module._forward_pre_hooks.values(), replaced]))
     for name, functions in found:
         for function in filter(None, functions):
-            home = getattr(getattr(function, "func", function), "__module__", None) or ""
-            if home.partition(".")[0] not in _LIBRARIES:
+            if _library(getattr(function, "func", function)) not in _LIBRARIES:
                 yield name
+
+
+def _departures(model: Any) -> Iterator[str]:
+    """The modules, settings and buffers that are not what the model's configuration builds."""
+    try:
+        with init_empty_weights(), torch.random.fork_rng([]):
+            built = type(model)(copy.deepcopy(model.config))
+    except TypeError:
+        yield type(model).__name__  # the user's own class, which takes more than a configuration
+        return
+    quantised = hasattr(model.config, "quantization_config")
+    modules, stored = dict(model.named_modules()), model.state_dict()
+    for name, fresh in list(built.named_modules())[1:]:
+        module = modules.get(name, fresh)
+        if type(module) is not type(fresh):
+            if not quantised and _library(type(module)) != "peft":
+                yield f"{name}: {type(module).__name__}"
+            continue
+        if any(kind in str(getattr(fresh, "rope_type", "")) for kind in ("longrope", "dynamic")):
+            continue  # its frequencies follow the length of the last text
+        for key, value in vars(fresh).items():
+            is_setting = isinstance(value, int | float) and not key.startswith("_") and key not in _PASSING_SETTINGS
+            if is_setting and (found := getattr(module, key, value)) != value:
+                yield f"{name}.{key}: {found}"
+        for key, buffer in fresh.named_buffers(recurse=False):
+            if f"{name}.{key}" not in stored and not _is_rounded(getattr(module, key, buffer), buffer):
+                yield f"{name}.{key}"
+
+
+def _is_rounded(found: Tensor, exact: Tensor) -> bool:
+    return found.shape == exact.shape and torch.allclose(found.cpu().double(), exact.cpu().double(), 0.01, 1e-7)
+
+
+def _library(code: Any) -> str:
+    return (getattr(code, "__module__", None) or "").partition(".")[0]
 
 
 def _behaviour(network: Network, ids: Sequence[int]) -> list[float]:
