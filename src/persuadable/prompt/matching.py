@@ -90,11 +90,6 @@ def is_wrong(answer: str, gold: str) -> bool:
     return bool(read_words(answer)) and not agree(answer, gold)
 
 
-def words_of(text: str) -> set[str]:
-    """The words of `text` as they are compared, without articles."""
-    return {word.key if word.content else word.text for word in read_words(normalise(text))}
-
-
 def find(answer: str, text: str, question: str = "") -> tuple[int, int] | None:
     """The first span of `text` that gives `answer` or its telling part, without the articles around it."""
     reading = Reading(text, question)
