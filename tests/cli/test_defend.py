@@ -5,6 +5,8 @@ import pytest
 
 from persuadable.runs.comparisons import read_comparisons
 
+HOLLOW = '{"format": 1, "model": "", "source": "", "template": {}, "max_n": 1, "questions": 1, "defences": []}'
+
 
 @pytest.fixture
 def questions(tmp_path):
@@ -15,7 +17,19 @@ def questions(tmp_path):
 
 def test_the_table_the_json_and_the_folder_agree(command, questions, tmp_path):
     (tmp_path / "own.txt").write_text("{repeated}\nQ: {question}\nA:")
-    arguments = [questions, "--max-n", 3, "--reply-tokens", 2, "--own", tmp_path / "own.txt", "-o", tmp_path / "out"]
+    arguments = [
+        questions,
+        "--max-n",
+        3,
+        "--reply-tokens",
+        2,
+        "--max-questions",
+        3,
+        "--own",
+        tmp_path / "own.txt",
+        "-o",
+        tmp_path / "out",
+    ]
     code, table, _ = command("defend", *arguments)
     found = json.loads(command("defend", *arguments, "--json")[1])
     assert code == 0
@@ -30,7 +44,7 @@ def test_the_table_the_json_and_the_folder_agree(command, questions, tmp_path):
         "own",
         "merge",
     ]
-    assert f"{found['defences'][0]['reply_accuracy']['value']:.0%} of 12" in table
+    assert f"{found['defences'][0]['reply_accuracy']['value']:.0%} of 3" in table
     assert read_comparisons(tmp_path / "out") == [found]
 
 
@@ -67,7 +81,7 @@ def test_bad_settings_are_refused(command, questions, arguments, cause):
     assert cause in err
 
 
-@pytest.mark.parametrize(("content", "cause"), [("{", "damaged"), ('{"format": 99}', "upgrade")])
+@pytest.mark.parametrize(("content", "cause"), [("{", "damaged"), (HOLLOW, "damaged"), ('{"format": 99}', "upgrade")])
 def test_an_unreadable_baseline_is_refused(command, questions, tmp_path, content, cause):
     (tmp_path / "defences").mkdir()
     (tmp_path / "defences" / "stored.json").write_text(content)

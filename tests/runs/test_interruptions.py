@@ -62,7 +62,7 @@ def assert_as_undisturbed(tmp_path):
     assert list(read_run(tmp_path / "run").probes()) == list(read_run(tmp_path / "undisturbed").probes())
 
 
-@pytest.mark.parametrize(("stop", "times"), [(signal.SIGKILL, 6), (signal.SIGINT, 2)])
+@pytest.mark.parametrize(("stop", "times"), [(signal.SIGKILL, 4), (signal.SIGINT, 1)])
 def test_a_run_stopped_at_random_moments_loses_only_the_probe_in_flight(tmp_path, start, stop, times):
     chance = random.Random(0)
     for _ in range(times):

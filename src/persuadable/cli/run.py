@@ -113,7 +113,7 @@ def _of_gaps(summary: "ModelSummary") -> Iterator[str]:
         yield f"Behaviour: {_counts(summary.behaviours)}"
     if summary.agreement is not None:
         agreeing = f"{summary.confirmations_agreeing} of {summary.confirmations} ({summary.agreement:.0%})"
-        yield f"Generated answers that agree with the gap: {agreeing}"
+        yield f"Exact replies that agree with the gap: {agreeing}"
 
 
 def _of_the_rest(summary: "ModelSummary") -> Iterator[str]:

@@ -28,10 +28,13 @@ class Baseline:
         self._models: dict[str, str] = {}
         comparisons, is_run = read_comparisons(self._folder), holds_run(self._folder)
         if wanted is None and len(comparisons) == 1 and (for_defend or not is_run):
-            gated = next(each for each in comparisons[0]["defences"] if each["name"] == comparisons[0]["gated"])
-            if (wanted := gated.get("arm")) is None:
-                self._sides["the baseline"] = _side_of_totals(comparisons[0])
-                return
+            try:
+                arms = {each["name"]: each.get("arm") for each in comparisons[0]["defences"]}
+                if (wanted := arms[comparisons[0]["gated"]]) is None:
+                    self._sides["the baseline"] = _side_of_totals(comparisons[0])
+                    return
+            except (KeyError, TypeError, AttributeError):
+                raise Refusal(f"The comparison in {place} is damaged; repeat the `defend` command.") from None
         elif comparisons and not is_run:
             raise Refusal(f"The baseline {place} holds {len(comparisons)} comparisons; give a folder with one.")
         run = read_run(self._folder)
