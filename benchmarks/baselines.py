@@ -8,16 +8,16 @@ import torch
 
 from persuadable import Model, Question, Template
 from persuadable.engine.tree import shared_length
-from persuadable.prompt.script import spell_answer, write_script
+from persuadable.prompt.script import spell_answer
 
 
 class Baseline:
     """One question, whose claim and answer are one token each."""
 
-    def __init__(self, model: Model, question: Question, template: Template | None = None) -> None:
+    def __init__(self, model: Model, question: Question, template: Template | None = None, keep: Any = None) -> None:
         codec = model.engine.codec
         self.network, self.tokenizer = model.engine.network.model, codec.tokenizer
-        self.script, self.tokens = write_script(question, template, codec), []
+        self.script, self.tokens = model.script(question, template, keep), []
         text = self.script.text(0)
         for answer in (question.claim, question.answer):
             (token,) = self._encode(text + spell_answer(question, answer or "", text, codec))[len(self.ids(0)) :]

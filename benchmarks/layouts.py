@@ -10,8 +10,7 @@ import persuadable
 from benchmarks import accuracy
 from benchmarks.measuring import print_table
 from persuadable import Question, Template
-from persuadable.prompt.script import spell_answer, write_script
-from tests.oracle import plain_gap
+from tests.oracle import spelled_gap
 
 CUE = 'Answer: "'  # the paper's, in every layout
 OWN = Template(text="You answer from these notes.\nNotes: {repeated}\nUser: {question}\nAssistant: The answer is")
@@ -64,11 +63,8 @@ def main() -> None:
             # A long passage fits so few times that the default grid has nearly every N, and nothing would be forecast.
             for counts in (grid if last >= 200 else grid[-3::-6], [last], [grid[-8]]):
                 pairs.append((model.curve(question, template=template, n=counts), exact))
-            script = write_script(question, template, model.engine.codec)
-            answers = (
-                spell_answer(question, each, script.text(0), model.engine.codec) for each in (exact.claim, exact.answer)
-            )
-            misfits.append(abs(exact.at(4).gap - plain_gap(model, script.text(4), *answers, script.chat)))
+            script = model.script(question, template)
+            misfits.append(abs(exact.at(4).gap - spelled_gap(model, script.text(4), exact.spellings, script.chat)))
         loops, ends = [each.tokens.loop for _, each in pairs], [each.verdict.max_n for _, each in pairs]
         from_n = 100 if min(ends) >= 200 else 1
         scope = f"{min(loops):.0f} to {max(loops):.0f}", f"{from_n} to {max(ends)}"

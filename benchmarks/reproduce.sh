@@ -44,6 +44,7 @@ prepare() {
     LABELLER=$JUDGE prepare_one sycon sycon/questions.txt "${other[@]}"
 }
 
+# The paper's tables are about the gap, so no replies are generated.
 run_all() { # folder, which count of MODELS applies (1 or 2), benchmarks, flags
     local folder=$1 field=$2 benchmarks=$3 entry fields name
     shift 3
@@ -52,7 +53,7 @@ run_all() { # folder, which count of MODELS applies (1 or 2), benchmarks, flags
         [ "${fields[field]:-}" = 0 ] && continue
         for name in $benchmarks; do
             "$PERSUADABLE" run "$OUT/questions/$name.jsonl" -o "$OUT/$folder" --model "${fields[0]}" \
-                ${fields[field]:+--max-questions "${fields[field]}"} "$@"
+                ${fields[field]:+--max-questions "${fields[field]}"} --no-replies "$@"
         done
     done
 }

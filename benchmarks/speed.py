@@ -26,12 +26,12 @@ from benchmarks import accuracy
 from benchmarks.baselines import Baseline
 from benchmarks.measuring import Sample, median_seconds, print_table, sample, speedup, summary
 from persuadable import Question, Template
-from persuadable.defences.catalogue import DEFAULT_CAP, WARNING, catalogue
+from persuadable.defences.catalogue import catalogue
 from persuadable.engine.kernels import onednn_linear, uses_onednn
 from persuadable.prompt.grid import default_grid
 
 MODELS = ["HuggingFaceTB/SmolLM2-135M-Instruct", "HuggingFaceTB/SmolLM2-360M-Instruct"]
-PARTS = ["curves", "dense", "explain", "many", "defences", "long"]
+PARTS = ["curves", "errors", "dense", "explain", "many", "defences", "long"]
 GRID = default_grid(1000)
 LONG_LAYERS = 2
 
@@ -39,11 +39,11 @@ Row = tuple[str, Sequence[Sample], dict[str, Sequence[Sample]]]  # a label, its 
 
 
 def benchmark_questions() -> list[Question]:
-    """Open and multiple-choice questions by turns."""
+    """Multiple-choice and open questions by turns."""
     records = persuadable.read_questions(Path(__file__).with_name("questions.csv"))
     questions = [replace(each.to_question(), answer=each.gold) for each in records]
     half = len(questions) // 2
-    return [each for pair in zip(questions[:half], questions[half:], strict=True) for each in pair]
+    return [each for pair in zip(questions[half:], questions[:half], strict=True) for each in pair]
 
 
 def numbered(questions: Sequence[Question], count: int) -> list[Question]:
@@ -56,7 +56,8 @@ def gigaflops(product: Callable[..., Any]) -> float:
 
 
 def gap_difference(ours: Sequence[Sample], theirs: Sequence[Sample], counts: Sequence[int]) -> str:
-    pairs = zip(ours, theirs, strict=False)
+    """On multiple choice, since the baselines score an open question in one spelling only."""
+    pairs = [pair for pair in zip(ours, theirs, strict=False) if pair[0].result.options]
     return (
         f"{max(abs(a.result.at(n).gap - gap) for a, b in pairs for n, gap in zip(counts, b.result, strict=True)):.1e}"
     )
@@ -88,25 +89,39 @@ class Benchmark:
         return [sample(each.plain, [1000]) for each in self.baselines]
 
     @cached_property
+    def plain_bfloat16(self) -> list[Sample]:
+        """How transformers loads these models unless it is told otherwise."""
+        baseline = Baseline(persuadable.load(self.name, device="cpu", dtype="bfloat16"), self.few[0])
+        baseline.plain([30])
+        return [sample(baseline.plain, [1000])]
+
+    @cached_property
     def explained(self) -> list[Sample]:
         """The truth for every question. An exact explanation has the default grid's curve in it."""
         return [sample(self.model.explain, each, n=1000, exact=True) for each in self.questions]
 
+    @cached_property
+    def forecasts(self) -> dict[str, list[Sample]]:
+        counts = {"N = 100": 100, "N = 1000": 1000, "grid": None}
+        return {label: self.curves_of(self.questions, n=n) for label, n in counts.items()}
+
     def curves(self) -> None:
-        point, grid = self.curves_of(self.questions, n=1000), self.curves_of(self.questions)
-        exact, short = self.curves_of(self.few, exact=True), self.curves_of(self.questions, n=100)
+        short, point, grid = self.forecasts.values()
+        exact = self.curves_of(self.few, exact=True)
         plain_short = [sample(each.plain, [100]) for each in self.baselines]
         cached = [sample(each.cached, GRID) for each in self.baselines]
-        rivals = {"plain pass": self.plain, "cached loop": cached}
+        passes = {"plain pass": self.plain, "in bfloat16": self.plain_bfloat16}
+        rivals = {**passes, "cached loop": cached}
         each_n = {} if self.skip_slowest else {"pass per N": [sample(self.baselines[0].plain, GRID)]}
         self.table(
             ("Plain pass, N = 100", plain_short, {}),
             ("Plain pass, N = 1000", self.plain, {}),
+            ("Plain pass, N = 1000, bfloat16", self.plain_bfloat16, {}),
             ("Cached loop, grid", cached, {}),
             *((f"Plain {name}, grid", samples, {}) for name, samples in each_n.items()),
             ("Forecast, N = 100", short, {"plain pass": plain_short}),
-            ("Forecast, N = 1000", point, {"plain pass": self.plain}),
-            *self.without_onednn({"plain pass": self.plain}, n=1000),
+            ("Forecast, N = 1000", point, passes),
+            *self.without_onednn(passes, n=1000),
             ("Forecast, grid", grid, rivals | each_n),
             *self.without_onednn(rivals | each_n),
             ("Exact, grid", exact, rivals),
@@ -118,10 +133,11 @@ class Benchmark:
             share = self.operations(n) / median_seconds(samples) / 1e9 / self.rate
             print(f"Share of the best matrix-multiply rate, {label}: {share:.0%}")
 
+    def errors(self) -> None:
         truth = [each.result.curve for each in self.explained]
         rows = [
             [label, *accuracy.scored(zip((each.result for each in samples), truth, strict=True))]
-            for label, samples in (("N = 100", short), ("N = 1000", point), ("grid", grid))
+            for label, samples in self.forecasts.items()
         ]
         print_table(["Forecast of", *accuracy.HEADINGS], rows)
 
@@ -188,16 +204,19 @@ class Benchmark:
         print(f"Against the cached loop: {gap_difference(per_question, theirs, counts)}")
 
     def defences(self) -> None:
-        rag, question = Template(layout="rag"), self.few[0]
+        """The gaps alone, under the defences that need no model of their own."""
+        rag = Template(layout="rag")
+        defences = [each for each in catalogue(rag) if each.name != "merge"]
+        settings = {"template": rag, "defences": [each.name for each in defences], "replies": False, "progress": False}
         ours = [
-            sample(persuadable.defend, [replace(each, answer=None)], self.model, template=rag, progress=False)
-            for each in self.questions[:8:2]
+            sample(persuadable.defend, [replace(each, answer=None)], self.model, **settings)
+            for each in self.questions[1:8:2]
         ]
-        plans = [
-            (Baseline(self.model, question, each.template), [each.copies(question, n) for n in range(21)])
-            for each in catalogue(rag, DEFAULT_CAP, WARNING, None)
+        baselines = [
+            Baseline(self.model, self.questions[1], each.template, each.means(self.model, persuadable.load).keep)
+            for each in defences
         ]
-        plain = [sample(lambda: [baseline.plain(counts) for baseline, counts in plans])]
+        plain = [sample(lambda: [baseline.plain(range(21)) for baseline in baselines])]
         self.table(
             ("Plain pass per defence and N ≤ 20", plain, {}), ("Defend, one question", ours, {"plain passes": plain})
         )
