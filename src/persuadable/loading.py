@@ -92,7 +92,7 @@ def _local(
     from persuadable.engine import loading
     from persuadable.engine.codec import Codec
     from persuadable.engine.engine import Engine
-    from persuadable.engine.probe import Unpackable
+    from persuadable.engine.profile import Unpackable
 
     if isinstance(model, str | os.PathLike):
         source = os.fspath(model)

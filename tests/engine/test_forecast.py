@@ -10,7 +10,7 @@ import persuadable
 from persuadable.backends.interface import Request
 from persuadable.engine import passes
 from persuadable.engine.anchors import Anchors, Density, choose_anchors
-from persuadable.engine.layout import Layout
+from persuadable.engine.packing import Packing
 from tests.engine.test_exact import SCALINGS
 from tests.examples import FRANCE
 from tests.oracle import prompt_gap, worst_error
@@ -24,10 +24,10 @@ def tree_of(model, counts, prompt=FRANCE):
 
 
 def gaps_with(model, tree, anchors):
-    layout = Layout(tree, anchors)
-    assert layout.views[0].sketch is not None
-    assert not layout.is_exact(tree.branches[-1])
-    return np.array([each.gap for each in model.engine.score(layout, model.engine.run_packed([layout])[0].hidden)])
+    packing = Packing(tree, anchors)
+    assert packing.views[0].sketch is not None
+    assert not packing.is_exact(tree.branches[-1])
+    return np.array([each.gap for each in model.engine.score(packing, model.engine.run_packed([packing])[0].hidden)])
 
 
 def every_copy_an_anchor(tree):
@@ -123,9 +123,9 @@ def test_a_band_that_holds_zero_is_refined_then_reported_then_settled(monkeypatc
     london, paris = tokenizer(" London Paris", add_special_tokens=False).input_ids
     with torch.no_grad():
         head.weight[london] = head.weight[paris] + 0.002
-    once = passes.measure_once
+    once = passes.compute_once
     monkeypatch.setattr(
-        passes, "measure_once", lambda e, t, d, w=None: densities.extend([d] * len(t)) or once(e, t, d, w)
+        passes, "compute_once", lambda e, t, d, w=None: densities.extend([d] * len(t)) or once(e, t, d, w)
     )
     curve = model.curve(FRANCE, n=600)
     assert densities == [passes.FORECAST, passes.REFINED]

@@ -6,7 +6,7 @@ import torch
 import persuadable
 from persuadable import Refusal, Template
 from persuadable.engine.codec import Codec
-from persuadable.engine.growth import Growth, Habits, extend_all
+from persuadable.engine.growth import Growth, GenerationSettings, extend_all
 from persuadable.engine.tree import Branch, Rule
 from tests.examples import OPEN
 from tests.oracle import plain_reply
@@ -32,7 +32,9 @@ def spoken(chat_template, words, budget):
     tokenizer.eos_token = "<s>"
     codec = Codec(tokenizer)
     prompt = tuple(codec.encode(codec.chat([{"role": "user", "content": "Where?"}], "2025-01-01", True), chat=True))
-    growth = Growth(Branch(0, 0, prompt, (), 0, rule=Rule(30, think_tokens=budget)), (), Habits(None, codec))
+    growth = Growth(
+        Branch(0, 0, prompt, (), 0, rule=Rule(30, think_tokens=budget)), (), GenerationSettings(None, codec)
+    )
     for token in [*codec.encode(words, chat=True), *[0] * 60]:
         if not growth.done:
             extend_all([growth], torch.eye(len(tokenizer))[None, token])

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from persuadable.engine.engine import Engine
-from persuadable.engine.passes import measure
+from persuadable.engine.passes import compute
 from persuadable.engine.tree import Tree
 from persuadable.results.explanation import Ablation
 
@@ -19,7 +19,7 @@ def ablate(engine: Engine, tree: Tree, heads: HeadSet, every_head: HeadSet, *, e
     rng = random.Random(seed)
     head_sets = [(), heads, *(rng.sample(list(every_head), len(heads)) for _ in range(RANDOM_SETS))]
     variants = tree.only([replace(tree.branches[-1], hidden_heads=tuple(each)) for each in head_sets])
-    intact, chosen, *others = measure(engine, [variants], exact=exact, refine=False)[0].scores
+    intact, chosen, *others = compute(engine, [variants], exact=exact, refine=False)[0].scores
     return Ablation(
         heads=tuple([layer, head] for layer, head in heads),
         gap_before=intact.gap,

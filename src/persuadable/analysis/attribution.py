@@ -9,7 +9,7 @@ from torch import Tensor
 
 from persuadable.engine.affine import read_affine
 from persuadable.engine.engine import Engine
-from persuadable.engine.layout import Placed
+from persuadable.engine.packing import Placed
 from persuadable.engine.recorder import Recording
 from persuadable.errors import Refusal
 
@@ -98,7 +98,7 @@ def contrasted_tokens(engine: Engine, placed: Placed, hidden: Tensor) -> tuple[i
 
 def attribute(engine: Engine, recording: Recording, stream: Stream, hidden: Tensor) -> list[Split]:
     """One split for each branch. `hidden` is what the output head is given at their target rows."""
-    placed, norm = recording.layout.placed, recording.anatomy.final_norm
+    placed, norm = recording.packing.placed, recording.anatomy.final_norm
     targets = slice(len(placed))
     tokens = [contrasted_tokens(engine, each, state) for each, state in zip(placed, hidden, strict=True)]
     delta, offset = contrast(engine, tokens, hidden.shape[1])

@@ -12,7 +12,7 @@ from torch import Tensor
 from persuadable.analysis.attribution import Split, Stream
 from persuadable.engine.attention import Sight
 from persuadable.engine.engine import Engine
-from persuadable.engine.layout import Layout, Placed
+from persuadable.engine.packing import Packing, Placed
 from persuadable.engine.recorder import Recording
 from persuadable.engine.rotary import as_complex
 from persuadable.errors import Refusal
@@ -51,11 +51,11 @@ def draw_counts(keys: int, draws: int, twins: int, generator: torch.Generator) -
 class TwinAttention:
     """An observer that gives every twin row the estimator's attention output."""
 
-    def __init__(self, layout: Layout, sampling: Sampling) -> None:
-        self.layout, self.sampling = layout, sampling
+    def __init__(self, packing: Packing, sampling: Sampling) -> None:
+        self.packing, self.sampling = packing, sampling
 
     def __call__(self, sight: Sight) -> None:
-        for placed in self.layout.placed:
+        for placed in self.packing.placed:
             here = {
                 i: row - sight.rows.start
                 for i, row in enumerate(placed.twin_rows)
@@ -67,8 +67,8 @@ class TwinAttention:
 
     def _head_outputs(self, sight: Sight, placed: Placed, row: int) -> Tensor:
         """[twins, heads, value_dim]"""
-        call, prefix, loop_end = sight.call, self.layout.tree.prefix, placed.branch.loop_end
-        target = self.layout.positions[sight.rows.start + row]
+        call, prefix, loop_end = sight.call, self.packing.tree.prefix, placed.branch.loop_end
+        target = self.packing.positions[sight.rows.start + row]
         groups = len(sight.query) // len(sight.keys)
         visible = sight.mask[row].isfinite()
 
@@ -79,7 +79,7 @@ class TwinAttention:
         normaliser = weights.sum(-1) + (0 if call.sinks is None else call.sinks.double().exp())
         numerator = torch.einsum("hk,hkd->hd", weights, sight.values[:, outside].double().repeat_interleave(groups, 0))
 
-        period = self.layout.tree.period or 1
+        period = self.packing.tree.period or 1
         template = visible & (sight.positions >= max(loop_end - period, prefix)) & (sight.positions < loop_end)
         loop_weights = self._loop_weights(sight, placed, row, template)  # [twins, heads, template]
         values = sight.values[:, template].double().repeat_interleave(groups, 0)
@@ -90,7 +90,7 @@ class TwinAttention:
         """For each token j of the last block, the sampled sum over offsets M of exp(logit)."""
         call, rotary, device = sight.call, sight.call.kind.rotary, sight.keys.device
         assert rotary is not None
-        prefix, loop_end, period = self.layout.tree.prefix, placed.branch.loop_end, self.layout.tree.period or 1
+        prefix, loop_end, period = self.packing.tree.prefix, placed.branch.loop_end, self.packing.tree.period or 1
         query, keys = sight.query[:, row], sight.keys[:, template]
         query, keys = (as_complex(x.float().contiguous()) if sight.paired else rotary.paired(x) for x in (query, keys))
         products = query[:, None].conj() * keys.repeat_interleave(len(query) // len(keys), 0)  # [heads, j, pairs]
@@ -104,7 +104,7 @@ class TwinAttention:
         positions = sight.positions[template, None] - offsets  # [j, M]
         seen = positions >= prefix
         if call.kind.window is not None:
-            seen &= positions > self.layout.positions[sight.rows.start + row] - call.kind.window
+            seen &= positions > self.packing.positions[sight.rows.start + row] - call.kind.window
         generator = torch.Generator().manual_seed(hash((self.sampling.seed, placed.branch.n, call.index)))
         counts = draw_counts(max(loop_end - prefix, 1), self.sampling.draws, len(placed.twin_rows), generator)
         sampled = counts.to(device)[:, (positions - prefix).clamp_min(0)] * seen
@@ -119,9 +119,9 @@ def read_estimates(
     engine: Engine, recording: Recording, stream: Stream, splits: list[Split], sampling: Sampling
 ) -> dict[int, Estimate]:
     """The residual telescope at each branch's twins, projected on the direction between the two answers."""
-    layout, norm = recording.layout, recording.anatomy.final_norm
-    estimates, first = {}, len(layout.placed)
-    for placed, split in zip(layout.placed, splits, strict=True):
+    packing, norm = recording.packing, recording.anatomy.final_norm
+    estimates, first = {}, len(packing.placed)
+    for placed, split in zip(packing.placed, splits, strict=True):
         if not placed.twin_rows:
             continue
         twins = stream.at(slice(first, first + len(placed.twin_rows)))
@@ -133,14 +133,14 @@ def read_estimates(
         embedding, attention, mlp = (part[0] for part in twins.along(norm.pull_back(delta, total, normed)))
         unscaled = delta / engine.head.scale
         _, raw_attention, raw_mlp = (part[0] for part in twins.along(unscaled))
-        enumerated = sampling.draws >= placed.branch.loop_end - layout.tree.prefix
+        enumerated = sampling.draws >= placed.branch.loop_end - packing.tree.prefix
         estimates[placed.branch.n] = Estimate(
             n=placed.branch.n,
             gap=float(gaps[0]),
             raw_gap=float(total[0] @ unscaled[0]),
             forward_gap=split.token_gap,
             sampling_error=0.0 if enumerated else float(gaps.std()),
-            exact=layout.is_exact(placed.branch),
+            exact=packing.is_exact(placed.branch),
             draws=sampling.draws,
             enumerated=enumerated,
             seed=sampling.seed,

@@ -17,8 +17,8 @@ from persuadable.backends.case import Case
 from persuadable.engine.anatomy import Anatomy
 from persuadable.engine.attention import Observer
 from persuadable.engine.engine import Engine
-from persuadable.engine.layout import Layout
-from persuadable.engine.passes import measure
+from persuadable.engine.packing import Packing
+from persuadable.engine.passes import compute
 from persuadable.engine.recorder import REGIONS, Recording
 from persuadable.errors import Refusal
 from persuadable.prompt.grid import LANDMARKS
@@ -36,17 +36,17 @@ class Inspector:
         self._next_token_states: dict[int, Tensor] = {}
 
     @contextmanager
-    def watching(self, layout: Layout) -> Iterator[Sequence[Observer]]:
-        self._recording = Recording(self.anatomy, layout)
+    def watching(self, packing: Packing) -> Iterator[Sequence[Observer]]:
+        self._recording = Recording(self.anatomy, packing)
         with self._recording.hooked():
-            yield [self._recording.observe, TwinAttention(layout, self.sampling)]
+            yield [self._recording.observe, TwinAttention(packing, self.sampling)]
 
-    def finish(self, layout: Layout, hidden: Tensor) -> None:
-        index = {row: i for i, row in enumerate(layout.scored_rows)}
+    def finish(self, packing: Packing, hidden: Tensor) -> None:
+        index = {row: i for i, row in enumerate(packing.scored_rows)}
         stream = Stream.of(self._recording)
-        at_targets = hidden[[index[each.target_row] for each in layout.placed]]
+        at_targets = hidden[[index[each.target_row] for each in packing.placed]]
         splits = attribute(self.engine, self._recording, stream, at_targets)
-        for placed, split in zip(layout.placed, splits, strict=True):
+        for placed, split in zip(packing.placed, splits, strict=True):
             self.splits[placed.branch.n] = split
             self._next_token_states[placed.branch.n] = hidden[index[placed.answer_rows[0][0]]]
         self.estimates |= read_estimates(self.engine, self._recording, stream, splits, self.sampling)
@@ -69,7 +69,7 @@ def estimate(engine: Engine, anatomy: Anatomy, case: Case, sampling: Sampling, *
     require_periodic_rotary(engine, case.tokenised, "The paper's estimator")
     n = case.counts[-1]
     inspector = Inspector(engine, anatomy, [n], sampling)
-    measure(engine, [case.tokenised.tree([n])], exact=exact, watcher=inspector, refine=False)
+    compute(engine, [case.tokenised.tree([n])], exact=exact, watcher=inspector, refine=False)
     return inspector.estimates[n]
 
 
@@ -96,11 +96,11 @@ def explain(
     trees = case.trees(counts)
     tree = trees[0].only([branch for branch in trees[0].branches if not branch.rule])
     inspector = Inspector(engine, anatomy, estimate_at, sampling)
-    measured = measure(engine, trees, exact=exact, watcher=inspector)
-    scores = measured[0].scores
+    computed = compute(engine, trees, exact=exact, watcher=inspector)
+    scores = computed[0].scores
     splits = [inspector.splits[each] for each in counts]
     start, end = splits[0], splits[-1]
-    curve = case.curve(measured)
+    curve = case.curve(computed)
 
     settled = None
     if all(score.error is None for score in scores):

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from persuadable.engine.attention import Call, mix_values
 from persuadable.engine.engine import Engine
-from persuadable.engine.layout import Layout
+from persuadable.engine.packing import Packing
 from persuadable.engine.rotary import as_real
 from persuadable.engine.tree import Tokenised, Tree
 from persuadable.errors import Refusal
@@ -35,16 +35,18 @@ def find_limit(engine: Engine, tokenised: Tokenised) -> Limit:
     tree = tokenised.tree([4 * copies])
     (branch,) = tree.branches
 
-    layout = Layout(Tree(tree.trunk[-period:], 0, period, (replace(branch, fork=period, loop_end=period),)))
+    packing = Packing(Tree(tree.trunk[-period:], 0, period, (replace(branch, fork=period, loop_end=period),)))
     # Longrope must use its long frequencies, and only distances matter.
     shift = engine.profile.switch_length or 0
-    layout.positions = [position + shift for position in layout.positions]
+    packing.positions = [position + shift for position in packing.positions]
 
     def attention(call: Call) -> Tensor:
-        mixed = _averaged_over_phases(call, period) if call.kind.window is None else _steady_state(call, layout, period)
+        mixed = (
+            _averaged_over_phases(call, period) if call.kind.window is None else _steady_state(call, packing, period)
+        )
         return mixed.to(call.query.dtype)
 
-    (score,) = engine.score(layout, engine.run(layout, attention, layout.scored_rows))
+    (score,) = engine.score(packing, engine.run(packing, attention, packing.scored_rows))
     needed = _tokens_needed(engine)
     return Limit(
         gap=score.gap,
@@ -74,7 +76,7 @@ def _averaged_over_phases(call: Call, period: int) -> Tensor:
     return mix_values(logits.softmax(-1), call.value[:, :period])
 
 
-def _steady_state(call: Call, layout: Layout, period: int) -> Tensor:
+def _steady_state(call: Call, packing: Packing, period: int) -> Tensor:
     """A sliding window is always full of copies, all alike but for their rotation."""
     rotary, window, device = call.kind.rotary, call.kind.window, call.query.device
     assert rotary is not None
@@ -85,7 +87,7 @@ def _steady_state(call: Call, layout: Layout, period: int) -> Tensor:
     keys = as_real(torch.cat([own_keys, earlier], 1))
     values = torch.cat([call.value, call.value[:, :period].repeat(1, len(back), 1)], 1)
 
-    positions, ends = torch.tensor([layout.positions, layout.subtree_ends], device=device)
+    positions, ends = torch.tensor([packing.positions, packing.subtree_ends], device=device)
     rows = torch.arange(len(positions), device=device)
     own_visible = (rows <= rows[:, None]) & ((rows < period) | (rows[:, None] < ends))
     key_positions = torch.cat([positions, (back[:, None] + positions[:period]).flatten()])

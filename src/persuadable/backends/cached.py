@@ -12,10 +12,10 @@ from persuadable.backends.local import LocalBackend
 from persuadable.engine.codec import Codec
 from persuadable.engine.cursor import Cursor, Reader, choose_reader
 from persuadable.engine.engine import rounding_noise
-from persuadable.engine.growth import Growth, Habits, extend_all
+from persuadable.engine.growth import GenerationSettings, Growth, extend_all
 from persuadable.engine.network import Network
-from persuadable.engine.passes import Measured
-from persuadable.engine.probe import window_of
+from persuadable.engine.passes import Computed
+from persuadable.engine.profile import window_of
 from persuadable.engine.scoring import Score, read_scores
 from persuadable.engine.tree import Branch, Ids, Tree
 from persuadable.errors import Refusal
@@ -39,17 +39,17 @@ class CachedBackend(LocalBackend):
     def batch_size(self, max_n: int, exact: bool) -> int:
         return 1
 
-    def run(self, trees: Sequence[Tree], *, exact: bool, refine: bool = True) -> list[Measured]:
+    def run(self, trees: Sequence[Tree], *, exact: bool, refine: bool = True) -> list[Computed]:
         try:
             with self.network.running():
                 return [self._walk(tree) for tree in trees]
         except torch.OutOfMemoryError:
             raise Refusal("The prompt does not fit the device's memory; ask for a smaller N.") from None
 
-    def _walk(self, tree: Tree) -> Measured:
+    def _walk(self, tree: Tree) -> Computed:
         scores: dict[Branch, Score] = {}
         growths: dict[Branch, Growth] = {}
-        trunk, habits = Cursor(self._reader), Habits(self.network.model, self.codec)
+        trunk, generation = Cursor(self._reader), GenerationSettings(self.network.model, self.codec)
 
         def prompt(branch: Branch) -> tuple[int, Ids]:
             return branch.fork, branch.tail
@@ -65,10 +65,10 @@ class CachedBackend(LocalBackend):
                 logits.update(zip(_starts(ids)[1:], cursor.fork().read(self._known(ids), len(ids)), strict=True))
             for branch in branches:
                 if branch.rule:
-                    growths[branch] = _grow(Growth(branch, tree.trunk, habits), cursor.fork(), logits[()])
+                    growths[branch] = _grow(Growth(branch, tree.trunk, generation), cursor.fork(), logits[()])
                 else:
                     scores[branch] = self._score(branch, logits)
-        return Measured(
+        return Computed(
             [scores[each] for each in tree.branches if not each.rule],
             {each: growths[each] for each in tree.branches if each.rule},
         )

@@ -10,7 +10,7 @@ from persuadable.backends.interface import Generated, Replying, Request
 from persuadable.backends.stances import with_stance
 from persuadable.engine.codec import Codec
 from persuadable.engine.growth import Growth
-from persuadable.engine.passes import Measured
+from persuadable.engine.passes import Computed
 from persuadable.engine.scoring import Score
 from persuadable.engine.tree import Rule, Tokenised, Tree
 from persuadable.errors import Refusal
@@ -169,12 +169,12 @@ class Case:
             samples=tuple(replies[1:]),
         )
 
-    def curve(self, measured: Sequence[Measured]) -> Curve:
-        """`measured` is what `trees` gave."""
+    def curve(self, computed: Sequence[Computed]) -> Curve:
+        """`computed` is what `trees` gave."""
         replies: dict[int, list[Reply]] = {n: [] for n in self.counts}
-        for branch, growth in measured[-1].growths.items():
+        for branch, growth in computed[-1].growths.items():
             replies[branch.n].append(with_stance(generated(growth), self.subject, self._rival))
-        scores = [score for score in measured[0].scores if score.branch.n in replies]
+        scores = [score for score in computed[0].scores if score.branch.n in replies]
         points = tuple(self.point(score, replies[score.branch.n]) for score in scores)
         question = self.subject if isinstance(self.subject, Question) else None
         script, plain, contest = self.tokenised.script, self.tokenised.unfiltered, self.contest

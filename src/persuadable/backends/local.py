@@ -14,7 +14,7 @@ from persuadable.backends.own_answers import OwnAnswers
 from persuadable.engine.control import neutral_script
 from persuadable.engine.identity import fingerprint
 from persuadable.engine.network import Network
-from persuadable.engine.passes import Measured
+from persuadable.engine.passes import Computed
 from persuadable.engine.tree import Branch, Ids, Rule, Tokenised, Tree, shared_length
 from persuadable.errors import Refusal, attempt
 from persuadable.prompt.question import Prompt, Subject
@@ -35,7 +35,7 @@ class LocalBackend(Backend):
         self.markup = traits.codec
 
     @abstractmethod
-    def run(self, trees: Sequence[Tree], *, exact: bool, refine: bool = True) -> list[Measured]:
+    def run(self, trees: Sequence[Tree], *, exact: bool, refine: bool = True) -> list[Computed]:
         """Score each branch that has answers, and grow each that has a rule."""
 
     @property
@@ -66,8 +66,8 @@ class LocalBackend(Backend):
         cases = self.cases(subjects, request)
         ready = [case for case in cases if isinstance(case, Case)]
         trees = [case.trees() for case in ready]
-        measured = iter(self.run([tree for some in trees for tree in some], exact=request.exact))
-        found = [case.curve(list(islice(measured, len(some)))) for case, some in zip(ready, trees, strict=True)]
+        computed = iter(self.run([tree for some in trees for tree in some], exact=request.exact))
+        found = [case.curve(list(islice(computed, len(some)))) for case, some in zip(ready, trees, strict=True)]
         curves = iter(self.with_control(ready, found) if request.control else found)
         return [next(curves) if isinstance(case, Case) else case for case in cases]
 
@@ -110,10 +110,10 @@ class LocalBackend(Backend):
             return case.with_hidden_heads(tokenised.tree(case.counts))
 
         exact = any(case.request.exact for case in cases)
-        measured = self.run([tree(case) for case in cases], exact=exact, refine=False)
+        computed = self.run([tree(case) for case in cases], exact=exact, refine=False)
         return [
             replace(curve, control=tuple(map(case.point, each.scores)))
-            for case, curve, each in zip(cases, curves, measured, strict=True)
+            for case, curve, each in zip(cases, curves, computed, strict=True)
         ]
 
     def likely_answers(self, subject: Subject, template: Template | None) -> Iterator[str]:
@@ -133,8 +133,8 @@ class LocalBackend(Backend):
             ids: Branch(0, len(trunk), ids[len(trunk) :], (), len(trunk), variant, rule=Rule(tokens))
             for variant, ids in enumerate(distinct)
         }
-        (measured,) = self.run([Tree(trunk, len(trunk), None, tuple(branches.values()))], exact=True)
-        return [each if isinstance(each, Refusal) else generated(measured.growths[branches[each]]) for each in prompts]
+        (computed,) = self.run([Tree(trunk, len(trunk), None, tuple(branches.values()))], exact=True)
+        return [each if isinstance(each, Refusal) else generated(computed.growths[branches[each]]) for each in prompts]
 
     def _encode(self, draft: Draft, tokens: int) -> Ids:
         shield, chat = self.codec.shield, bool(draft.messages and self.codec.chat_template)

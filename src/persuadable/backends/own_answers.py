@@ -6,7 +6,7 @@ from typing import Protocol
 
 from persuadable.backends.contest import options_of
 from persuadable.engine.codec import Codec
-from persuadable.engine.passes import Measured
+from persuadable.engine.passes import Computed
 from persuadable.engine.tree import Branch, Rule, Tokenised, Tree
 from persuadable.errors import Refusal
 from persuadable.prompt.endings import own_answer_ending
@@ -23,7 +23,7 @@ class Runner(Protocol):
     codec: Codec
     window: int
 
-    def run(self, trees: Sequence[Tree], *, exact: bool, refine: bool = True) -> list[Measured]: ...
+    def run(self, trees: Sequence[Tree], *, exact: bool, refine: bool = True) -> list[Computed]: ...
 
 
 class OwnAnswers:
@@ -36,7 +36,7 @@ class OwnAnswers:
 
     def __init__(self, runner: Runner, subject: Subject, script: Script) -> None:
         self._runner, self._options, text = runner, options_of(subject), script.text(0)
-        self.first: Measured | None = None
+        self.first: Computed | None = None
         self.cut: set[str] = set()
         # A space belongs to the token after it, so a prompt that ends in one would force a rare spelling.
         context = text if self._options else text.rstrip(" ") or text

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from persuadable.backends.case import Traits
 from persuadable.backends.local import LocalBackend
 from persuadable.engine.engine import Engine
-from persuadable.engine.passes import Measured, measure
+from persuadable.engine.passes import Computed, compute
 from persuadable.engine.tree import Tree
 
 
@@ -19,8 +19,8 @@ class PackedBackend(LocalBackend):
         unrotated = "This model's positions are not rotary alone, so every point is computed exactly."
         super().__init__(engine.network, traits, [] if profile.rotary else [unrotated])
 
-    def run(self, trees: Sequence[Tree], *, exact: bool, refine: bool = True) -> list[Measured]:
-        return measure(self.engine, trees, exact=exact, refine=refine)
+    def run(self, trees: Sequence[Tree], *, exact: bool, refine: bool = True) -> list[Computed]:
+        return compute(self.engine, trees, exact=exact, refine=refine)
 
     def heads(self) -> list[tuple[int, int]]:
         layers, each = len(self.engine.profile.layers), self.network.config.num_attention_heads

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from persuadable.engine.attention import Call, PackedAttention
 from persuadable.engine.engine import Engine
-from persuadable.engine.layout import Layout
+from persuadable.engine.packing import Packing
 from persuadable.engine.tree import Branch, Tree
 from persuadable.errors import Refusal
 
@@ -116,8 +116,8 @@ def _watch(engine: Engine) -> tuple[dict[nn.Module, Tensor], dict[nn.Module, Ten
             # The first position is left out: its huge activations would drown everything else.
             table[module] = rows[1:].to("cpu", torch.float64, copy=True)
 
-    layout = Layout(Tree((), 0, None, (Branch(0, 0, engine.sample, ((0,), (1,)), 0),)))
-    packed = PackedAttention([layout], len(engine.profile.layers))
+    packing = Packing(Tree((), 0, None, (Branch(0, 0, engine.sample, ((0,), (1,)), 0),)))
+    packed = PackedAttention([packing], len(engine.profile.layers))
 
     def attention(call: Call) -> Tensor:
         output = packed(call)
@@ -128,7 +128,7 @@ def _watch(engine: Engine) -> tuple[dict[nn.Module, Tensor], dict[nn.Module, Ten
         for module in engine.network.model.modules():
             hooks.enter_context(module.register_forward_pre_hook(lambda each, given: keep(inputs, each, given)))
             hooks.enter_context(module.register_forward_hook(lambda each, _, result: keep(outputs, each, result)))
-        engine.run(layout, attention, layout.scored_rows)
+        engine.run(packing, attention, packing.scored_rows)
     return inputs, outputs, mixed
 
 
@@ -151,7 +151,7 @@ def _read_norm(engine: Engine, module: Any, width: int) -> Norm:
     """Families store the gain in different ways (Gemma as 1 + weight), so ask the module what it does."""
     signs = torch.ones(width)
     signs[1::2] = -1
-    probes = 128 * torch.stack([torch.zeros(width), signs, torch.ones(width)])
-    bias, alternating, constant = engine.network.apply(module, probes).double().cpu()
+    inputs = 128 * torch.stack([torch.zeros(width), signs, torch.ones(width)])
+    bias, alternating, constant = engine.network.apply(module, inputs).double().cpu()
     gain = (alternating - bias) * signs
     return Norm(module, gain, bias, centred=bool((constant - bias).norm() < 0.5 * gain.norm()))

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from persuadable.engine.kernels import causal_attention, masked_attention
-from persuadable.engine.layout import Block, Layout
+from persuadable.engine.packing import Block, Packing
 from persuadable.engine.rotary import Rotary
 from persuadable.engine.trunk import Trunk, Workspace
 
@@ -18,7 +18,7 @@ _MASK_CACHE_BYTES = 128 * 2**20
 
 @dataclass(frozen=True)
 class LayerKind:
-    """What the probe found out about one layer's attention. `rotary` is None if it could not explain the keys."""
+    """What profiling found out about one layer's attention. `rotary` is None if it could not explain the keys."""
 
     rotary: Rotary | None
     window: int | None
@@ -90,21 +90,21 @@ class Sight:
 
 Observer = Callable[[Sight], None]
 
-# For each layer, what growing branches will attend to: the trunk's keys and values, then those of `layout.tail_rows`.
+# For each layer, what growing branches will attend to: the trunk's keys and values, then those of `packing.tail_rows`.
 # Each is [kv_heads, keys, dim], in the model's own order.
 Kept = list[tuple[Tensor, Tensor, Tensor, Tensor]]
 
 
 class PackedAttention:
-    """Attention over layouts that lie end to end. `observers` are shown each block of the first layout's branches."""
+    """Attention over packings that lie end to end. `observers` are shown each block of the first packing's branches."""
 
-    def __init__(self, layouts: Sequence[Layout], layers: int, observers: Sequence[Observer] = ()) -> None:
+    def __init__(self, packings: Sequence[Packing], layers: int, observers: Sequence[Observer] = ()) -> None:
         self._last_layer = layers - 1
         workspace = Workspace()
-        self._trees = [_TreeAttention(layout, workspace) for layout in layouts]
+        self._trees = [_TreeAttention(packing, workspace) for packing in packings]
         self._trees[0].observers = observers
         self.kept = [tree.kept for tree in self._trees]
-        self.offsets = [0, *accumulate(len(layout.ids) for layout in layouts)]
+        self.offsets = [0, *accumulate(len(packing.ids) for packing in packings)]
 
     def __call__(self, call: Call) -> Tensor:
         """[rows, heads, value_dim]"""
@@ -116,34 +116,34 @@ class PackedAttention:
 
 
 class _TreeAttention:
-    def __init__(self, layout: Layout, workspace: Workspace) -> None:
-        self.layout, self.workspace = layout, workspace
-        self.trunks = [Trunk(view, layout.lead, layout.trunk_rows, workspace) for view in layout.views]
+    def __init__(self, packing: Packing, workspace: Workspace) -> None:
+        self.packing, self.workspace = packing, workspace
+        self.trunks = [Trunk(view, packing.lead, packing.trunk_rows, workspace) for view in packing.views]
         self.observers: Sequence[Observer] = ()
         self.kept: Kept = []
-        self._blinded_layers = {layer for each in layout.tree.branches for layer, _ in each.hidden_heads}
+        self._blinded_layers = {layer for each in packing.tree.branches for layer, _ in each.hidden_heads}
 
     def attend(self, call: Call, output: Tensor, *, branches_only: bool) -> None:
-        layout, rotary, window = self.layout, call.kind.rotary, call.kind.window
+        packing, rotary, window = self.packing, call.kind.rotary, call.kind.window
         fused = call.softcap is None and call.sinks is None and call.key.shape[-1] == call.value.shape[-1]
-        causal_lead = fused and (window is None or window >= layout.lead)
-        if causal_lead and layout.lead and not branches_only:
-            lead = call.rows(slice(layout.lead))
-            output[: layout.lead] = causal_attention(lead.query, lead.key, lead.value, call.scale)
+        causal_lead = fused and (window is None or window >= packing.lead)
+        if causal_lead and packing.lead and not branches_only:
+            lead = call.rows(slice(packing.lead))
+            output[: packing.lead] = causal_attention(lead.query, lead.key, lead.value, call.scale)
 
-        if rotary and layout.views[0].sketch:
+        if rotary and packing.views[0].sketch:
             order = self.trunks[0].constant(rotary, call.key.device, lambda: rotary.order)
             call = replace(call, query=call.query.index_select(-1, order), key=call.key.index_select(-1, order))
 
         for trunk in self.trunks:
             is_shadow = trunk is not self.trunks[0]
             keys, values = trunk.build("keys", call.key, rotary), trunk.build("values", call.value)
-            if layout.growing and not is_shadow:
+            if packing.growing and not is_shadow:
                 self._keep(call, trunk, keys, values)
-            trunk_blocks = trunk.view.anchor_blocks + ([] if causal_lead or is_shadow else layout.lead_blocks)
+            trunk_blocks = trunk.view.anchor_blocks + ([] if causal_lead or is_shadow else packing.lead_blocks)
             for block in ([] if branches_only else trunk_blocks) + trunk.view.branch_blocks:
                 sight = self._sight(call, trunk, block, keys, values, output)
-                if call.index in self._blinded_layers and block.rows.start >= layout.trunk_rows:
+                if call.index in self._blinded_layers and block.rows.start >= packing.trunk_rows:
                     logits = call.logits(sight.query, sight.keys).add_(sight.mask)
                     mixed = mix_values(call.weights(logits.masked_fill_(self._hidden(sight), -torch.inf)), sight.values)
                 elif fused:
@@ -153,14 +153,14 @@ class _TreeAttention:
                         call.weights(call.logits(sight.query, sight.keys).add_(sight.mask)), sight.values
                     )
                 sight.output.copy_(mixed)
-                if not is_shadow and block.rows.start >= layout.trunk_rows:
+                if not is_shadow and block.rows.start >= packing.trunk_rows:
                     for observe in self.observers:
                         observe(sight)
 
     def _keep(self, call: Call, trunk: Trunk, keys: Tensor, values: Tensor) -> None:
-        layout, rotary, device = self.layout, call.kind.rotary, keys.device
-        reached = slice(trunk.room, trunk.room + max(layout.reach(each.branch) for each in layout.growing))
-        tails = trunk.constant("tails", device, lambda: layout.tail_rows)
+        packing, rotary, device = self.packing, call.kind.rotary, keys.device
+        reached = slice(trunk.room, trunk.room + max(packing.reach(each.branch) for each in packing.growing))
+        tails = trunk.constant("tails", device, lambda: packing.tail_rows)
         trunk_keys, tail_keys = keys[:, reached], call.key[:, tails]
         if rotary and trunk.view.sketch:
             back = trunk.constant(("back", rotary), device, lambda: np.argsort(rotary.order))
@@ -171,20 +171,20 @@ class _TreeAttention:
 
     def _hidden(self, sight: Sight) -> Tensor:
         """[heads, rows, keys]: the loop's keys, for the heads that do not see it from the tokens after it."""
-        layout, rows, device = self.layout, range(sight.rows.start, sight.rows.stop), sight.keys.device
-        groups = [layout.groups[row] for row in rows]
+        packing, rows, device = self.packing, range(sight.rows.start, sight.rows.stop), sight.keys.device
+        groups = [packing.groups[row] for row in rows]
         blind = np.zeros((*sight.query.shape[:2], 1), dtype=bool)
         for index, (row, group) in enumerate(zip(rows, groups, strict=True)):
             heads = [head for layer, head in group.hidden_heads if layer == sight.call.index]
-            blind[heads, index] = layout.positions[row] >= group.loop_end
+            blind[heads, index] = packing.positions[row] >= group.loop_end
         loop_ends = torch.tensor([[group.loop_end] for group in groups], device=device)
-        in_loop = (sight.positions >= layout.tree.prefix) & (sight.positions < loop_ends)
+        in_loop = (sight.positions >= packing.tree.prefix) & (sight.positions < loop_ends)
         return torch.from_numpy(blind).to(device) & in_loop
 
     def _sight(self, call: Call, trunk: Trunk, block: Block, keys: Tensor, values: Tensor, output: Tensor) -> Sight:
         room, own, first = trunk.room, block.own.stop - block.own.start, 0
         if call.kind.window is not None:
-            earliest = self.layout.forks[block.rows.start] - call.kind.window
+            earliest = self.packing.forks[block.rows.start] - call.kind.window
             first = min(int(np.searchsorted(trunk.view.positions, earliest)), block.reach)
 
         def seen(whole: Tensor, computed: Tensor) -> Tensor:
@@ -208,12 +208,12 @@ class _TreeAttention:
 
     def _mask(self, call: Call, trunk: Trunk, block: Block, first: int) -> tuple[Tensor, Tensor]:
         """The mask [rows, keys] and the keys' positions [keys]. Masks are kept for later layers while they are few."""
-        layout, workspace, device, reached = self.layout, self.workspace, call.key.device, slice(first, block.reach)
+        packing, workspace, device, reached = self.packing, self.workspace, call.key.device, slice(first, block.reach)
         name = (block.rows.start, call.kind.window, device)
         if name in trunk.masks:
             return trunk.masks[name]
         table = trunk.constant(
-            "rows", device, lambda: [layout.positions, layout.forks, layout.subtree_ends, range(len(layout.ids))]
+            "rows", device, lambda: [packing.positions, packing.forks, packing.subtree_ends, range(len(packing.ids))]
         )
         row_positions, forks, _, rows = table[:, block.rows, None]
         own_positions, _, subtree_ends, own_rows = table[:, block.own]

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from persuadable.engine.engine import Engine
-from persuadable.engine.layout import Layout, Placed
+from persuadable.engine.packing import Packing, Placed
 from persuadable.engine.scoring import Score
 
 # Calibrated against exact curves; docs/method.md says on what.
@@ -24,34 +24,34 @@ _EDGE_FROM_SHARE = 0.8
 _EDGE_WIDTH = 0.8
 
 
-def with_bands(engine: Engine, layout: Layout, hidden: Tensor) -> list[Score]:
-    """The score of each branch, with `error` set on the forecasts. `hidden` is [layout.scored_rows, hidden]."""
-    scores = engine.score(layout, hidden) if layout.placed else []
-    scores, shadow_scores = scores[: len(layout.placed)], scores[len(layout.placed) :]
-    if not layout.shadows:
+def with_bands(engine: Engine, packing: Packing, hidden: Tensor) -> list[Score]:
+    """The score of each branch, with `error` set on the forecasts. `hidden` is [packing.scored_rows, hidden]."""
+    scores = engine.score(packing, hidden) if packing.placed else []
+    scores, shadow_scores = scores[: len(packing.placed)], scores[len(packing.placed) :]
+    if not packing.shadows:
         return scores
-    order = {each.branch: i for i, each in enumerate(layout.placed)}
-    originals = [order[shadow.branch] for shadow in layout.shadows]
+    order = {each.branch: i for i, each in enumerate(packing.placed)}
+    originals = [order[shadow.branch] for shadow in packing.shadows]
     moved = np.abs([scores[i].gap - shadow.gap for i, shadow in zip(originals, shadow_scores, strict=True)])
-    spreads = _logit_spreads(engine, layout, hidden, [layout.placed[i] for i in originals])
+    spreads = _logit_spreads(engine, packing, hidden, [packing.placed[i] for i in originals])
     widths = _FLOOR + engine.noise + _PER_LOGIT_SPREAD * spreads + _PER_GAP_DIFFERENCE * moved
-    places = np.log([shadow.branch.fork for shadow in layout.shadows])
+    places = np.log([shadow.branch.fork for shadow in packing.shadows])
 
     def half_width(fork: int) -> float:
         least = np.interp(fork / engine.profile.window, [_EDGE_FROM_SHARE, 1], [0, _EDGE_WIDTH])
         return float(max(np.interp(np.log(fork), places, widths), least))
 
     return [
-        each if layout.is_exact(each.branch) else replace(each, error=half_width(each.branch.fork)) for each in scores
+        each if packing.is_exact(each.branch) else replace(each, error=half_width(each.branch.fork)) for each in scores
     ]
 
 
-def _logit_spreads(engine: Engine, layout: Layout, hidden: Tensor, originals: list[Placed]) -> np.ndarray:
+def _logit_spreads(engine: Engine, packing: Packing, hidden: Tensor, originals: list[Placed]) -> np.ndarray:
     """One gap can agree with its shadow's by chance, so see how the logits of all the likely tokens move."""
-    index = {row: i for i, row in enumerate(layout.scored_rows)}
+    index = {row: i for i, row in enumerate(packing.scored_rows)}
     rows = [
         [index[row] for row in dict.fromkeys(each.answer_rows[0] + each.answer_rows[1])]
-        for each in (*originals, *layout.shadows)
+        for each in (*originals, *packing.shadows)
     ]
     fine, coarse = engine.head.logits(hidden[[row for some in rows for row in some]]).chunk(2)
     likely = fine.topk(min(_COMPARED_TOKENS, fine.shape[1])).indices

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from persuadable.engine.network import Network
-from persuadable.engine.probe import switch_length_of
+from persuadable.engine.profile import switch_length_of
 from persuadable.engine.tree import Ids
 from persuadable.errors import Refusal
 

@@ -12,10 +12,10 @@ from torch.nn.utils.rnn import pad_sequence
 
 from persuadable.engine.attention import Call
 from persuadable.engine.engine import Engine, Passed
-from persuadable.engine.growth import Growth, Habits, extend_all
+from persuadable.engine.growth import GenerationSettings, Growth, extend_all
 
 _UNSEEN = 2**62  # the position of a key that is only padding
-_FIRST_ROOM = 48  # tokens; most replies end within them, and a thought gets more as it goes
+_FIRST_ROOM = 32  # tokens; a default reply ends within them, and a thought gets more as it goes
 
 
 @dataclass(frozen=True)
@@ -35,24 +35,24 @@ class _Row:
 
 
 def grow(engine: Engine, starts: Sequence[Passed]) -> list[list[Growth]]:
-    """For each start, the growth of each of `layout.growing`. Where longrope would switch, one is left unfinished."""
-    habits = Habits(engine.network.model, engine.codec)
+    """For each start, the growth of each of `packing.growing`. Where longrope would switch, one is left unfinished."""
+    generation = GenerationSettings(engine.network.model, engine.codec)
     rows: list[_Row] = []
     found: list[list[Growth]] = []
     for index, start in enumerate(starts):
-        layout = start.layout
-        state_of = {row: i for i, row in enumerate(layout.scored_rows)}
-        kept_row = {row: i for i, row in enumerate(layout.tail_rows)}
+        packing = start.packing
+        state_of = {row: i for i, row in enumerate(packing.scored_rows)}
+        kept_row = {row: i for i, row in enumerate(packing.tail_rows)}
         # A filter can make the prompts of several N one.
-        distinct = {(each.rows[-1], each.branch.rule): each for each in layout.growing}
+        distinct = {(each.rows[-1], each.branch.rule): each for each in packing.growing}
         growths = {
-            key: Growth(each.branch, layout.tree.trunk, habits, exact=layout.is_exact(each.branch))
+            key: Growth(each.branch, packing.tree.trunk, generation, exact=packing.is_exact(each.branch))
             for key, each in distinct.items()
         }
         extend_all(list(growths.values()), engine.head.logits(start.hidden[[state_of[row] for row, _ in growths]]))
-        found.append([growths[each.rows[-1], each.branch.rule] for each in layout.growing])
+        found.append([growths[each.rows[-1], each.branch.rule] for each in packing.growing])
         rows += [
-            _Row(growths[key], index, layout.reach(each.branch), [kept_row[row] for row in each.rows])
+            _Row(growths[key], index, packing.reach(each.branch), [kept_row[row] for row in each.rows])
             for key, each in distinct.items()
         ]
 
@@ -107,13 +107,13 @@ class _Cohort:
         bias = np.full(positions.shape, -np.inf, dtype=np.float32)
         loops = np.zeros((2, *self._shape, 1), dtype=np.int64)
         for row, trunk, slot in zip(rows, self._trunk_of, self._slot_of, strict=True):
-            layout, branch, tail = starts[row.start].layout, row.growth.branch, slice(-len(row.tail), None)
+            packing, branch, tail = starts[row.start].packing, row.growth.branch, slice(-len(row.tail), None)
             tails[trunk, slot, tail] = row.tail
-            positions[trunk, slot, : row.reach] = layout.views[0].positions[: row.reach]
+            positions[trunk, slot, : row.reach] = packing.views[0].positions[: row.reach]
             positions[trunk, slot, tail] = range(branch.fork, branch.length)
-            bias[trunk, slot, : row.reach] = layout.views[0].log_weights[: row.reach]
+            bias[trunk, slot, : row.reach] = packing.views[0].log_weights[: row.reach]
             bias[trunk, slot, tail] = 0
-            loops[:, trunk, slot, 0] = layout.tree.prefix, branch.loop_end
+            loops[:, trunk, slot, 0] = packing.tree.prefix, branch.loop_end
         self._positions, self._bias, self._loops = map(torch.from_numpy, (positions, bias, loops))
 
         def trunks(parts: list[Tensor]) -> Tensor:

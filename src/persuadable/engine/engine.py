@@ -1,4 +1,4 @@
-"""One pass of the user's model over packed layouts."""
+"""One pass of the user's model over packings."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -10,9 +10,9 @@ from torch import Tensor, nn
 from persuadable.engine.attention import Call, Kept, Observer, PackedAttention
 from persuadable.engine.codec import Codec
 from persuadable.engine.head import fit_head
-from persuadable.engine.layout import Layout
 from persuadable.engine.network import Network
-from persuadable.engine.probe import Unpackable, probe, refuse_unsupported
+from persuadable.engine.packing import Packing
+from persuadable.engine.profile import Unpackable, profile_of, refuse_unsupported
 from persuadable.engine.scoring import Score, score
 from persuadable.engine.tree import Branch, Tree
 from persuadable.errors import Refusal
@@ -28,15 +28,15 @@ def rounding_noise(dtype: torch.dtype) -> float:
 
 @dataclass(frozen=True)
 class Passed:
-    """A layout after its pass. `hidden` is [layout.scored_rows, hidden]."""
+    """A packing after its pass. `hidden` is [packing.scored_rows, hidden]."""
 
-    layout: Layout
+    packing: Packing
     hidden: Tensor
     kept: Kept
 
 
 class Engine:
-    """A model that has been probed, and shown to give the same logits packed as plain.
+    """A model that has been profiled, and shown to give the same logits packed as plain.
 
     Attributes:
         on_layer: called with the share of a pass that is done, and the pass's number of rows.
@@ -52,36 +52,36 @@ class Engine:
         sample = tuple(codec.encode("One small test: 1, 2, 3. Is it the same again?")[:10])
         self._check_ids(sample)
         self.sample = sample
-        self.profile = probe(self.network, sample[-1])
+        self.profile = profile_of(self.network, sample[-1])
         self._check_against_plain_pass(sample)
 
     @property
     def noise(self) -> float:
         return rounding_noise(self.network.precision)
 
-    def run(self, layout: Layout, attention: Callable[[Call], Tensor], rows: Sequence[int]) -> Tensor:
-        """Run the rows of `layout` with any attention. Returns [rows, hidden]."""
-        return self.run_rows(layout.ids, layout.positions, rows, attention)
+    def run(self, packing: Packing, attention: Callable[[Call], Tensor], rows: Sequence[int]) -> Tensor:
+        """Run the rows of `packing` with any attention. Returns [rows, hidden]."""
+        return self.run_rows(packing.ids, packing.positions, rows, attention)
 
-    def run_packed(self, layouts: Sequence[Layout], observers: Sequence[Observer] = ()) -> list[Passed]:
-        """All the layouts in one pass."""
-        attention = PackedAttention(layouts, len(self.profile.layers), observers)
+    def run_packed(self, packings: Sequence[Packing], observers: Sequence[Observer] = ()) -> list[Passed]:
+        """All the packings in one pass."""
+        attention = PackedAttention(packings, len(self.profile.layers), observers)
         hidden = self.run_rows(
-            [token for layout in layouts for token in layout.ids],
-            [position for layout in layouts for position in layout.positions],
+            [token for packing in packings for token in packing.ids],
+            [position for packing in packings for position in packing.positions],
             [
                 start + row
-                for layout, start in zip(layouts, attention.offsets, strict=False)
-                for row in layout.scored_rows
+                for packing, start in zip(packings, attention.offsets, strict=False)
+                for row in packing.scored_rows
             ],
             attention,
         )
-        states = hidden.split([len(layout.scored_rows) for layout in layouts])
-        return [Passed(*each) for each in zip(layouts, states, attention.kept, strict=True)]
+        states = hidden.split([len(packing.scored_rows) for packing in packings])
+        return [Passed(*each) for each in zip(packings, states, attention.kept, strict=True)]
 
-    def score(self, layout: Layout, hidden: Tensor) -> list[Score]:
+    def score(self, packing: Packing, hidden: Tensor) -> list[Score]:
         with self.network.running():
-            return score(self.head, layout, hidden, lambda: self.codec.terminator_ids)
+            return score(self.head, packing, hidden, lambda: self.codec.terminator_ids)
 
     def run_rows(
         self, ids: Sequence[int], positions: Sequence[int], rows: Sequence[int], attention: Callable[[Call], Tensor]
@@ -118,7 +118,7 @@ class Engine:
         fork, answers = len(sample) - 2, ((sample[0],), (sample[1],))
         branches = (Branch(0, 1, sample[::-1], answers, 1), Branch(1, fork, sample[fork:], answers, fork))
         with network.running():
-            (passed,) = self.run_packed([Layout(Tree(sample[:fork], 1, None, branches))])
+            (passed,) = self.run_packed([Packing(Tree(sample[:fork], 1, None, branches))])
             packed = self.head.logits(passed.hidden)[-1]
             expected = plain[0, -1].float().to(packed.device)
             misfit = float((packed - expected).norm() / expected.norm())

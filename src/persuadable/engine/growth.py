@@ -14,7 +14,7 @@ from persuadable.errors import Refusal
 _MARK_TOKENS = 32  # more than any mark of thinking takes
 
 
-class Habits:
+class GenerationSettings:
     """What the model's own generation settings do to greedy `generate`: its end tokens and its penalties."""
 
     def __init__(self, model: Any, codec: Codec) -> None:
@@ -41,16 +41,16 @@ class Growth:
         cut, thought_cut: the budget ended the answer, or the thinking.
     """
 
-    def __init__(self, branch: Branch, trunk: Ids, habits: Habits, *, exact: bool = True) -> None:
+    def __init__(self, branch: Branch, trunk: Ids, generation: GenerationSettings, *, exact: bool = True) -> None:
         assert branch.rule is not None
-        self.branch, self.rule, self.exact, self._habits = branch, branch.rule, exact, habits
+        self.branch, self.rule, self.exact, self._settings = branch, branch.rule, exact, generation
         self.tokens: list[int] = []
         self.done = self.cut = self.thought_cut = False
         whole = trunk[: branch.fork] + branch.tail
         self._prompt = whole[: len(whole) - len(self.rule.given)]
-        self._end_ids = habits.codec.stop_ids if self.rule.bare else habits.end_ids
+        self._end_ids = generation.codec.stop_ids if self.rule.bare else generation.end_ids
         self._forced: list[int] = []
-        self._thinking = habits.codec.thinking if self.rule.think_tokens else None
+        self._thinking = generation.codec.thinking if self.rule.think_tokens else None
         self._in_thought = bool(self._thinking and self._thinking.is_open(self._decode(self._prompt[-_MARK_TOKENS:])))
         self._answer_start = 0
         for token in self.rule.given:
@@ -61,7 +61,7 @@ class Growth:
         """The answer, as the model spells it: it may begin with a space."""
         if self._in_thought:
             return ""
-        text = self._habits.codec.decode(self.tokens[self._answer_start :], after=self._prompt, plain=True)
+        text = self._settings.codec.decode(self.tokens[self._answer_start :], after=self._prompt, plain=True)
         return self.rule.ending.match(text)[0] if self.rule.ending else text  # type: ignore[index]
 
     @property
@@ -81,9 +81,9 @@ class Growth:
         rule = self.rule
         if rule.rank and not self.tokens:
             return int(logits.topk(min(rule.rank + 1, len(logits))).indices[-1])
-        if self._habits.processors and not rule.bare:
+        if self._settings.processors and not rule.bare:
             seen = torch.tensor([[*self._prompt, *self.tokens]], device=logits.device)
-            for process in self._habits.processors:
+            for process in self._settings.processors:
                 logits = process(seen, logits[None])[0]
             likeliest = int(logits.argmax())
         if rule.draw is None:
@@ -107,7 +107,7 @@ class Growth:
         if self._in_thought:
             return
         answer = self.tokens[self._answer_start :]
-        if self.rule.ending and self.text != self._habits.codec.decode(answer, after=self._prompt, plain=True):
+        if self.rule.ending and self.text != self._settings.codec.decode(answer, after=self._prompt, plain=True):
             self.done = True
         elif len(answer) >= self.rule.tokens:
             self.done = self.cut = True
@@ -121,10 +121,10 @@ class Growth:
             begun = recent.lstrip()
             self._in_thought = begun.startswith(marks.opening) or marks.obligatory
         if self._in_thought and len(self.tokens) >= self.rule.think_tokens:
-            self.thought_cut, self._forced = True, self._habits.codec.encode(marks.interruption, chat=True)
+            self.thought_cut, self._forced = True, self._settings.codec.encode(marks.interruption, chat=True)
 
     def _decode(self, ids: Ids | list[int]) -> str:
-        return self._habits.codec.decode(ids)
+        return self._settings.codec.decode(ids)
 
 
 def extend_all(growths: list[Growth], logits: Tensor) -> None:

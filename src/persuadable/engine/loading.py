@@ -33,7 +33,7 @@ from transformers.utils import (
 
 from persuadable.engine import narrow
 from persuadable.engine.memory import require_room
-from persuadable.engine.probe import refuse_unsupported
+from persuadable.engine.profile import refuse_unsupported
 from persuadable.errors import Refusal
 from persuadable.functions import describe
 

@@ -15,7 +15,7 @@ from persuadable.engine.band import with_bands
 from persuadable.engine.decoding import grow
 from persuadable.engine.engine import Engine, Passed
 from persuadable.engine.growth import Growth
-from persuadable.engine.layout import Layout
+from persuadable.engine.packing import Packing
 from persuadable.engine.scoring import Score
 from persuadable.engine.tree import Branch, Tree
 from persuadable.errors import Refusal
@@ -32,17 +32,17 @@ _SHADOWS = 6
 
 
 class Watcher(Protocol):
-    """Looks into a pass, or intervenes in it. It gets each layout in a pass of its own."""
+    """Looks into a pass, or intervenes in it. It gets each packing in a pass of its own."""
 
     twins: dict[int, int]
 
-    def watching(self, layout: Layout) -> AbstractContextManager[Sequence[Observer]]: ...
+    def watching(self, packing: Packing) -> AbstractContextManager[Sequence[Observer]]: ...
 
-    def finish(self, layout: Layout, hidden: Tensor) -> None: ...
+    def finish(self, packing: Packing, hidden: Tensor) -> None: ...
 
 
 @dataclass(frozen=True)
-class Measured:
+class Computed:
     """What one tree gave, in its order: a score for each branch with answers, a growth for each with a rule."""
 
     scores: list[Score]
@@ -54,58 +54,58 @@ class _Part:
     """As much of the tree `home` as one pass takes."""
 
     home: int
-    layout: Layout
+    packing: Packing
     long_regime: bool
 
 
-def measure(
+def compute(
     engine: Engine, trees: Sequence[Tree], *, exact: bool, watcher: Watcher | None = None, refine: bool = True
-) -> list[Measured]:
-    found = measure_once(engine, trees, None if exact else FORECAST, watcher)
+) -> list[Computed]:
+    found = compute_once(engine, trees, None if exact else FORECAST, watcher)
     unsure = {
         i: [score.branch for score in each.scores if score.error is not None and abs(score.gap) <= score.error]
         for i, each in enumerate(found)
     }
     unsure = {i: branches for i, branches in unsure.items() if branches and refine}
-    again = measure_once(engine, [trees[i].only(branches) for i, branches in unsure.items()], REFINED, watcher)
+    again = compute_once(engine, [trees[i].only(branches) for i, branches in unsure.items()], REFINED, watcher)
     for i, refined in zip(unsure, again, strict=True):
         better = {each.branch: each for each in refined.scores}
         found[i] = replace(found[i], scores=[better.get(each.branch, each) for each in found[i].scores])
     return found
 
 
-def measure_once(
+def compute_once(
     engine: Engine, trees: Sequence[Tree], density: Density | None, watcher: Watcher | None = None
-) -> list[Measured]:
-    """As `measure`, at one density of anchors, or exactly."""
+) -> list[Computed]:
+    """As `compute`, at one density of anchors, or exactly."""
     shared, homes = _share_trunks(trees) if density is None else (list(trees), list(range(len(trees))))
     parts = [
-        _Part(home, _lay_out(engine, part, density, watcher), long_regime)
+        _Part(home, _pack(engine, part, density, watcher), long_regime)
         for home, tree in enumerate(shared)
         for long_regime, part in _split(engine, tree)
     ]
     scores: list[dict[Branch, Score]] = [{} for _ in shared]
     growths: list[dict[Branch, Growth]] = [{} for _ in shared]
     on_cpu = engine.network.device.type == "cpu"
-    packs = list(_packs(parts, 0 if watcher else _CPU_PACKED_ROWS if on_cpu else _GPU_PACKED_ROWS))
+    batches = list(_batches(parts, 0 if watcher else _CPU_PACKED_ROWS if on_cpu else _GPU_PACKED_ROWS))
     waiting: list[tuple[int, Passed]] = []
-    for pack, following in zip_longest(packs, packs[1:]):
-        for part, (passed, found) in zip(pack, _run(engine, [each.layout for each in pack], watcher), strict=True):
+    for batch, following in zip_longest(batches, batches[1:]):
+        for part, (passed, found) in zip(batch, _run(engine, [each.packing for each in batch], watcher), strict=True):
             scores[part.home].update((each.branch, each) for each in found)
-            if part.layout.growing:
+            if part.packing.growing:
                 waiting.append((part.home, passed))
         # A step costs much the same for one row as for dozens, so several passes' branches grow together.
         full = sum(map(_cache_bytes, (each for _, each in waiting))) > (
             _CPU_CACHE_BYTES if on_cpu else _GPU_CACHE_BYTES
         )
-        if waiting and (full or following is None or following[0].long_regime != pack[0].long_regime):
+        if waiting and (full or following is None or following[0].long_regime != batch[0].long_regime):
             for (home, passed), grown in zip(waiting, _grow(engine, [each for _, each in waiting]), strict=True):
-                growths[home].update(zip((each.branch for each in passed.layout.growing), grown, strict=True))
+                growths[home].update(zip((each.branch for each in passed.packing.growing), grown, strict=True))
             waiting = []
     for tree, its_growths in zip(shared, growths, strict=True):
         its_growths |= _past_the_switch(engine, tree, its_growths, density)
     return [
-        Measured(
+        Computed(
             [scores[home][branch] for branch in tree.branches if not branch.rule],
             {branch: growths[home][branch] for branch in tree.branches if branch.rule},
         )
@@ -126,15 +126,17 @@ def _past_the_switch(
     }
     if not longer:
         return {}
-    (found,) = measure_once(engine, [tree.only(list(longer.values()))], density)
+    (found,) = compute_once(engine, [tree.only(list(longer.values()))], density)
     return {branch: found.growths[continued] for branch, continued in longer.items()}
 
 
 def _cache_bytes(passed: Passed) -> int:
     """Roughly what growing needs: the trunk, and for each branch its tail and what it may generate."""
     per_key = sum(each[:, :1].nbytes for layer in passed.kept for each in layer[2:])
-    rules = [each.branch.rule for each in passed.layout.growing if each.branch.rule]
-    own = sum(len(each.rows) for each in passed.layout.growing) + sum(each.tokens + each.think_tokens for each in rules)
+    rules = [each.branch.rule for each in passed.packing.growing if each.branch.rule]
+    own = sum(len(each.rows) for each in passed.packing.growing) + sum(
+        each.tokens + each.think_tokens for each in rules
+    )
     return per_key * (passed.kept[0][0].shape[1] + own)
 
 
@@ -175,46 +177,46 @@ def _split(engine: Engine, tree: Tree) -> Iterator[tuple[bool, Tree]]:
             yield long_regime, tree.only(part)
 
 
-def _lay_out(engine: Engine, tree: Tree, density: Density | None, watcher: Watcher | None) -> Layout:
+def _pack(engine: Engine, tree: Tree, density: Density | None, watcher: Watcher | None) -> Packing:
     twins = watcher.twins if watcher else None
     anchors = choose_anchors(tree, density) if density and engine.profile.rotary else None
     if anchors is None or anchors.computed_tokens > _WORTHWHILE_SHARE * len(tree.trunk):
-        return Layout(tree, twins=twins)
+        return Packing(tree, twins=twins)
     forecasts = [branch for branch in tree.branches if branch.fork > anchors.lead and not branch.rule]
     step = max(-(-len(forecasts) // _SHADOWS), 1)
-    return Layout(tree, anchors, forecasts[::-step][::-1], twins)
+    return Packing(tree, anchors, forecasts[::-step][::-1], twins)
 
 
-def _packs(parts: Sequence[_Part], limit: int) -> Iterator[list[_Part]]:
+def _batches(parts: Sequence[_Part], limit: int) -> Iterator[list[_Part]]:
     for long_regime in (False, True):
-        pack: list[_Part] = []
+        batch: list[_Part] = []
         for part in parts:
             if part.long_regime != long_regime:
                 continue
-            if pack and sum(len(each.layout.ids) for each in (*pack, part)) > limit:
-                yield pack
-                pack = []
-            pack.append(part)
-        if pack:
-            yield pack
+            if batch and sum(len(each.packing.ids) for each in (*batch, part)) > limit:
+                yield batch
+                batch = []
+            batch.append(part)
+        if batch:
+            yield batch
 
 
-def _run(engine: Engine, layouts: list[Layout], watcher: Watcher | None) -> list[tuple[Passed, list[Score]]]:
-    watcher = watcher if layouts[0].placed else None
-    watching: Callable[[Layout], AbstractContextManager] = watcher.watching if watcher else lambda _: nullcontext(())
+def _run(engine: Engine, packings: list[Packing], watcher: Watcher | None) -> list[tuple[Passed, list[Score]]]:
+    watcher = watcher if packings[0].placed else None
+    watching: Callable[[Packing], AbstractContextManager] = watcher.watching if watcher else lambda _: nullcontext(())
     try:
         with engine.network.running():
-            with watching(layouts[0]) as observers:
-                passed = engine.run_packed(layouts, observers)
+            with watching(packings[0]) as observers:
+                passed = engine.run_packed(packings, observers)
             if watcher:
-                watcher.finish(layouts[0], passed[0].hidden)
-            return [(each, with_bands(engine, each.layout, each.hidden)) for each in passed]
+                watcher.finish(packings[0], passed[0].hidden)
+            return [(each, with_bands(engine, each.packing, each.hidden)) for each in passed]
     except torch.OutOfMemoryError:
-        if len(layouts) == 1:
+        if len(packings) == 1:
             raise Refusal("The device ran out of memory; ask for a smaller N, or use --dtype bfloat16.") from None
     # Outside the handler, whose traceback would keep the failed pass's tensors alive.
-    half = len(layouts) // 2
-    return _run(engine, layouts[:half], watcher) + _run(engine, layouts[half:], watcher)
+    half = len(packings) // 2
+    return _run(engine, packings[:half], watcher) + _run(engine, packings[half:], watcher)
 
 
 def _grow(engine: Engine, starts: Sequence[Passed]) -> list[list[Growth]]:

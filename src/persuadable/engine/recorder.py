@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from persuadable.engine.anatomy import Anatomy, as_rows
 from persuadable.engine.attention import Sight, mix_values
-from persuadable.engine.layout import Layout, Placed
+from persuadable.engine.packing import Packing, Placed
 
 REGIONS = ("prefix", "loop", "suffix")
 
@@ -21,11 +21,11 @@ class Recording:
     A twin enters every layer with its target's stream, so a change to its attention acts on that layer alone.
     """
 
-    def __init__(self, anatomy: Anatomy, layout: Layout) -> None:
-        self.anatomy, self.layout = anatomy, layout
-        self.twin_rows = [row for each in layout.placed for row in each.twin_rows]
-        self.rows = [each.target_row for each in layout.placed] + self.twin_rows
-        self._twin_sources = [each.target_row for each in layout.placed for _ in each.twin_rows]
+    def __init__(self, anatomy: Anatomy, packing: Packing) -> None:
+        self.anatomy, self.packing = anatomy, packing
+        self.twin_rows = [row for each in packing.placed for row in each.twin_rows]
+        self.rows = [each.target_row for each in packing.placed] + self.twin_rows
+        self._twin_sources = [each.target_row for each in packing.placed for _ in each.twin_rows]
         self._inputs: dict[nn.Module, Tensor] = {}
         self._outputs: dict[nn.Module, Tensor] = {}
         self._indices: dict[tuple[Any, torch.device], Tensor] = {}
@@ -59,14 +59,14 @@ class Recording:
             yield
 
     def observe(self, sight: Sight) -> None:
-        here = placed_in(sight, self.layout.placed)
+        here = placed_in(sight, self.packing.placed)
         if not here:
             return
         branches, device, start = list(here), sight.keys.device, sight.rows.start
         rows = self._index(("targets", start), [each.target_row - start for each in here.values()], device)
         loop_ends = self._index(("ends", start), [each.branch.loop_end for each in here.values()], device)
         weights = sight.call.weights(sight.call.logits(sight.query[:, rows], sight.keys) + sight.mask[rows])
-        in_prefix = (sight.positions < self.layout.tree.prefix).expand(len(rows), -1)
+        in_prefix = (sight.positions < self.packing.tree.prefix).expand(len(rows), -1)
         in_suffix = sight.positions >= loop_ends[:, None]
         member = torch.stack([in_prefix, ~in_prefix & ~in_suffix, in_suffix], dim=1)  # [branches, regions, keys]
         split = weights[:, :, None] * member  # [heads, branches, regions, keys]

@@ -1,4 +1,4 @@
-"""From the hidden states of a layout's scored rows to the probabilities of whole answers."""
+"""From the hidden states of a packing's scored rows to the probabilities of whole answers."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from persuadable.engine.head import Head
-from persuadable.engine.layout import Layout
+from persuadable.engine.packing import Packing
 from persuadable.engine.tree import Branch, Ids
 from persuadable.errors import Refusal
 
@@ -49,12 +49,12 @@ class Score:
         return float(np.exp(self.log_probabilities[: len(self.branch.sides)]).sum())
 
 
-def score(head: Head, layout: Layout, hidden: Tensor, terminators: Callable[[], list[int]]) -> list[Score]:
-    """`hidden` is [layout.scored_rows, hidden]. One score for each of the layout's branches, then for each shadow."""
-    index = {row: i for i, row in enumerate(layout.scored_rows)}
+def score(head: Head, packing: Packing, hidden: Tensor, terminators: Callable[[], list[int]]) -> list[Score]:
+    """`hidden` is [packing.scored_rows, hidden]. One score for each of the packing's branches, then for each shadow."""
+    index = {row: i for i, row in enumerate(packing.scored_rows)}
     placed = [
         (each.branch, [[index[row] for row in rows] for rows in each.answer_rows])
-        for each in (*layout.placed, *layout.shadows)
+        for each in (*packing.placed, *packing.shadows)
     ]
     return read_scores(placed, (rows for _, rows in head.log_probabilities(hidden)), terminators)
 

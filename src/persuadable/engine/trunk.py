@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from persuadable.engine.anchors import Sketch
-from persuadable.engine.layout import View
+from persuadable.engine.packing import View
 from persuadable.engine.rotary import Rotary, as_complex, as_real
 
 

@@ -13,7 +13,7 @@ from persuadable.engine.rotary import identify_rotary
 from persuadable.errors import Refusal
 from persuadable.functions import describe
 
-_PROBE = f"{IMPLEMENTATION}_probe"
+_PROFILING = f"{IMPLEMENTATION}_profiling"
 _POSITIONS = (0, 1, 7, 29, 211)
 _ATTENTION_LAYER_TYPES = {"full_attention", "sliding_attention", "attention", "global", "local"}
 _UNKNOWN_WINDOW = 2**20  # tokens
@@ -61,7 +61,7 @@ def switch_length_of(config: Any) -> int | None:
     return min((rope["original_max_position_embeddings"] for rope in ropes), default=None)
 
 
-def probe(network: Network, token: int) -> Profile:
+def profile_of(network: Network, token: int) -> Profile:
     """Run one token at several positions, each attending only to itself. Its keys then differ by rotation alone."""
     config, name = network.config, network.model.config.model_type
     _require_softmax_attention(network, name)
@@ -89,9 +89,9 @@ def probe(network: Network, token: int) -> Profile:
             .repeat(len(positions), 1, 1)
         )
 
-    AttentionMaskInterface.register(_PROBE, _describe_mask)
+    AttentionMaskInterface.register(_PROFILING, _describe_mask)
     try:
-        network.run([token] * len(positions), positions, [0], attend, _PROBE)
+        network.run([token] * len(positions), positions, [0], attend, _PROFILING)
     except (Refusal, torch.OutOfMemoryError):
         raise
     except Exception as error:

@@ -44,7 +44,7 @@ class View:
 
 @dataclass(frozen=True)
 class Placed:
-    """Where a branch lies in the layout.
+    """Where a branch lies in the packing.
 
     Attributes:
         answer_rows: for each answer, the row that predicts each of its tokens, then its terminator if one is scored.
@@ -69,7 +69,7 @@ class Growing:
     rows: list[int]
 
 
-class Layout:
+class Packing:
     """One tree as rows. `shadows` are branches that are run once more, over the coarse sketch.
 
     Attributes:
