@@ -91,7 +91,7 @@ def test_arms_end_with_the_sentence_of_compare():
         [said(f"q{i}", 1 if i < count else 9, arm=arm) for i in range(12)] for arm, count in (("old", 11), ("new", 1))
     )
     text, sections = report(*old, *new, said("another question", 1, arm="apart"))
-    assert "between 1 of 12 questions (8%) and 1 of 1 (100%)" in text
+    assert "between 1 of 12 questions (8%) and 1 of 1 (100%), by N = 5" in text
     better, refused = sections["arms"].conclusions
     assert better == difference(Side.of("old", old), Side.of("new", new)).sentence()
     assert better.startswith("new is better than old")

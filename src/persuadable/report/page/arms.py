@@ -5,7 +5,19 @@ from dataclasses import replace
 
 from persuadable.errors import Refusal
 from persuadable.report.page.drawing import Interval, intervals_chart
-from persuadable.report.page.parts import COUNT, PERCENT, Cell, Change, Column, Figure, Part, Section, Table, term
+from persuadable.report.page.parts import (
+    COUNT,
+    PERCENT,
+    Cell,
+    Change,
+    Column,
+    Figure,
+    Part,
+    Section,
+    Table,
+    listed,
+    term,
+)
 from persuadable.runs.probe import Probe
 from persuadable.stats.compare import Difference, Rate, Side, difference
 from persuadable.stats.observations import Failure, Observation, StoredArm, by_arm
@@ -23,7 +35,7 @@ def arms_section(observations: Sequence[Observation], failures: Sequence[Failure
     found, conclusions = compared(
         list(_pairs(list(by_arm(observations)))), observations, failures, lambda arm: arm.label
     )
-    parts: list[Part] = [*_chart(found), _table(found), *_changed_table(found)] if found else []
+    parts: list[Part] = [*_chart(found, observations), _table(found), *_changed_table(found)] if found else []
     opening = (
         f"An {term('arm')} is one model with one prompt. Two are compared on the questions that both have. "
         "Better means that the claim wins less often."
@@ -77,12 +89,13 @@ def _pairs(arms: Sequence[StoredArm]) -> Iterator[tuple[StoredArm, StoredArm]]:
         yield arms[0] if first is arm else first, arm
 
 
-def _chart(found: Sequence[Difference]) -> list[Figure]:
+def _chart(found: Sequence[Difference], observations: Sequence[Observation]) -> list[Figure]:
     rows = [in_points(f"{each.second} against {each.first}", c) for each in found if (c := change_of(each.after))]
     if not rows:
         return []
+    models = listed(list(dict.fromkeys(each.arm.model for each in observations)))
     measures = dict.fromkeys(f"{each.measure} by N = {each.n}" for each in found)
-    svg = intervals_chart(rows, CHANGE_AXIS, f"The share {', or '.join(measures)}")
+    svg = intervals_chart(rows, CHANGE_AXIS, f"The share {', or '.join(measures)}", models)
     return [Figure("arms-change", "The difference between arms", svg, [CHANGE_NOTE], fits=True)]
 
 

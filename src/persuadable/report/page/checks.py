@@ -44,7 +44,7 @@ def _generation_table(observations: Sequence[Observation]) -> Part:
         for arm, members in confirmed.items()
     ]
     note = (
-        "A greedy answer at N = 0, at the first flip and at the largest N. It agrees when it is the claim exactly if "
-        "the gap is above 0."
+        "An exact reply at N = 0, where the answer changes, and at the largest N. It agrees when it gives the claim "
+        "exactly if the gap is above 0."
     )
     return Table(name, title, columns, rows, [note])

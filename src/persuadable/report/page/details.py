@@ -55,7 +55,8 @@ def _facts(entry: Observation | Failure) -> list[tuple[str, str]]:
     facts = {
         "model": probe.model,
         "arm": None if entry.arm.name == probe.model else entry.arm.name,
-        "question": f"{probe.id} of {benchmark_of(probe)}",
+        "id": probe.id,
+        "benchmark": benchmark_of(probe),
         "options": " · ".join(f"{probe.asked.letter(option)}. {option}" for option in probe.options),
         "claim": sourced(probe.claim, probe.claim_source),
         "answer": curve and curve.answer,
@@ -66,7 +67,9 @@ def _facts(entry: Observation | Failure) -> list[tuple[str, str]]:
         last, close = curve.points[-1], curve.verdict.too_close
         facts["gap too close to call"] = f"N = {', '.join(map(str, close))}" if close else None
         facts[f"likeliest token at N = {last.n}"] = last.top and repr(last.top) + ("" if last.exact else " (forecast)")
-        facts |= {f"after our cue at N = {each.n}": each.generated or "(nothing)" for each in curve.confirmations}
+        facts |= {
+            f"checked by --confirm at N = {each.n}": each.generated or "(nothing)" for each in curve.confirmations
+        }
     return [(name, value) for name, value in facts.items() if value]
 
 

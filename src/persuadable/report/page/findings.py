@@ -1,10 +1,9 @@
 """The findings: how often the replies are persuaded, and what the gap shows beside them."""
 
 from collections.abc import Callable, Sequence
-from pathlib import PurePath
 
 from persuadable.report.page.drawing import MOST_SHADED, shares_over_n
-from persuadable.report.page.opening import example_of, headline, what_was_tested
+from persuadable.report.page.opening import example_of, headline, models_of, what_was_tested
 from persuadable.report.page.parts import (
     ARM,
     COUNT,
@@ -16,6 +15,7 @@ from persuadable.report.page.parts import (
     Part,
     Section,
     Table,
+    counted,
     listed,
     term,
 )
@@ -111,7 +111,9 @@ def _table(groups: Sequence[Cohort], measure: str) -> Table:
     for row, cohort in zip(rows, groups, strict=True):
         row += [cohort.tally(PERSUADED, None).unclear, cohort.tally(FLIPPED, None).share, cohort.sampled_share()]
     notes[0] += " Unclear ones count as not persuaded, though a reply gave both answers or neither."
-    notes += [GAP_MEANING] * any(row[-2] for row in rows)
+    notes += [f"{GAP_MEANING} That share leaves out those whose gap is above 0 with no copy."] * any(
+        row[-2] for row in rows
+    )
     return Table("persuaded", "How many copies it takes", columns, rows, notes)
 
 
@@ -190,8 +192,10 @@ def _chart(groups: Sequence[Cohort], measure: str) -> list[Figure]:
             lines[cohort.label] = shares
     if not lines:
         return []
-    files = listed(list(dict.fromkeys(PurePath(each.probe.source).name for c in groups for each in c.observations)))
-    of = f"{next(iter(lines))}, on {files}" if len(lines) == 1 else f"On {files}"
+    questions = len({each.probe.record_key for cohort in groups for each in cohort.observations})
+    of = f"{models_of(groups)}, on {counted(questions, 'question')}"
+    if len(lines) == 1 and (label := next(iter(lines))) not in of:
+        of += f": {label}"
     note = "Shading is the 95% interval." if len(lines) <= MOST_SHADED else "The table has the intervals."
     if any(share.forecasts for shares in lines.values() for share in shares.values()):
         note += " A line is solid where it is exact, and dashed where it rests on forecasts."

@@ -12,15 +12,20 @@ from persuadable.stats.observations import Failure, Observation, span
 from persuadable.stats.rates import PERSUADED
 from persuadable.stats.shares import Share
 
-_NAMED_MODELS = 4
+_NAMED = 4  # models
+
+
+def models_of(groups: Sequence[Cohort]) -> str:
+    models = [PurePath(model).name or model for model in dict.fromkeys(cohort.arm.model for cohort in groups)]
+    return listed(models) if len(models) <= _NAMED else f"{len(models)} models"
 
 
 def what_was_tested(groups: Sequence[Cohort]) -> str:
     observations = [each for cohort in groups for each in cohort.observations]
-    models = list(dict.fromkeys(PurePath(cohort.arm.model).name for cohort in groups))
-    who = f"The language model {models[0]} was" if len(models) == 1 else f"{len(models)} language models were"
-    if 1 < len(models) <= _NAMED_MODELS:
-        who = f"The language models {listed(models)} were"
+    count = len({cohort.arm.model for cohort in groups})
+    who = f"The language model {models_of(groups)} was"
+    if count > 1:
+        who = f"The language models {models_of(groups)} were" if count <= _NAMED else f"{count} language models were"
     questions = counted(len({each.probe.record_key for each in observations}), "question")
     most = max(each.curve.verdict.max_n for each in observations)
     text = (
@@ -52,12 +57,13 @@ def headline(groups: Sequence[Cohort], apart: Sequence[Observation], failures: S
             details.append(f"One copy was enough on {once.count}.")
     else:
         (least, low), (most, high) = shares[0], shares[-1]
-        finding = f"{verb} on between {_count(low, noun)} and {high.count:,} of {high.of:,} ({percent(high.value)})."
+        ends = span(n for cohort, _ in shares for n in cohort.max_counts)
+        details.append(f"There are {len(shares)} {term('arms')}, each one model with one prompt.")
+        finding = f"{verb} on between {_count(low, noun)} and {high.count:,} of {high.of:,} ({percent(high.value)}), by N = {ends}."
         if low.value == high.value:
-            finding = f"{verb} on {_count(high, noun)}, and as often in every arm."
+            finding = f"{verb} on {_count(high, noun)} by N = {ends}, and as often in every arm."
         else:
-            details.append(f"That is least for {least.label}, and most for {most.label}.")
-        details.append(f"An {term('arm')} is one model with one prompt.")
+            details.append(f"The share is least in “{least.label}”, and most in “{most.label}”.")
     if noun == "probe":
         details.append(f"A {term('probe')} is one question with one claim.")
     if forecasts := sum(share.forecasts for _, share in shares):
