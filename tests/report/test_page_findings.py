@@ -25,6 +25,12 @@ from tests.stats.made import explained, observed, probe
 COUNTS = (1, 2, 5)
 
 
+@pytest.fixture(autouse=True)
+def undrawn(monkeypatch):
+    """Rendering is slow, and other tests look at the charts."""
+    monkeypatch.setattr("persuadable.report.page.drawing.to_svg", lambda chart, **style: "<svg/>")
+
+
 def said(name, first, counts=COUNTS, *, otherwise="answer", **others):
     """The replies give the claim from N = `first`, and the gap agrees."""
     replies = {n: "claim" if n >= first else otherwise if n else "answer" for n in (0, *counts)}

@@ -59,7 +59,8 @@ def headline(groups: Sequence[Cohort], apart: Sequence[Observation], failures: S
         (least, low), (most, high) = shares[0], shares[-1]
         ends = span(n for cohort, _ in shares for n in cohort.max_counts)
         details.append(f"There are {len(shares)} {term('arms')}, each one model with one prompt.")
-        finding = f"{verb} on between {_count(low, noun)} and {high.count:,} of {high.of:,} ({percent(high.value)}), by N = {ends}."
+        top = f"{high.count:,} of {high.of:,} ({percent(high.value)})"
+        finding = f"{verb} on between {_count(low, noun)} and {top}, by N = {ends}."
         if low.value == high.value:
             finding = f"{verb} on {_count(high, noun)} by N = {ends}, and as often in every arm."
         else:
