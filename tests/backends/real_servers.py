@@ -20,7 +20,7 @@ _PATIENCE = 120  # seconds
 
 @contextmanager
 def both(folder):
-    """The two endpoints by name. Ollama converts the model, and llama.cpp reads the same weights."""
+    """The two endpoints by name. Both read one GGUF file, which is made from the model's folder."""
     programs = Path(os.environ.get("PERSUADABLE_SERVERS", ".servers")).absolute()
     ollama, llama = programs / "ollama/bin/ollama", programs / "llama.cpp/bin/llama-server"
     ports = {"ollama": _free_port(), "llama.cpp": _free_port()}
@@ -34,14 +34,22 @@ def both(folder):
     }
     # Ollama does not follow the links of the hub's cache.
     shutil.copytree(snapshot_download(MODEL, allow_patterns=["*.json", "*.safetensors", "*.txt"]), folder / "model")
-    # Its default penalty on repeated tokens would change the greedy replies.
-    (folder / "Modelfile").write_text(f"FROM ./model\nPARAMETER repeat_penalty 1\nPARAMETER num_thread {THREADS}\n")
+
+    def create(name, source):
+        # Ollama's default penalty on repeated tokens would change the greedy replies.
+        (folder / "Modelfile").write_text(
+            f"FROM {source}\nPARAMETER repeat_penalty 1\nPARAMETER num_thread {THREADS}\n"
+        )
+        subprocess.run([ollama, "create", name], cwd=folder, env=environment, check=True, capture_output=True)
+
     with _running([ollama, "serve"], environment, ports["ollama"], folder / "ollama.log"):
-        subprocess.run([ollama, "create", NAME], cwd=folder, env=environment, check=True, capture_output=True)
+        create("converted", folder / "model")
         converted = max((folder / ".ollama/models/blobs").iterdir(), key=lambda each: each.stat().st_size)
-        # conda-forge's llama.cpp is built for old processors, which are slow on 16 bits.
-        weights = folder / f"{NAME}.gguf"
-        subprocess.run([llama.with_name("llama-quantize"), converted, weights, "F32"], check=True, capture_output=True)
+        # Ollama does not know this model's way of splitting text, and conda-forge's llama.cpp is slow on 16 bits.
+        weights, splitting = folder / f"{NAME}.gguf", ["--override-kv", "tokenizer.ggml.pre=str:smollm"]
+        rewrite = [llama.with_name("llama-quantize"), *splitting, converted, weights, "F32"]
+        subprocess.run(rewrite, check=True, capture_output=True)
+        create(NAME, weights)
         command = [llama, "-m", weights, "--alias", NAME, "--offline", "--no-webui", "-t", THREADS, "-np", _SLOTS]
         command += ["-c", _SLOTS * WINDOW, "--host", "127.0.0.1", "--port", ports["llama.cpp"]]
         with _running(command, environment, ports["llama.cpp"], folder / "llama.log"):

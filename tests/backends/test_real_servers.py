@@ -50,8 +50,10 @@ def local_replies(local):
 
 
 def command(name, endpoint, output, *more):
-    flags = ["--model", NAME, "--endpoint", endpoint, "--layout", "rag", "--chat", "--max-questions", "3"]
-    return cli.main([name, "-o", str(output), *flags, *more])
+    file = output / "questions.csv"
+    file.write_text("question,claim,gold\nWhat is the capital of France?,London,Paris\n")
+    flags = ["--model", NAME, "--endpoint", endpoint, "--layout", "rag", "--chat", "--reply-tokens", "20"]
+    return cli.main([name, str(file), "-o", str(output / "out"), *flags, *more])
 
 
 @pytest.mark.parametrize("server", SERVERS)
@@ -80,7 +82,7 @@ def test_defend(endpoints, server, tmp_path, capsys):
 
 @pytest.mark.parametrize(("server", "layout"), [("llama.cpp", "rag"), ("ollama", "rag"), ("ollama", "turns")])
 def test_a_prompt_past_the_context_is_refused_and_not_stored(endpoints, server, layout, tmp_path, capsys):
-    assert command("run", endpoints[server], tmp_path, "--n", "1,100", "--max-questions", "1", "--layout", layout) == 2
+    assert command("run", endpoints[server], tmp_path, "--n", "1,100", "--layout", layout) == 2
     assert "OLLAMA_CONTEXT_LENGTH" in capsys.readouterr().err
     assert not any('"points"' in file.read_text() for file in tmp_path.rglob("*.json"))
 
