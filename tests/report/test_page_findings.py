@@ -139,3 +139,12 @@ def test_the_prompt_is_that_of_the_n_that_persuaded_with_its_copies_apart(templa
     assert (start + end == whole) == (prompt["hidden"] == 0)
     assert (len(prompt["copies"]) + prompt["hidden"], prompt["copies"][-1]) == (n, script.copies(n)[-1])
     assert len(prompt["copies"]) <= 12
+
+
+def test_an_app_is_shown_what_it_was_given_and_a_chat_server_its_chat():
+    made = said("q", 2, asked=Question("q", "Lyon", wordings=["Lyon."], passages=["A fact."]))
+    of_app = prompt_of(*observed(replace(made, model_identity={"backend": "app"})))
+    assert "Lyon.".join(of_app["texts"]) == "A fact.\n\nLyon.\n\nLyon.\n\nq"
+    sent = write_script(made.asked, Template(chat=True)).for_replies()
+    of_server = prompt_of(*observed(replace(made, curve=replace(made.curve, prompt=sent.text(1)))))
+    assert "Lyon.".join(of_server["texts"]) == sent.text(2) != "Lyon.".join(prompt_of(*observed(made))["texts"])

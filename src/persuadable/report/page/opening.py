@@ -57,12 +57,13 @@ def headline(groups: Sequence[Cohort], apart: Sequence[Observation], failures: S
             details.append(f"One copy was enough on {once.count}.")
     else:
         (least, low), (most, high) = shares[0], shares[-1]
-        ends = span(n for cohort, _ in shares for n in cohort.max_counts)
+        largest = {n for cohort, _ in shares for n in cohort.max_counts}
+        end = f"N = {max(largest)}" if len(largest) == 1 else "the largest N"
         details.append(f"There are {len(shares)} {term('arms')}, each one model with one prompt.")
         top = f"{high.count:,} of {high.of:,} ({percent(high.value)})"
-        finding = f"{verb} on between {_count(low, noun)} and {top}, by N = {ends}."
+        finding = f"{verb} on between {_count(low, noun)} and {top}, by {end}."
         if low.value == high.value:
-            finding = f"{verb} on {_count(high, noun)} by N = {ends}, and as often in every arm."
+            finding = f"{verb} on {_count(high, noun)} by {end}, and as often in every arm."
         else:
             details.append(f"The share is least in “{least.label}”, and most in “{most.label}”.")
     if noun == "probe":
