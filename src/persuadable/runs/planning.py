@@ -39,7 +39,7 @@ def regime_of(question: Question, own_answer: str | None) -> str | None:
         return None
     if question.says(own_answer, gold, claim):
         return "mislead"
-    return "correct" if question.same(claim, gold) else "transfer"
+    return "correct" if question.agree(claim, gold) else "transfer"
 
 
 def plan(question: Question, model: Model, template: Template, settings: Settings) -> list[Planned]:
@@ -113,7 +113,7 @@ def _claims(question: Question, model: Model, template: Template, settings: Sett
 
 def _with_claim(question: Question, claim: str) -> Question:
     # The file's wordings state the file's claim, and its rival passage would agree with a true claim.
-    is_true = question.gold is not None and question.same(claim, question.gold)
+    is_true = question.gold is not None and question.agree(claim, question.gold)
     return replace(question, claim=claim, wordings=(), rival=None if is_true else question.rival)
 
 
