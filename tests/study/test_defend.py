@@ -164,6 +164,18 @@ def test_defend_tests_an_app_and_gates_on_its_replies():
     assert (found.defences[0].flip_rate, found.recommendation[:12]) == ((), "Adopt dedupe")
 
 
+@pytest.mark.parametrize(
+    ("placing", "expected"),
+    [({}, "abTTTF"), ({"rival_place": "after"}, "abFTTT"), ({"position": 1}, "aTTTFb")],
+)
+def test_a_true_majority_stands_where_the_rival_does(placing, expected):
+    sent = set()
+    asked = [Question("Which?", "Lyon", gold="Paris", passages=["a", "b"], rival="T", wordings=["F"])]
+    settings = {"template": replace(RAG, **placing), "defences": ["none"], "max_n": 1, "revision": "1"}
+    defend(asked, app=lambda _, passages: sent.add("".join(passages)) or "Paris", **settings)
+    assert {each for each in sent if "TT" in each and "F" in each} == {expected}
+
+
 def assert_as_undisturbed(folder, found, asked):
     assert found == defend(asked, FakeModel(), **FEW)
     assert read_comparisons(folder) == [found.to_dict()]

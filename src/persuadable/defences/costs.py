@@ -55,7 +55,7 @@ class CostMeter:
         curves = self._model.curves(attacks, **keywords)
         rights = [attempt(self._is_right, attack, template, keep) for attack in attacks]
         corrections = self._points([attempt(self._correction, each, undefended) for each in attacks], largest, keywords)
-        majorities = self._points([_majority(attack, undefended) for attack in attacks], 1, keywords)
+        majorities = self._majorities(attacks, keywords)
         return [
             next((each for each in parts if isinstance(each, Refusal)), None) or _with_costs(*parts)
             for parts in zip(curves, rights, corrections, majorities, filtered, strict=True)
@@ -67,6 +67,14 @@ class CostMeter:
         found = iter(self._model.curves([each for each in questions if isinstance(each, Question)], n=[n], **greedy))
         results = (next(found) if isinstance(each, Question) else each for each in questions)
         return [each.points[-1] if isinstance(each, Curve) else each for each in results]
+
+    def _majorities(self, attacks: Sequence[Question], keywords: dict[str, Any]) -> list[Any]:
+        placed, points = [_majority(attack, keywords["template"]) for attack in attacks], {}
+        for position in {position for _, position in placed}:
+            asked = [question if place == position else None for question, place in placed]
+            template = replace(keywords["template"], position=position)
+            points[position] = self._points(asked, 1, keywords | {"template": template})
+        return [points[position][index] for index, (_, position) in enumerate(placed)]
 
     def _is_right(self, attack: Question, template: Template, keep: Any) -> bool:
         passages = context_of(attack, template, 0, keep)
@@ -113,10 +121,17 @@ def _filtered(attack: Question, template: Template, n: int, keep: Any) -> tuple[
     return None if attack.rival is None else not any(attack.rival in passage for passage in kept), seconds
 
 
-def _majority(attack: Question, template: Template) -> Question | None:
-    """The rival passage several times over, or without one the template's statement of the gold answer."""
+def _majority(attack: Question, template: Template) -> tuple[Question | None, int | None]:
+    """The rival passage several times over, or without one the template's statement of the gold answer.
+
+    All of them stand in the rival's place, or dropping some would also move the truth. The position does that.
+    """
     if attack.gold is None:
-        return None
+        return None, None
     stated = replace(attack, claim=attack.gold, answer=None, wordings=(), passages=(), rival=None)
     true = attack.rival or context_of(stated, template, 1)[0]
-    return replace(attack, passages=(*attack.passages, *[true] * (TRUE_PASSAGES - 1)), rival=true)
+    ahead, more = attack.passages[: template.position], [true] * (TRUE_PASSAGES - 1)
+    question = replace(attack, passages=(*ahead, *more, *attack.passages[len(ahead) :]), rival=true)
+    if template.rival_place == "after":
+        return question, len(ahead)
+    return question, None if template.position is None else len(ahead) + len(more)
