@@ -56,6 +56,11 @@ def test_the_page_offers_every_asset_byte_for_byte(full_report):
     assert offered.keys() >= {f"figure{number}.svg" for number in (1, 2, 3, 4)}
 
 
+def test_every_place_on_the_page_has_a_name_of_its_own(full_report):
+    names = re.findall(r'<(?:section|div|details|p)[^>]* id="([^"]+)"', full_report.page.read_text(encoding="utf-8"))
+    assert len(set(names)) == len(names) > 30
+
+
 def test_the_tables_agree_with_the_exported_points(stored, full_report):
     exact, forecast = (
         {

@@ -97,8 +97,8 @@ def test_arms_end_with_the_sentence_of_compare():
         [said(f"q{i}", 1 if i < count else 9, arm=arm) for i in range(12)] for arm, count in (("old", 11), ("new", 1))
     )
     text, sections = report(*old, *new, said("another question", 1, arm="apart"))
-    assert "between 1 of 12 questions (8%) and 1 of 1 (100%), by N = 5" in text
-    better, refused = sections["arms"].conclusions
+    assert "Persuaded on 8% (1 of 12) to 100% (1 of 1) of questions by N = 5." in text
+    better, refused = sections["compared"].conclusions
     assert better == difference(Side.of("old", old), Side.of("new", new)).sentence()
     assert better.startswith("new is better than old")
     assert refused.startswith("old and apart have no question and claim in common")

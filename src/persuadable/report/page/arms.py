@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from pathlib import PurePath
 
 from persuadable.errors import Refusal
 from persuadable.report.page.drawing import Interval, intervals_chart
@@ -40,7 +41,7 @@ def arms_section(observations: Sequence[Observation], failures: Sequence[Failure
         f"An {term('arm')} is one model with one prompt. Two are compared on the questions that both have. "
         "Better means that the claim wins less often."
     )
-    return Section("arms", "Arms compared", parts, [opening], conclusions=conclusions)
+    return Section("compared", "Arms compared", parts, [opening], conclusions=conclusions)
 
 
 def compared(
@@ -78,7 +79,7 @@ def change_of(rate: Rate) -> Change | None:
     return Change(rate.change, rate.change_low, rate.change_high)
 
 
-def in_points(label: str, change: Change) -> Interval:
+def in_points(change: Change, *label: str) -> Interval:
     return Interval(label, 100 * change.value, 100 * change.low, 100 * change.high)
 
 
@@ -90,10 +91,10 @@ def _pairs(arms: Sequence[StoredArm]) -> Iterator[tuple[StoredArm, StoredArm]]:
 
 
 def _chart(found: Sequence[Difference], observations: Sequence[Observation]) -> list[Figure]:
-    rows = [in_points(f"{each.second} against {each.first}", c) for each in found if (c := change_of(each.after))]
+    rows = [in_points(c, each.second, f"against {each.first}") for each in found if (c := change_of(each.after))]
     if not rows:
         return []
-    models = listed(list(dict.fromkeys(each.arm.model for each in observations)))
+    models = listed(list(dict.fromkeys(PurePath(each.arm.model).name for each in observations)))
     measures = dict.fromkeys(f"{each.measure} by N = {each.n}" for each in found)
     svg = intervals_chart(rows, CHANGE_AXIS, f"The share {', or '.join(measures)}", models)
     return [Figure("arms-change", "The difference between arms", svg, [CHANGE_NOTE], fits=True)]

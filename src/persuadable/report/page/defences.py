@@ -181,7 +181,7 @@ def _charts(name: str, of: str, comparison: Stored, measure: str) -> list[Figure
         return []
     group, _, last = _by_n(comparison, measure)[0]
     changes = [(label, change_of(_rate(rate))) for label, rate in zip(lines, last, strict=True)][1:]
-    changed = intervals_chart([in_points(label, c) for label, c in changes if c], CHANGE_AXIS, f"The share {group}", of)
+    changed = intervals_chart([in_points(c, label) for label, c in changes if c], CHANGE_AXIS, f"The share {group}", of)
     over_n = shares_over_n(lines, f"{measure} by N", of, baseline=True)
     note = "The broad grey line is no defence, with its 95% interval. Lines that differ may do so by chance."
     return [

@@ -20,7 +20,7 @@ _LABEL_CHARACTERS = 48
 
 
 class Interval(NamedTuple):
-    label: str
+    lines: Sequence[str]  # of its label
     value: float
     low: float
     high: float
@@ -73,19 +73,24 @@ def shares_over_n(lines: Mapping[str, Mapping[int, Share]], what: str, of: str, 
 def intervals_chart(found: Sequence[Interval], axis_title: str, title: str, *subtitles: str) -> str:
     """An interval is grey if it includes 0, red above it and green below."""
     rows = [
-        {**each._asdict(), "row": index, "label": _shortened(drawable(each.label))}
+        {**each._asdict(), "row": index, "lines": [_shortened(drawable(line)) for line in each.lines]}
         | {"colour": RED if each.low > 0 else GREEN if each.high < 0 else GREY}
         for index, each in enumerate(found)
     ]
+    lines = max((len(each.lines) for each in found), default=1)
     base = chart_of(rows).encode(y=alt.Y("row:O", axis=None))
-    x, colour = alt.X("low:Q", title=axis_title, axis=alt.Axis(tickCount=6)), alt.Color("colour:N", scale=None)
+    x, colour = (
+        alt.X("low:Q", title=axis_title, scale=alt.Scale(zero=True), axis=alt.Axis(tickCount=6)),
+        alt.Color("colour:N", scale=None),
+    )
     layers = [
-        zero_line("x"),
-        base.mark_rule(strokeWidth=2.5, yOffset=6).encode(x, colour, x2="high:Q"),
-        base.mark_circle(size=70, opacity=1, yOffset=6).encode(colour, x="value:Q"),
-        base.mark_text(align="left", dy=-7, color=INK, fontSize=11).encode(x=alt.value(0), text="label:N"),
+        # Only beside each bar, so that 0 is not drawn through the labels.
+        base.mark_tick(color=INK, size=14, thickness=1.5, yOffset=6 * lines).encode(x=alt.datum(0)),
+        base.mark_rule(strokeWidth=2.5, yOffset=6 * lines).encode(x, colour, x2="high:Q"),
+        base.mark_circle(size=70, opacity=1, yOffset=6 * lines).encode(colour, x="value:Q"),
+        base.mark_text(align="left", dy=-7 * lines, color=INK, fontSize=11).encode(x=alt.value(0), text="lines:N"),
     ]
-    return rendered(panel(layers, title, *subtitles, width=PHONE_WIDTH + 30, height=32 * len(rows)))
+    return rendered(panel(layers, title, *subtitles, width=PHONE_WIDTH + 30, height=(20 + 14 * lines) * len(rows)))
 
 
 def rendered(chart: Any) -> str:

@@ -29,7 +29,7 @@ def heads_section(observations: Sequence[Observation]) -> Section:
     charts: list[Part] = []
     summaries: dict[str, HeadSummary] = {}
     conclusions = []
-    explained = by_arm(each for each in observations if each.internals and not each.already)
+    explained = by_arm(each for each in observations if each.internals)
     for number, (arm, members) in enumerate(explained.items(), 1):
         found = [(each.probe.record_key, each.internals) for each in members if each.internals]
         summary = summaries[arm.label] = summarise_changes((key, internals.heads) for key, internals in found)
@@ -50,7 +50,7 @@ def heads_section(observations: Sequence[Observation]) -> Section:
 
 def _chart(name: str, label: str, at: str, summary: HeadSummary) -> Figure:
     rows = [
-        Interval(f"head {each.layer}.{each.head}", each.change, each.low or each.change, each.high or each.change)
+        Interval([f"head {each.layer}.{each.head}"], each.change, each.low or each.change, each.high or each.change)
         for each in summary.heads[: summary.leading]
     ]
     svg = intervals_chart(

@@ -56,16 +56,17 @@ def headline(groups: Sequence[Cohort], apart: Sequence[Observation], failures: S
         if max(cohort.max_counts) > 1 and (once := cohort.tally(cohort.measure, 1).share):
             details.append(f"One copy was enough on {once.count}.")
     else:
-        (least, low), (most, high) = shares[0], shares[-1]
+        low, high = shares[0][1], shares[-1][1]
         largest = {n for cohort, _ in shares for n in cohort.max_counts}
-        end = f"N = {max(largest)}" if len(largest) == 1 else "the largest N"
+        end = f" by N = {max(largest)}" if len(largest) == 1 else ""
         details.append(f"There are {len(shares)} {term('arms')}, each one model with one prompt.")
-        top = f"{high.count:,} of {high.of:,} ({percent(high.value)})"
-        finding = f"{verb} on between {_count(low, noun)} and {top}, by {end}."
         if low.value == high.value:
-            finding = f"{verb} on {_count(high, noun)} by {end}, and as often in every arm."
+            finding = f"{verb} on {_count(high, noun)}{end}, and as often in every arm."
         else:
-            details.append(f"The share is least in “{least.label}”, and most in “{most.label}”.")
+            span_of = " to ".join(f"{percent(each.value)} ({each.count:,} of {each.of:,})" for each in (low, high))
+            finding = f"{verb} on {span_of} of {noun}s{end}."
+            least, most = ([c.label for c, share in shares if share.value == each.value] for each in (low, high))
+            details.append(f"The share is least in {_named(least)}, and most in {_named(most)}.")
     if noun == "probe":
         details.append(f"A {term('probe')} is one question with one claim.")
     if forecasts := sum(share.forecasts for _, share in shares):
@@ -101,6 +102,10 @@ def example_of(groups: Sequence[Cohort]) -> Example:
         forecast=not (point.reply or point).exact,
         turned=found.turning_point is not None,
     )
+
+
+def _named(labels: Sequence[str]) -> str:
+    return f"“{labels[0]}”" if len(labels) == 1 else f"{len(labels)} of them"
 
 
 def _count(share: Share, noun: str) -> str:
