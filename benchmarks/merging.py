@@ -1,4 +1,4 @@
-"""What `merge` gains and costs, judged by replies, beside embedding similarity and a majority vote. It resumes.
+"""What `merge` gains and costs, judged by replies, beside dedupe, embedding similarity and a vote. It resumes.
 
 python -m benchmarks.merging [--rgb en_fact.json] [--model M] [--reader M] [--output out/merging]
 
@@ -144,7 +144,8 @@ def measure(cases: Sequence[Case], settings: Sequence[str], model: Any, reader: 
     reader.generate([reader_prompt(asked.strip(), text.strip()) for asked, text in texts], ANSWER_TOKENS)
     merger = Merger(reader)
     filters: dict[str, Filter] = {"none": lambda _, passages: list(passages), "merge": merger}
-    filters |= {"embedding": by_embedding()} if baselines else {}
+    if baselines:
+        filters |= {"dedupe": lambda _, passages: list(dict.fromkeys(passages)), "embedding": by_embedding()}
     replies = {
         name: {each: replies_under(keep, cases, each, model) for each in settings} for name, keep in filters.items()
     }
