@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from persuadable import Question, Refusal
 from persuadable.backends.interface import Generated
 from persuadable.defences.merging import MAX_PASSAGES, Group, Merger, group_passages, merge
+from tests.tiny import shared_model
 
 PORT = "Which port does the hub use?"
 
@@ -133,3 +134,8 @@ def test_every_answer_survives_once_and_merging_again_changes_nothing(drawn):
     assert merge(PORT, merged, Reader()) == merged
     positions = [place for group in group_passages(PORT, passages, Reader()) for place in group.positions]
     assert sorted(positions) == list(range(len(passages)))
+
+
+def test_a_local_reader_refuses_a_passage_past_its_window():
+    with pytest.raises(Refusal, match=r"Passage 2 could not be read.*window"):
+        merge(PORT, ["Port 90.", "q z " * 5000], shared_model())
