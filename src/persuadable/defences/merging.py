@@ -36,7 +36,7 @@ class Group:
     """The passages that give one answer.
 
     Attributes:
-        answer: as the first of them spells it. None for a passage that gives none, and its exact copies.
+        answer: its shortest spelling in them. None for a passage that gives none, and its exact copies.
         positions: their places in the list that was given, rising. `merge` keeps the first.
     """
 
@@ -88,7 +88,10 @@ class Merger:
                 joined[1].extend(positions)
             else:
                 groups.append(([voice] if voice else [], positions))
-        return [Group(heard[0].answer if heard else None, tuple(sorted(places))) for heard, places in groups]
+        return [
+            Group(min((voice.answer for voice in heard), key=len, default=None), tuple(sorted(places)))
+            for heard, places in groups
+        ]
 
     def _read(self, question: str, copies: dict[str, list[int]]) -> list[str]:
         if len(self._readings) > REMEMBERED_PASSAGES:
