@@ -18,6 +18,8 @@ from persuadable.prompt.question import require_text
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 SERVER_CONCURRENCY = 4
 SERVER_TIMEOUT = 300.0  # seconds
+# The keywords that a judge or a reader shares with the model under test.
+FOR_EVERY_MODEL = ("device", "dtype", "trust_remote_code")
 
 
 def load(

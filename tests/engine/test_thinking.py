@@ -6,7 +6,7 @@ import torch
 import persuadable
 from persuadable import Refusal, Template
 from persuadable.engine.codec import Codec
-from persuadable.engine.growth import Growth, GenerationSettings, extend_all
+from persuadable.engine.growth import GenerationSettings, Growth, extend_all
 from persuadable.engine.tree import Branch, Rule
 from tests.examples import OPEN
 from tests.oracle import plain_reply

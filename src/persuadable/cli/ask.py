@@ -5,7 +5,7 @@ from typing import Any
 from persuadable.cli import asking, options
 from persuadable.cli.models import ModelChoice
 from persuadable.cli.prompts import print_prompt
-from persuadable.loading import load
+from persuadable.loading import FOR_EVERY_MODEL, load
 from persuadable.notices import warn
 from persuadable.prompt.question import Prompt, Question
 from persuadable.prompt.template import Template
@@ -39,8 +39,10 @@ def ask(
             script = model.script(subject, template)
             print_prompt(script, show_prompt, replies=replying["replies"], think=replying["think"])
             return
-        judge = replying["judge"] and load(replying["judge"], device=choice.device, dtype=choice.dtype)
-        curve = model.curve(subject, template=template, seed=seed, **settings, **replying | {"judge": judge})
+        if replying["judge"]:
+            shared = {name: value for name, value in choice.keywords.items() if name in FOR_EVERY_MODEL}
+            replying["judge"] = load(replying["judge"], **shared)
+        curve = model.curve(subject, template=template, seed=seed, **settings, **replying)
     if as_json:
         asking.print_json(curve)
     else:

@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 import torch
@@ -135,10 +136,9 @@ class _Cohort:
 
     def advance(self, going_on: list[bool]) -> bool:
         """Drop the rows that are over, and make room for one token of the others. Returns whether any are left."""
-        self.rows, self._trunk_of, self._slot_of = (
-            [each for each, stays in zip(values, going_on, strict=True) if stays]  # type: ignore[misc]
-            for values in (self.rows, self._trunk_of, self._slot_of)
-        )
+        self.rows = list(compress(self.rows, going_on))
+        self._trunk_of = list(compress(self._trunk_of, going_on))
+        self._slot_of = list(compress(self._slot_of, going_on))
         if not self.rows:
             return False
         self._compact()

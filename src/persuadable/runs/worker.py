@@ -18,8 +18,6 @@ from persuadable.runs.settings import Settings
 
 Result = dict[str, Any] | str  # as stored, or the reason that there is none
 
-_FOR_EVERY_MODEL = ("device", "dtype", "trust_remote_code")
-
 
 @dataclass(frozen=True)
 class Assignment:
@@ -121,7 +119,7 @@ class Worker:
     def _load_helper(self, model: Any) -> Model:
         """A judge or a reader. It is no model of the server or the app under test."""
         given = self._assignment.loading
-        return _loaded(model, {name: given[name] for name in _FOR_EVERY_MODEL if name in given})
+        return _loaded(model, {name: given[name] for name in loading.FOR_EVERY_MODEL if name in given})
 
 
 class Crew:
