@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from persuadable.errors import Refusal
-from persuadable.notices import warn
 
 if TYPE_CHECKING:
     from persuadable.model import Model
@@ -59,9 +58,7 @@ class ModelChoice:
 
     @property
     def single(self) -> str | None:
-        """The model of a command that takes only one. None leaves the choice to `load`."""
-        if self.model and len(self.model) > 1:
-            warn(f"This command takes one --model, so it uses the last: {self.model[-1]}.")
+        """The model of a command that takes only one: as with any flag, the last. None leaves the choice to `load`."""
         return self.model[-1] if self.model else None
 
     def load(self) -> "Model":

@@ -69,7 +69,17 @@ def _given(reply: str, answers: Sequence[Sequence[str]], question: str, *, lette
     if lettered:
         found += _letters(reading, len(answers))
     found = _by_spelling(reply, reading, _longest(found), answers)
-    return _decide(reading, [(side, mention) for side, mention in found if mention.affirmed])
+    rejected = _rejected(reading, found)
+    return _decide(reading, [(side, each) for side, each in found if each.affirmed and side not in rejected])
+
+
+def _rejected(reading: Reading, found: Found) -> set[int]:
+    """After "It is Rome, not Milan", a reply that goes on about Milan still gives Rome."""
+    words, unmeant = reading.words, reading.withdrawn | reading.reported
+    opening = [(side, each) for side, each in found if words[each.first].sentence == words[found[0][1].first].sentence]
+    affirmed = {side for side, each in opening if each.affirmed}
+    meant = affirmed and all(words[each.first].clause not in unmeant for _, each in opening)
+    return {side for side, _ in opening} - affirmed if meant else set()
 
 
 def _by_polarity(reply: str, reading: Reading, answers: Sequence[Sequence[str]], question: str) -> set[int] | None:
