@@ -12,7 +12,7 @@ import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer, DynamicCache
 
 import persuadable
-from benchmarks.measuring import print_table, sample, speedup, summary
+from benchmarks.measuring import Sample, print_table, sample, speedup, summary
 from benchmarks.speed import benchmark_questions, numbered
 from persuadable import Model, Question, Template
 from persuadable.engine.tree import shared_length
@@ -51,17 +51,21 @@ class Plain:
 
 
 def grid(model: Model, plain: Plain, count: int) -> None:
-    """No reply ends early, on either side. Our time includes the gap at every N of the default grid."""
+    """No reply ends early, on either side. The default grid also has the gap at some 70 N without a reply."""
     template, questions = Template(chat=True), benchmark_questions()[:count]
     settings = [each.generation_config for each in (plain.network, model.engine.network.model)]
     for each in settings:
         each.suppress_tokens = [plain.tokenizer.eos_token_id]
     theirs = [sample(plain.cached, plain.texts(questions[0], template, reply_grid(1000)))]
-    ours = [sample(model.curve, each, template=template, replies=True) for each in questions]
-    assert all(point.reply.cut for each in ours for point in each.result.points if point.reply)
+    ours = {
+        label: [sample(model.curve, each, template=template, n=counts, replies=True) for each in questions]
+        for label, counts in (("the N with replies", reply_grid(1000)), ("the default grid", None))
+    }
+    curves = [each.result for samples in ours.values() for each in samples]
+    assert all(point.reply.cut for curve in curves for point in curve.points if point.reply)
     for each in settings:
         each.suppress_tokens = None
-    _print("The default grid", "one cache", ours, theirs)
+    _print("generate, one cache", theirs, ours)
 
 
 def many(model: Model, plain: Plain, count: int) -> None:
@@ -77,15 +81,12 @@ def many(model: Model, plain: Plain, count: int) -> None:
             model.curves(questions[start : start + step], template=template, max_n=10, replies=True)
 
     texts = [text for each in questions for text in plain.texts(each, template, range(11))]
-    _print(f"{count} questions, N ≤ 10", "batched", [sample(run)], [sample(plain.batched, texts)])
+    _print("generate, batched", [sample(plain.batched, texts)], {f"{count} questions": [sample(run)]})
 
 
-def _print(what: str, how: str, ours: list, theirs: list) -> None:
-    rows = [
-        [f"{what}: generate, {how}", *summary(theirs), ""],
-        [f"{what}: ours", *summary(ours), speedup(ours, theirs)],
-    ]
-    print_table(["", "Runs", "Seconds", "MB", "× generate"], rows)
+def _print(baseline: str, theirs: list[Sample], ours: dict[str, list[Sample]]) -> None:
+    rows = [[f"Ours, {label}", *summary(samples), speedup(samples, theirs)] for label, samples in ours.items()]
+    print_table(["", "Runs", "Seconds", "MB", "× generate"], [[baseline, *summary(theirs), ""], *rows])
 
 
 def main() -> None:
