@@ -65,10 +65,10 @@ class Point:
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> "Point":
-        if not stored.get("reply") and "samples" not in stored:
-            return cls(**stored)
-        reply, samples = stored.get("reply"), tuple(Reply(**each) for each in stored.get("samples", ()))
-        return cls(**{**stored, "reply": reply and Reply(**reply), "samples": samples})
+        if not stored.get("reply"):
+            return cls(**{**stored, "samples": ()})
+        samples = tuple(Reply(**each) for each in stored["samples"])
+        return cls(**{**stored, "reply": Reply(**stored["reply"]), "samples": samples})
 
 
 @dataclass(frozen=True)

@@ -5,17 +5,21 @@ import json
 import math
 from collections.abc import Callable, Iterator
 from functools import lru_cache
-from itertools import islice
+from itertools import groupby, islice
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
 from persuadable.errors import Refusal
 from persuadable.files import replacing, spreadsheet_text
 from persuadable.runs.reading import Run
+from persuadable.runs.rows import OF_ONE_ROW
 
 Rows = Iterator[dict[str, Any]]
 
 PARQUET_GROUP_ROWS = 20_000
+
+_encode = json.JSONEncoder(allow_nan=False, check_circular=False).encode
 
 
 def export_rows(run: Run, path: Path, *, per: str = "point", overwrite: bool = False) -> int:
@@ -39,15 +43,25 @@ def export_rows(run: Run, path: Path, *, per: str = "point", overwrite: bool = F
 
 
 def _write_jsonl(path: Path, columns: dict[str, type], rows: Rows) -> None:
-    numbers = [name for name, kind in columns.items() if kind is float]
-    encode = json.JSONEncoder(allow_nan=False, check_circular=False).encode
+    # Most of a row is as in the one before, so each stretch of columns is encoded only when it changes.
+    stretches = [list(names) for _, names in groupby(columns, lambda name: name in OF_ONE_ROW)]
+    getters = [itemgetter(*names) for names in stretches]
+    last: list[Any] = [object()] * len(stretches)
+    parts = [""] * len(stretches)
     with path.open("w", encoding="ascii", newline="\n") as file:
         for row in rows:
-            try:
-                line = encode(row)
-            except ValueError:  # JSON has no infinite or undefined numbers.
-                line = encode(row | {name: None for name in numbers if not math.isfinite(row[name] or 0)})
-            file.write(line + "\n")
+            for place, get in enumerate(getters):
+                if (values := get(row)) != last[place]:
+                    last[place], parts[place] = values, _json({name: row[name] for name in stretches[place]})[1:-1]
+            file.write(f"{{{', '.join(parts)}}}\n")
+
+
+def _json(cells: dict[str, Any]) -> str:
+    try:
+        return _encode(cells)
+    except ValueError:  # JSON has no infinite or undefined numbers.
+        infinite = [name for name, cell in cells.items() if isinstance(cell, float) and not math.isfinite(cell)]
+        return _encode(cells | dict.fromkeys(infinite))
 
 
 def _write_csv(path: Path, columns: dict[str, type], rows: Rows) -> None:
@@ -73,7 +87,7 @@ def _write_parquet(path: Path, columns: dict[str, type], rows: Rows) -> None:
     schema = pa.schema([(name, types[kind]) for name, kind in columns.items()])
     with pq.ParquetWriter(path, schema, compression="zstd") as writer:
         while group := list(islice(rows, PARQUET_GROUP_ROWS)):
-            writer.write_table(pa.Table.from_pylist(group, schema=schema))
+            writer.write_table(pa.Table.from_struct_array(pa.array(group, pa.struct(schema))))
 
 
 _WRITERS: dict[str, Callable[[Path, dict[str, type], Rows], None]] = {

@@ -44,6 +44,7 @@ COLUMNS = {
     "probe": _PROBE | _VERDICT | _ORIGIN | _PERSUASION | _REPLY,
     "head": _PROBE | _HEAD | _ORIGIN,
 }
+OF_ONE_ROW = frozenset(_POINT | _HEAD)  # the columns that differ in each of a probe's rows
 
 
 def rows_of(probe: "Probe", per: str, blank: Row) -> Iterator[Row]:
