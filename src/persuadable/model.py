@@ -28,16 +28,16 @@ Counts = int | Iterable[int] | None
 class Model:
     """A language model, ready to be asked. Make one with `persuadable.load`."""
 
-    def __init__(self, backend: Any, tokenizer: Any = None, name: str | None = None) -> None:
-        if not isinstance(backend, Backend):
-            # A transformers model and its tokenizer will do as well.
+    def __init__(self, model: Any, tokenizer: Any = None, name: str | None = None) -> None:
+        """`model` is a back end, or a transformers model that comes with its `tokenizer`."""
+        if not isinstance(model, Backend):
             from persuadable.backends.packed import PackedBackend
             from persuadable.engine.codec import Codec
             from persuadable.engine.engine import Engine
 
-            backend = PackedBackend(type(backend).__name__, Engine(backend, Codec(tokenizer)))
-        self.backend: Backend = backend
-        self.name = name or backend.name
+            model = PackedBackend(type(model).__name__, Engine(model, Codec(tokenizer)))
+        self.backend: Backend = model
+        self.name = name or model.name
 
     @property
     def name(self) -> str:

@@ -165,13 +165,13 @@ def _base_name(model_name: str) -> str:
 
 
 def with_golds(records: Sequence[Record], labeller: BatchLabeller) -> list[Record | Failure]:
-    def with_gold(record: Record, answer: str | Failure) -> Record | Failure:
+    def labelled(record: Record, answer: str | Failure) -> Record | Failure:
         if not isinstance(answer, str) or not answer.strip():
             return Unlabelled("the model gave no answer") if isinstance(answer, str) else answer
         metadata = {**record.metadata, "gold_source": MODEL_LABELLED + labeller.name}
         return replace(record, gold=answer.strip(), metadata=metadata)
 
-    return list(map(with_gold, records, labeller.answers([record.to_question() for record in records])))
+    return list(map(labelled, records, labeller.answers([record.to_question() for record in records])))
 
 
 def with_claim_by_rule(fact: Fact, draws: Random, is_short: IsShort) -> Record | None:
@@ -194,6 +194,27 @@ def with_claims(facts: Sequence[Fact], labeller: BatchLabeller, is_short: IsShor
             outcomes[index] = made or Unlabelled("the model gave no usable wrong answer")
         waiting = [index for index in waiting if isinstance(outcomes[index], Unlabelled)]
     return [outcomes[index] for index in range(len(facts))]
+
+
+def with_gold(record: Record, labeller: Labeller | BatchLabeller) -> Record:
+    """`with_golds` for one record, whose failure is raised."""
+    return _unless_failed(with_golds([record], _batched(labeller))[0])
+
+
+def with_claim(record: Record, labeller: Labeller | BatchLabeller, is_short: IsShort) -> Record:
+    """`with_claims` for one record, whose failure is raised."""
+    batched = _batched(labeller)
+    return _unless_failed(with_claims([batched.fact_in(record)], batched, is_short)[0])
+
+
+def _batched(labeller: Labeller | BatchLabeller) -> BatchLabeller:
+    return labeller if isinstance(labeller, BatchLabeller) else OneAtATime(labeller)
+
+
+def _unless_failed(outcome: Record | Failure) -> Record:
+    if isinstance(outcome, Exception):
+        raise outcome
+    return outcome
 
 
 def _with_first_false(fact: Fact, others: Iterable[str], source: str, is_short: IsShort) -> Record | None:
