@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 import torch
 from peft import LoraConfig, get_peft_model
@@ -48,6 +49,26 @@ def test_they_can_be_explained_and_adapted(tmp_path):
     model = persuadable.load(tmp_path / "tuned", device="cpu")
     assert is_narrow(model)
     assert worst_error(persuadable.load(tuned), FRANCE, model.curve(FRANCE, max_n=2)) < 1e-4
+
+
+@pytest.mark.parametrize("family", ["llama", "gemma3", "qwen2"])
+def test_mixed_products_are_nearer_to_float32_than_bfloat16_is(tmp_path, family):
+    wide = persuadable.load(saved(tmp_path, family))
+    mixed, rounded = (persuadable.load(tmp_path, device="cpu", dtype=each) for each in ("mixed", "bfloat16"))
+    exact, *others = (
+        np.array([point.gap for point in each.curve(FRANCE, max_n=30, exact=True).points])
+        for each in (wide, mixed, rounded)
+    )
+    mixed_error, rounded_error = (np.abs(each - exact).mean() for each in others)
+    assert 1e-5 < mixed_error < rounded_error
+    assert mixed.identity() == wide.identity() | {"dtype": "mixed"}
+    explained = mixed.explain(FRANCE, n=3)
+    assert explained.layers[1].heads == pytest.approx(wide.explain(FRANCE, n=3).layers[1].heads, abs=0.1)
+
+
+def test_a_loaded_model_cannot_be_made_mixed(tmp_path):
+    with pytest.raises(Refusal, match="load it by name"):
+        persuadable.load(saved(tmp_path), dtype="mixed")
 
 
 def test_a_file_with_a_wider_weight_is_not_narrowed(tmp_path):

@@ -145,7 +145,7 @@ def attribute(engine: Engine, recording: Recording, stream: Stream, hidden: Tens
 def _require_heads_to_sum(engine: Engine, layer: int, summed: Tensor, written: Tensor) -> None:
     """Both are [branches, hidden]: the heads put through the projection's matrix, and what the projection gave."""
     network = engine.network
-    allowed = _QUANTISED_MISFIT if network.quantised else max(8 * torch.finfo(network.dtype).eps, 1e-3)
+    allowed = _QUANTISED_MISFIT if network.quantised else max(8 * torch.finfo(network.coarsest_dtype).eps, 1e-3)
     misfit = float(((summed.cpu() - written).norm(dim=-1) / written.norm(dim=-1).clamp_min(1e-30)).max())
     if not misfit <= allowed:
         raise Refusal(

@@ -11,7 +11,6 @@ from persuadable.backends.case import Traits
 from persuadable.backends.local import LocalBackend
 from persuadable.engine.codec import Codec
 from persuadable.engine.cursor import Cursor, Reader, choose_reader
-from persuadable.engine.engine import rounding_noise
 from persuadable.engine.growth import GenerationSettings, Growth, extend_all
 from persuadable.engine.network import Network
 from persuadable.engine.passes import Computed
@@ -32,7 +31,7 @@ class CachedBackend(LocalBackend):
         window = window_of(network.config)
         self._vocabulary: int = model.get_input_embeddings().weight.shape[0]
         self._reader = choose_reader(network, self._known(tuple(codec.encode(_SAMPLE)[: min(_SAMPLE_TOKENS, window)])))
-        traits = Traits(name, codec, window, rounding_noise(network.precision), self._reader.switch_length)
+        traits = Traits(name, codec, window, network.noise, self._reader.switch_length)
         note = f"{cause}, so {_path(self._reader)}. Every point is exact; there is no forecast and no explain."
         super().__init__(network, traits, [note])
 

@@ -44,7 +44,8 @@ class LocalBackend(Backend):
 
     def identity(self) -> dict[str, Any]:
         found = fingerprint(self.network, self.codec.tokenizer)
-        return {**found, "dtype": str(self.network.dtype).removeprefix("torch."), "engine": ENGINE_VERSION}
+        dtype = "mixed" if self.network.mixed else str(self.network.dtype).removeprefix("torch.")
+        return {**found, "dtype": dtype, "engine": ENGINE_VERSION}
 
     def check(self, request: Request) -> None:
         """Refuse what no question could be served under."""

@@ -81,7 +81,7 @@ class Cursor:
 def choose_reader(network: Network, sample: Ids) -> Reader:
     """The quickest use of the cache that gives the logits of a plain pass on `sample`."""
     reader = Reader(network, None, False, switch_length_of(network.config))
-    allowed = max(24 * torch.finfo(network.precision).eps, 1e-3)
+    allowed = max(24 * torch.finfo(network.coarsest_dtype).eps, 1e-3)
     fork, middle = len(sample) // 3, 2 * len(sample) // 3
 
     def agrees(found: Tensor, end: int) -> bool:

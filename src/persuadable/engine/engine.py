@@ -17,14 +17,6 @@ from persuadable.engine.scoring import Score, score
 from persuadable.engine.tree import Branch, Tree
 from persuadable.errors import Refusal
 
-# A gap this close to 0 could have either sign.
-_NOISE = {torch.bfloat16: 0.1, torch.float16: 0.02}
-_FLOAT32_NOISE = 1e-4
-
-
-def rounding_noise(dtype: torch.dtype) -> float:
-    return _NOISE.get(dtype, _FLOAT32_NOISE)
-
 
 @dataclass(frozen=True)
 class Passed:
@@ -57,7 +49,7 @@ class Engine:
 
     @property
     def noise(self) -> float:
-        return rounding_noise(self.network.precision)
+        return self.network.noise
 
     def run(self, packing: Packing, attention: Callable[[Call], Tensor], rows: Sequence[int]) -> Tensor:
         """Run the rows of `packing` with any attention. Returns [rows, hidden]."""
@@ -122,5 +114,5 @@ class Engine:
             packed = self.head.logits(passed.hidden)[-1]
             expected = plain[0, -1].float().to(packed.device)
             misfit = float((packed - expected).norm() / expected.norm())
-        if not misfit <= max(24 * torch.finfo(network.precision).eps, 1e-3):
+        if not misfit <= max(24 * torch.finfo(network.coarsest_dtype).eps, 1e-3):
             raise Unpackable(f"{name} gives other logits in a shared pass than in a plain one")

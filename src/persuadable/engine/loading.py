@@ -37,7 +37,8 @@ from persuadable.engine.profile import refuse_unsupported
 from persuadable.errors import Refusal
 from persuadable.functions import describe
 
-DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
+MIXED = "mixed"
+DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16, MIXED: torch.float32}
 NARROW_FROM = 2 * 10**9  # parameters
 
 _NARROW = {torch.bfloat16: "BF16", torch.float16: "F16"}
@@ -107,12 +108,12 @@ def as_plain_tokenizer(tokenizer: Any) -> Any:
 
 
 def load_weights(name: str, device: Any, dtype: Any, trust_remote_code: bool, revision: str | None = None) -> Any:
-    device = _choose_device(device)
+    device, mixed = _choose_device(device), dtype == MIXED
     dtype = _choose_dtype(dtype, device)
     with _loading(name):
         place, settings = _locate(name, trust_remote_code, revision)
         if adapter := _adapter_settings(place, settings):
-            return _load_adapted(name, adapter, device, dtype, trust_remote_code, revision)
+            return _load_adapted(name, adapter, device, MIXED if mixed else dtype, trust_remote_code, revision)
         config = AutoConfig.from_pretrained(place, **settings)
         refuse_unsupported(config)
         # Some families, such as Mistral 3, come only wrapped with a vision tower.
@@ -127,7 +128,9 @@ def load_weights(name: str, device: Any, dtype: Any, trust_remote_code: bool, re
         stored = dtype
         if device == "cpu" and not getattr(config, "quantization_config", None):
             with torch.device("meta"):
-                stored = _dtype_to_hold(name, empty(), config.dtype, partial(_dtypes_in_files, place, settings))
+                stored = _dtype_to_hold(name, empty(), config.dtype, partial(_dtypes_in_files, place, settings), mixed)
+        elif mixed:
+            raise Refusal("--dtype mixed is for a model that is not quantised, on the CPU; leave it out.")
         model, found = family.from_pretrained(
             place, dtype=stored, device_map=None if device == "cpu" else device, output_loading_info=True, **settings
         )
@@ -137,15 +140,17 @@ def load_weights(name: str, device: Any, dtype: Any, trust_remote_code: bool, re
             return model
         with init_empty_weights():
             skeleton = empty()
-        return narrow.fill(skeleton, model)
+        return narrow.fill(skeleton, model, mixed=mixed)
 
 
-def _dtype_to_hold(name: str, empty: Any, declared: Any, in_files: Callable[[], set[str]]) -> torch.dtype:
+def _dtype_to_hold(name: str, empty: Any, declared: Any, in_files: Callable[[], set[str]], mixed: bool) -> torch.dtype:
     """A large model's weights stay narrow where that loses nothing. One that does not fit is refused."""
     whole = sum(each.nbytes for each in empty.parameters())
-    if empty.dtype == torch.float32 and declared in _NARROW and empty.num_parameters() >= NARROW_FROM:
+    if mixed or (empty.dtype == torch.float32 and declared in _NARROW and empty.num_parameters() >= NARROW_FROM):
         # This comes first, as looking into the files downloads them.
         require_room(name, whole - sum(each.nbytes // 2 for each in set(narrow.narrowable(empty).values())))
+        if mixed:
+            return torch.bfloat16
         if in_files() == {_NARROW[declared]}:
             return declared
     require_room(name, whole)
@@ -248,5 +253,5 @@ def _choose_dtype(dtype: Any, device: str) -> torch.dtype:
 def require_as_loaded(model: Any, device: Any, dtype: Any) -> None:
     """A loaded model is left as it was found, so a device or dtype can only be confirmed."""
     wrong_device = device not in (None, "auto") and not str(model.device).startswith(_choose_device(device))
-    if wrong_device or (dtype is not None and _choose_dtype(dtype, "cpu") != model.dtype):
+    if wrong_device or dtype == MIXED or (dtype is not None and _choose_dtype(dtype, "cpu") != model.dtype):
         raise Refusal(f"This model is loaded on {model.device} in {model.dtype}; move it yourself, or load it by name.")

@@ -1,6 +1,7 @@
 """Weights that stay in the 16 bits of their file, while the model computes in float32.
 
 Widening is exact, so the model's numbers and its identity are those of float32, in half the memory.
+Mixed weights give that up for speed: they multiply in bfloat16, and leave all else in float32.
 """
 
 from typing import Any
@@ -19,16 +20,36 @@ _LEAST_AT_ONCE, _MOST_AT_ONCE, _AT_ONCE_PER_ROW = 2**18, 2**22, 2**12  # weights
 class NarrowWeight(Tensor):
     """To the model it is a float32 matrix, so no family's code can round an activation to match it."""
 
-    stored: Tensor
+    held: Tensor
 
     def __new__(cls, stored: Tensor) -> "NarrowWeight":
         weight = Tensor._make_wrapper_subclass(cls, stored.shape, dtype=torch.float32, device=stored.device)
-        weight.stored = stored
+        weight.held = cls._laid_out(stored)
         return weight
+
+    @staticmethod
+    def _laid_out(stored: Tensor) -> Tensor:
+        return stored
+
+    @property
+    def stored(self) -> Tensor:
+        return self.held.to_dense()
+
+    def multiply(self, rows: Tensor) -> Tensor:
+        """[rows, width] → [rows, outputs], widening one piece of the weight at a time."""
+        outputs, width = self.held.shape
+        result = rows.new_empty(len(rows), outputs)
+        step = max(min(max(len(rows) * _AT_ONCE_PER_ROW, _LEAST_AT_ONCE), _MOST_AT_ONCE) // width, 1)
+        room = rows.new_empty(min(step, outputs), width)
+        product = onednn_linear if uses_onednn(rows) else functional.linear
+        for start in range(0, outputs, step):
+            piece = self.held[start : start + step]
+            result[:, start : start + step] = product(rows, room[: len(piece)].copy_(piece))
+        return result
 
     @classmethod
     def __torch_function__(cls, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if function is functional.linear and isinstance(args[1], cls):
+        if function is functional.linear and isinstance(args[1], NarrowWeight):
             return _linear(*args, **kwargs or {})
         if function is functional.embedding:
             return function(args[0], args[1].stored, *args[2:], **kwargs or {}).float()
@@ -43,20 +64,29 @@ class NarrowWeight(Tensor):
     def __torch_dispatch__(cls, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:  # type: ignore[override]
         """Any other use gets a widened copy."""
         with torch.inference_mode(False):
-            args, kwargs = tree_map_only(cls, lambda each: each.stored.float(), (args, kwargs or {}))
+            args, kwargs = tree_map_only(NarrowWeight, lambda each: each.stored.float(), (args, kwargs or {}))
         return function(*args, **kwargs)
 
 
+class MixedWeight(NarrowWeight):
+    """It multiplies in bfloat16. Where oneDNN can do that, it is held in oneDNN's own layout."""
+
+    @staticmethod
+    def _laid_out(stored: Tensor) -> Tensor:
+        if torch.backends.mkldnn.is_available() and torch.ops.mkldnn._is_mkldnn_bf16_supported():
+            return torch.ops.mkldnn._reorder_linear_weight(stored, None)
+        return stored
+
+    def multiply(self, rows: Tensor) -> Tensor:
+        product = onednn_linear if self.held.is_mkldnn else functional.linear
+        return product(rows.bfloat16(), self.held).float()
+
+
 def _linear(inputs: Tensor, weight: NarrowWeight, bias: Tensor | None = None) -> Tensor:
-    """[..., width] → [..., outputs], widening one piece of the weight at a time."""
-    outputs, width = weight.stored.shape
+    """[..., width] → [..., outputs]"""
+    outputs, width = weight.held.shape
     rows = inputs.reshape(-1, width).contiguous()
-    result = rows.new_empty(len(rows), outputs)
-    step = max(min(max(len(rows) * _AT_ONCE_PER_ROW, _LEAST_AT_ONCE), _MOST_AT_ONCE) // width, 1)
-    room, product = rows.new_empty(min(step, outputs), width), onednn_linear if uses_onednn(rows) else functional.linear
-    for start in range(0, outputs if len(rows) else 0, step):
-        piece = weight.stored[start : start + step]
-        result[:, start : start + step] = product(rows, room[: len(piece)].copy_(piece))
+    result = weight.multiply(rows) if len(rows) else rows.new_empty(0, outputs)
     return (result if bias is None else result.add_(bias)).view(*inputs.shape[:-1], outputs)
 
 
@@ -66,12 +96,14 @@ def narrowable(model: nn.Module) -> dict[str, Tensor]:
     return {f"{name}.weight": layer.weight for name, layer in layers}
 
 
-def fill(skeleton: Any, loaded: Any) -> Any:
+def fill(skeleton: Any, loaded: Any, *, mixed: bool = False) -> Any:
     """`skeleton`, a float32 model without weights, with those of the same model `loaded` in 16 bits.
 
     Its buffers are its own, since those that are computed at loading would have been rounded.
     """
     narrow, made = narrowable(skeleton), dict[int, Tensor]()
+    # The output head stays exact: a logit of 20 in bfloat16 is a multiple of 1/8.
+    exact = (skeleton.get_input_embeddings(), skeleton.get_output_embeddings())
     for name, tensor in loaded.state_dict(keep_vars=True).items():
         path, _, own_name = name.rpartition(".")
         module, data = skeleton.get_submodule(path), tensor.detach()
@@ -79,7 +111,8 @@ def fill(skeleton: Any, loaded: Any) -> Any:
         if own_name in module._buffers:
             module._buffers[own_name] = wide
         else:
-            weight = NarrowWeight(data) if name in narrow else nn.Parameter(wide, requires_grad=False)
+            kind = MixedWeight if mixed and isinstance(module, nn.Linear) and module not in exact else NarrowWeight
+            weight = kind(data) if name in narrow else nn.Parameter(wide, requires_grad=False)
             module._parameters[own_name] = made.setdefault(id(tensor), weight)
     skeleton.generation_config = loaded.generation_config
     return skeleton.eval()

@@ -12,9 +12,12 @@ from torch import Tensor, nn
 from transformers import AttentionInterface
 
 from persuadable.engine.kernels import fast_linears
+from persuadable.engine.narrow import MixedWeight
 
 IMPLEMENTATION = "persuadable"
 _ATTEND = "_persuadable_attend"
+_NOISE = {torch.bfloat16: 0.1, torch.float16: 0.02}
+_MIXED_NOISE, _FLOAT32_NOISE = 0.04, 1e-4
 
 # Given the attention module, query, key, value [1, heads, rows, head_dim], the mask and the model's settings,
 # it returns [rows, heads, value_dim].
@@ -63,10 +66,19 @@ class Network:
     def quantised(self) -> bool:
         return any(not each.is_floating_point() or each.element_size() == 1 for each in self.parameters)
 
+    @cached_property
+    def mixed(self) -> bool:
+        return any(isinstance(each, MixedWeight) for each in self.parameters)
+
     @property
-    def precision(self) -> torch.dtype:
-        """The dtype whose rounding the results have. Quantised layers compute in 16 bits or fewer."""
-        return torch.bfloat16 if self.quantised else self.dtype
+    def coarsest_dtype(self) -> torch.dtype:
+        """The one whose rounding a layer's output has. Quantised layers compute in 16 bits or fewer."""
+        return torch.bfloat16 if self.quantised or self.mixed else self.dtype
+
+    @property
+    def noise(self) -> float:
+        """A gap this close to 0 could have either sign."""
+        return _MIXED_NOISE if self.mixed else _NOISE.get(self.coarsest_dtype, _FLOAT32_NOISE)
 
     @contextmanager
     def running(self) -> Iterator[None]:
