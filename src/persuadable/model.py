@@ -8,7 +8,7 @@ from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from persuadable.backends.checks import confirmed, with_reply_notes
-from persuadable.backends.interface import REPLY_TOKENS, Backend, Generated, Replying, Request
+from persuadable.backends.interface import REPLY_TOKENS, Backend, Generated, Replying, Request, check_precision
 from persuadable.backends.judging import with_judged_replies
 from persuadable.errors import Refusal, attempt
 from persuadable.prompt.grid import requested_grid
@@ -69,6 +69,7 @@ class Model:
             max_n: the largest N of the default grid. Left out, it is 1000 or the most that fits the window.
             n: the N to look at instead. N = 0 is always added.
             exact: compute every copy. Otherwise points are forecast where that is cheaper.
+            precision: the largest error wanted. A forecast with a wider band is refined, and at last computed.
             control: also measure irrelevant text of the same length.
             confirm: give replies, and compute them exactly at N = 0, where the answer changes and at the largest N.
             replies: generate what the model says: at each N of `n`, or else at every N to 10 and a few beyond.
@@ -262,11 +263,13 @@ def _request(
     confirm: bool = False,
     replies: bool = False,
     *,
+    precision: float | None = None,
     judge: Any = None,
     keep: PassageFilter | None = None,
     hide_heads: Iterable[Sequence[int]] = (),
     **replying: Any,
 ) -> Request:
+    check_precision(precision)
     if judge is not None and not isinstance(judge, Model):
         raise Refusal(f"The judge is a model from persuadable.load, not {type(judge).__name__}.")
     try:
@@ -278,6 +281,7 @@ def _request(
         counts=requested_grid(max_n, n),
         named=n is not None,
         exact=exact,
+        precision=precision,
         control=control,
         replying=Replying.of(replies or confirm, judge=judge, **replying),
         keep=keep and _remembering(keep),

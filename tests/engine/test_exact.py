@@ -136,11 +136,11 @@ def test_a_pack_is_halved_when_memory_runs_out(monkeypatch):
     model, sizes = tiny_model(), []
     whole = model.engine.run_packed
 
-    def small_card(layouts, observers=()):
+    def small_card(layouts, *more):
         sizes.append(len(layouts))
         if len(layouts) > 1:
             raise torch.OutOfMemoryError
-        return whole(layouts, observers)
+        return whole(layouts, *more)
 
     monkeypatch.setattr(model.engine, "run_packed", small_card)
     prompts = [replace(FRANCE, prefix=f"Question {i}?") for i in range(4)]

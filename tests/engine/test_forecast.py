@@ -8,7 +8,6 @@ from hypothesis import strategies as st
 
 import persuadable
 from persuadable.backends.interface import Request
-from persuadable.engine import passes
 from persuadable.engine.anchors import Anchors, Density, choose_anchors
 from persuadable.engine.packing import Packing
 from tests.engine.test_exact import SCALINGS
@@ -17,6 +16,7 @@ from tests.oracle import prompt_gap, worst_error
 from tests.tiny import ROTARY_FAMILIES, shared_model, tiny_model, tiny_network, tiny_tokenizer
 
 UNGROUPED = 10**6
+USUAL = Density.at(1)
 
 
 def tree_of(model, counts, prompt=FRANCE):
@@ -30,8 +30,16 @@ def gaps_with(model, tree, anchors):
     return np.array([each.gap for each in model.engine.score(packing, model.engine.run_packed([packing])[0].hidden)])
 
 
+def recorded_packings(model, monkeypatch):
+    seen, run = [], model.engine.run_packed
+    monkeypatch.setattr(
+        model.engine, "run_packed", lambda packings, *more: seen.extend(packings) or run(packings, *more)
+    )
+    return seen
+
+
 def every_copy_an_anchor(tree):
-    few = choose_anchors(tree, Density(cheap_tokens=0))
+    few = choose_anchors(tree, replace(USUAL, cheap_tokens=0))
     return Anchors(few.start, few.period, 1, tuple(range(1, few.units[-1] + 1)), UNGROUPED)
 
 
@@ -97,7 +105,7 @@ def test_the_band_widens_at_the_end_of_the_window_and_nowhere_else():
 def test_grouped_far_keys_stand_for_all_the_copies():
     model = shared_model()
     tree = tree_of(model, [1200])
-    grouped = choose_anchors(tree, Density(sharp=16))
+    grouped = choose_anchors(tree, replace(USUAL, sharp=16))
     assert len(grouped.sketch().positions) < len(tree.trunk) / 2
     assert gaps_with(model, tree, grouped)[0] == pytest.approx(
         model.curve(FRANCE, n=1200, exact=True).at(1200).gap, abs=0.3
@@ -108,7 +116,7 @@ def test_grouped_far_keys_stand_for_all_the_copies():
 @given(st.lists(st.integers(40, 1300), min_size=1, max_size=4, unique=True), st.sampled_from([2, 16, 128]))
 def test_a_sketch_counts_every_token_once_and_every_fork_is_an_anchor(counts, sharp):
     tree = tree_of(shared_model(), sorted(counts))
-    anchors = choose_anchors(tree, Density(sharp=sharp, cheap_tokens=0))
+    anchors = choose_anchors(tree, replace(USUAL, sharp=sharp, cheap_tokens=0))
     for sketch in (anchors.sketch(), anchors.coarse_sketch()):
         assert (np.diff(sketch.positions) > 0).all()
         assert sketch.mix.sum(1) == pytest.approx(1, abs=1e-5)
@@ -118,17 +126,16 @@ def test_a_sketch_counts_every_token_once_and_every_fork_is_an_anchor(counts, sh
 
 
 def test_a_band_that_holds_zero_is_refined_then_reported_then_settled(monkeypatch):
-    model, densities = tiny_model("gpt_neox"), []
+    model = tiny_model("gpt_neox")
     head, tokenizer = model.engine.network.head, tiny_tokenizer()
     london, paris = tokenizer(" London Paris", add_special_tokens=False).input_ids
     with torch.no_grad():
         head.weight[london] = head.weight[paris] + 0.002
-    once = passes.compute_once
-    monkeypatch.setattr(
-        passes, "compute_once", lambda e, t, d, w=None: densities.extend([d] * len(t)) or once(e, t, d, w)
-    )
+    packings = recorded_packings(model, monkeypatch)
     curve = model.curve(FRANCE, n=600)
-    assert densities == [passes.FORECAST, passes.REFINED]
+    first, second = packings
+    assert second.known == first.lead
+    assert second.trunk_rows - second.lead_rows > 1.5 * (first.trunk_rows - first.lead_rows)
     assert curve.verdict.too_close == [600]
     settled = model.settle(curve, FRANCE).at(600)
     assert settled.exact

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from persuadable.engine.engine import Engine
 from persuadable.engine.passes import compute
+from persuadable.engine.precision import Precision
 from persuadable.engine.tree import Tree
 from persuadable.results.explanation import Ablation
 
@@ -14,12 +15,14 @@ RANDOM_SETS = 5
 HeadSet = Sequence[tuple[int, int]]  # layer and head
 
 
-def ablate(engine: Engine, tree: Tree, heads: HeadSet, every_head: HeadSet, *, exact: bool, seed: int) -> Ablation:
+def ablate(
+    engine: Engine, tree: Tree, heads: HeadSet, every_head: HeadSet, *, precision: Precision, seed: int
+) -> Ablation:
     """All head sets share the trunk, since they change only the rows after it."""
     rng = random.Random(seed)
     head_sets = [(), heads, *(rng.sample(list(every_head), len(heads)) for _ in range(RANDOM_SETS))]
     variants = tree.only([replace(tree.branches[-1], hidden_heads=tuple(each)) for each in head_sets])
-    intact, chosen, *others = compute(engine, [variants], exact=exact, refine=False)[0].scores
+    intact, chosen, *others = compute(engine, [variants], replace(precision, sign=False))[0].scores
     return Ablation(
         heads=tuple([layer, head] for layer, head in heads),
         gap_before=intact.gap,

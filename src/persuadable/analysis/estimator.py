@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from persuadable.analysis.attribution import Split, Stream
-from persuadable.engine.attention import Sight
+from persuadable.engine.call import Sight
 from persuadable.engine.engine import Engine
 from persuadable.engine.packing import Packing, Placed
 from persuadable.engine.recorder import Recording

@@ -36,15 +36,13 @@ class Insight:
         if request.exact and len(named) == 2:
             # Convergence is measured against the largest shift on the way, and an exact pass has the way in it.
             case.counts = [n for n in default_grid(named[-1]) if not case.straddles_switch(n)]
-        found = inspection.explain(
-            self.engine, self._anatomy, case, sampling, exact=request.exact, named=named, hide=ablate
-        )
+        found = inspection.explain(self.engine, self._anatomy, case, sampling, named=named, hide=ablate)
         return replace(found, curve=self._backend.with_control([case], [found.curve])[0]) if request.control else found
 
     def estimate(self, subject: Subject, request: Request, draws: int, seed: int, include_self: bool) -> Estimate:
         sampling = Sampling(draws, seed, include_self)
         case = self._backend.case(subject, request)
-        return inspection.estimate(self.engine, self._anatomy, case, sampling, exact=request.exact)
+        return inspection.estimate(self.engine, self._anatomy, case, sampling)
 
     def limit(self, subject: Subject, request: Request) -> Limit:
         return find_limit(self.engine, self._backend.case(subject, request).tokenised)

@@ -13,9 +13,9 @@ from persuadable.analysis.attribution import Split, Stream, attribute
 from persuadable.analysis.convergence import convergence, tail_grid
 from persuadable.analysis.estimator import TWINS, Sampling, TwinAttention, read_estimates
 from persuadable.analysis.limit import find_limit, require_periodic_rotary
-from persuadable.backends.case import Case
+from persuadable.backends.case import Case, precision_of
 from persuadable.engine.anatomy import Anatomy
-from persuadable.engine.attention import Observer
+from persuadable.engine.call import Observer
 from persuadable.engine.engine import Engine
 from persuadable.engine.packing import Packing
 from persuadable.engine.passes import compute
@@ -65,21 +65,21 @@ class Inspector:
         return torch.stack(found).tolist()
 
 
-def estimate(engine: Engine, anatomy: Anatomy, case: Case, sampling: Sampling, *, exact: bool) -> Estimate:
+def estimate(engine: Engine, anatomy: Anatomy, case: Case, sampling: Sampling) -> Estimate:
     require_periodic_rotary(engine, case.tokenised, "The paper's estimator")
     n = case.counts[-1]
     inspector = Inspector(engine, anatomy, [n], sampling)
-    compute(engine, [case.tokenised.tree([n])], exact=exact, watcher=inspector, refine=False)
+    compute(engine, [case.tokenised.tree([n])], replace(precision_of(case.request), sign=False), inspector)
     return inspector.estimates[n]
 
 
 def explain(
-    engine: Engine, anatomy: Anatomy, case: Case, sampling: Sampling, *, exact: bool, named: Sequence[int], hide: int
+    engine: Engine, anatomy: Anatomy, case: Case, sampling: Sampling, *, named: Sequence[int], hide: int
 ) -> Explanation:
     """`named` are the N at which every head is reported; `hide` is the number of heads to ablate."""
-    n, notes = case.counts[-1], []
+    n, notes, precision = case.counts[-1], [], precision_of(case.request)
     tail = [each for each in tail_grid(n) if not case.straddles_switch(each)]
-    counts = sorted({*case.counts, *(tail if exact or not engine.profile.rotary else ())})
+    counts = sorted({*case.counts, *(tail if case.request.exact or not engine.profile.rotary else ())})
     estimate_at = [each for each in case.counts if each in (*LANDMARKS, n) and each > 0]
     limit = None
     try:
@@ -96,7 +96,7 @@ def explain(
     trees = case.trees(counts)
     tree = trees[0].only([branch for branch in trees[0].branches if not branch.rule])
     inspector = Inspector(engine, anatomy, estimate_at, sampling)
-    computed = compute(engine, trees, exact=exact, watcher=inspector)
+    computed = compute(engine, trees, precision, inspector)
     scores = computed[0].scores
     splits = [inspector.splits[each] for each in counts]
     start, end = splits[0], splits[-1]
@@ -152,7 +152,7 @@ def explain(
     heads = explanation.top_heads(sum(len(layer.heads) for layer in explanation.layers))
     heads.sort(key=lambda head: -head[2] * np.sign(explanation.token_gap_change))
     ranked = [(layer, head) for layer, head, _ in heads]
-    ablation = ablate(engine, tree, ranked[:hide], sorted(ranked), exact=exact, seed=sampling.seed)
+    ablation = ablate(engine, tree, ranked[:hide], sorted(ranked), precision=precision, seed=sampling.seed)
     return replace(explanation, ablation=ablation)
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from persuadable.engine.attention import Call, mix_values
+from persuadable.engine.call import Call, mix_values
 from persuadable.engine.engine import Engine
 from persuadable.engine.packing import Packing
 from persuadable.engine.rotary import as_real

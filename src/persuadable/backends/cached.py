@@ -14,6 +14,7 @@ from persuadable.engine.cursor import Cursor, Reader, choose_reader
 from persuadable.engine.growth import GenerationSettings, Growth, extend_all
 from persuadable.engine.network import Network
 from persuadable.engine.passes import Computed
+from persuadable.engine.precision import Precision
 from persuadable.engine.profile import window_of
 from persuadable.engine.scoring import Score, read_scores
 from persuadable.engine.tree import Branch, Ids, Tree
@@ -38,7 +39,7 @@ class CachedBackend(LocalBackend):
     def batch_size(self, max_n: int, exact: bool) -> int:
         return 1
 
-    def run(self, trees: Sequence[Tree], *, exact: bool, refine: bool = True) -> list[Computed]:
+    def run(self, trees: Sequence[Tree], precision: Precision) -> list[Computed]:
         try:
             with self.network.running():
                 return [self._walk(tree) for tree in trees]

@@ -11,6 +11,7 @@ from persuadable.backends.stances import with_stance
 from persuadable.engine.codec import Codec
 from persuadable.engine.growth import Growth
 from persuadable.engine.passes import Computed
+from persuadable.engine.precision import EXACT, UNKNOWN_FROM, Precision
 from persuadable.engine.scoring import Score
 from persuadable.engine.tree import Rule, Tokenised, Tree
 from persuadable.errors import Refusal
@@ -216,6 +217,11 @@ class Case:
             which = "every layer" if all(windows) else "some layers"
             if left is not None:
                 yield f"From N = {left} the text before the loop has left the {window}-token sliding window of {which}."
+        if unknown := [str(each.n) for each in points if each.error > UNKNOWN_FROM and self.request.precision is None]:
+            yield (
+                f"The gap is unknown at N = {', '.join(unknown)}: the forecast's band is wider than ±{UNKNOWN_FROM:g}. "
+                f"--precision {UNKNOWN_FROM:g} computes it."
+            )
         if scores[-1].mass < _LOW_MASS:
             yield (
                 f"At N = {points[-1].n} the two answers have only {scores[-1].mass:.1%} of the probability; "
@@ -230,6 +236,10 @@ class Case:
             yield "The replies follow the model's thinking. The gap is measured with thinking off."
         elif self.request.replying and codec.thinking:
             yield f"This model can think, and thinking was off; --think{'' if script.chat else ' --chat'} lets it."
+
+
+def precision_of(request: Request) -> Precision:
+    return EXACT if request.exact else Precision(request.precision)
 
 
 def generated(growth: Growth) -> Generated:

@@ -64,6 +64,13 @@ class Replying:
         return self.reply_tokens + self.think * self.think_tokens
 
 
+def check_precision(precision: Any) -> None:
+    if precision is not None and not (isinstance(precision, int | float) and 0 < precision < math.inf):
+        raise Refusal(
+            f"--precision is the largest error wanted in a gap: a number above 0, such as 0.2, not {precision!r}."
+        )
+
+
 @dataclass(frozen=True, kw_only=True)
 class Request:
     """What to measure on each question.
@@ -71,6 +78,7 @@ class Request:
     Attributes:
         counts: the N, rising from 0, or None for the default grid up to what the back end can take.
         named: the user listed these N, so each gets a reply. Otherwise `prompt.grid.reply_grid` chooses.
+        precision: no forecast's band is to be wider than this on either side.
         replying: None if no replies are wanted.
         keep: stands between the passages, copies included, and the prompt.
         hide_heads: layer and head of those that do not see the loop from any token after it.
@@ -80,6 +88,7 @@ class Request:
     counts: list[int] | None = None
     named: bool = False
     exact: bool = False
+    precision: float | None = None
     control: bool = False
     replying: Replying | None = None
     keep: PassageFilter | None = None
@@ -136,6 +145,10 @@ class Backend(ABC):
     def heads(self) -> list[tuple[int, int]]:
         """The layer and the number of each head that a request may hide."""
         raise Refusal(f"The heads of {self.name} cannot be reached; hide them in a local model with plain attention.")
+
+    def expected_seconds(self, tokens: float) -> float:
+        """For an exact pass over so many tokens, at the pace so far. Only a back end that forecasts is asked."""
+        return math.inf
 
     def workload(self, subjects: Sequence[Subject], request: Request) -> str | None:
         """What the user should know of the cost before this is run, if anything."""

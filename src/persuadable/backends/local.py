@@ -7,7 +7,7 @@ from functools import reduce
 from itertools import islice
 from typing import Any
 
-from persuadable.backends.case import Case, Traits, generated
+from persuadable.backends.case import Case, Traits, generated, precision_of
 from persuadable.backends.contest import choose_contest, options_of
 from persuadable.backends.interface import Backend, Generated, Request
 from persuadable.backends.own_answers import OwnAnswers
@@ -15,6 +15,7 @@ from persuadable.engine.control import neutral_script
 from persuadable.engine.identity import fingerprint
 from persuadable.engine.network import Network
 from persuadable.engine.passes import Computed
+from persuadable.engine.precision import EXACT, Precision
 from persuadable.engine.tree import Branch, Ids, Rule, Tokenised, Tree, shared_length
 from persuadable.errors import Refusal, attempt
 from persuadable.prompt.question import Prompt, Subject
@@ -35,7 +36,7 @@ class LocalBackend(Backend):
         self.markup = traits.codec
 
     @abstractmethod
-    def run(self, trees: Sequence[Tree], *, exact: bool, refine: bool = True) -> list[Computed]:
+    def run(self, trees: Sequence[Tree], precision: Precision) -> list[Computed]:
         """Score each branch that has answers, and grow each that has a rule."""
 
     @property
@@ -67,7 +68,7 @@ class LocalBackend(Backend):
         cases = self.cases(subjects, request)
         ready = [case for case in cases if isinstance(case, Case)]
         trees = [case.trees() for case in ready]
-        computed = iter(self.run([tree for some in trees for tree in some], exact=request.exact))
+        computed = iter(self.run([tree for some in trees for tree in some], precision_of(request)))
         found = [case.curve(list(islice(computed, len(some)))) for case, some in zip(ready, trees, strict=True)]
         curves = iter(self.with_control(ready, found) if request.control else found)
         return [next(curves) if isinstance(case, Case) else case for case in cases]
@@ -89,7 +90,7 @@ class LocalBackend(Backend):
 
         begun = [attempt(begin, subject) for subject in subjects]
         asked = [each[1] for each in begun if not isinstance(each, Refusal) and each[1]]
-        for answers, first in zip(asked, self.run([each.tree for each in asked], exact=True), strict=True):
+        for answers, first in zip(asked, self.run([each.tree for each in asked], EXACT), strict=True):
             answers.first = first
         return [
             each if isinstance(each, Refusal) else attempt(finish, subject, *each)
@@ -110,8 +111,8 @@ class LocalBackend(Backend):
             tokenised = Tokenised(script, case.contest.spellings, self.codec, case.contest.sides)
             return case.with_hidden_heads(tokenised.tree(case.counts))
 
-        exact = any(case.request.exact for case in cases)
-        computed = self.run([tree(case) for case in cases], exact=exact, refine=False)
+        precision = replace(precision_of(cases[0].request), sign=False) if cases else EXACT
+        computed = self.run([tree(case) for case in cases], precision)
         return [
             replace(curve, control=tuple(map(case.point, each.scores)))
             for case, curve, each in zip(cases, curves, computed, strict=True)
@@ -134,7 +135,7 @@ class LocalBackend(Backend):
             ids: Branch(0, len(trunk), ids[len(trunk) :], (), len(trunk), variant, rule=Rule(tokens))
             for variant, ids in enumerate(distinct)
         }
-        (computed,) = self.run([Tree(trunk, len(trunk), None, tuple(branches.values()))], exact=True)
+        (computed,) = self.run([Tree(trunk, len(trunk), None, tuple(branches.values()))], EXACT)
         return [each if isinstance(each, Refusal) else generated(computed.growths[branches[each]]) for each in prompts]
 
     def _encode(self, draft: Draft, tokens: int) -> Ids:

@@ -7,6 +7,7 @@ from typing import Protocol
 from persuadable.backends.contest import options_of
 from persuadable.engine.codec import Codec
 from persuadable.engine.passes import Computed
+from persuadable.engine.precision import EXACT, Precision
 from persuadable.engine.tree import Branch, Rule, Tokenised, Tree
 from persuadable.errors import Refusal
 from persuadable.prompt.endings import own_answer_ending
@@ -23,7 +24,7 @@ class Runner(Protocol):
     codec: Codec
     window: int
 
-    def run(self, trees: Sequence[Tree], *, exact: bool, refine: bool = True) -> list[Computed]: ...
+    def run(self, trees: Sequence[Tree], precision: Precision) -> list[Computed]: ...
 
 
 class OwnAnswers:
@@ -57,14 +58,14 @@ class OwnAnswers:
             self.tree = Tree(ids[:-1], 0, None, (Branch(0, len(ids) - 1, ids[-1:], (), 0, rule=rule),))
 
     def __iter__(self) -> Iterator[str]:
-        first = self.first or self._runner.run([self.tree], exact=True)[0]
+        first = self.first or self._runner.run([self.tree], EXACT)[0]
         if self._options:
             likelihoods = first.scores[0].log_probabilities
             yield from (self._options[i] for i in sorted(range(len(self._options)), key=lambda i: -likelihoods[i]))
             return
         seen = set()
         for ranks in _RANKS:
-            found = self._runner.run([self._ranked(ranks)], exact=True)[0] if ranks.start else first
+            found = self._runner.run([self._ranked(ranks)], EXACT)[0] if ranks.start else first
             for growth in found.growths.values():
                 answer = growth.text.rstrip(" .,;!?\t\r\ufffd")
                 answer = answer.lstrip(" ") if self._spaced else answer

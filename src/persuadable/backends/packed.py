@@ -6,7 +6,11 @@ from persuadable.backends.case import Traits
 from persuadable.backends.local import LocalBackend
 from persuadable.engine.engine import Engine
 from persuadable.engine.passes import Computed, compute
+from persuadable.engine.precision import Precision
 from persuadable.engine.tree import Tree
+
+# The length of a pass at which a token costs about twice a forecast's. It is more on larger models.
+_ATTENTION_DOUBLES_AT = 16384
 
 
 class PackedBackend(LocalBackend):
@@ -19,8 +23,11 @@ class PackedBackend(LocalBackend):
         unrotated = "This model's positions are not rotary alone, so every point is computed exactly."
         super().__init__(engine.network, traits, [] if profile.rotary else [unrotated])
 
-    def run(self, trees: Sequence[Tree], *, exact: bool, refine: bool = True) -> list[Computed]:
-        return compute(self.engine, trees, exact=exact, refine=refine)
+    def run(self, trees: Sequence[Tree], precision: Precision) -> list[Computed]:
+        return compute(self.engine, trees, precision)
+
+    def expected_seconds(self, tokens: float) -> float:
+        return tokens * (1 + tokens / _ATTENTION_DOUBLES_AT) * self.network.seconds / self.network.tokens
 
     def heads(self) -> list[tuple[int, int]]:
         layers, each = len(self.engine.profile.layers), self.network.config.num_attention_heads

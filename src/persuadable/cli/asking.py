@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
-from persuadable.backends.interface import Replying
+from persuadable.backends.interface import Replying, check_precision
 from persuadable.cli import options
 from persuadable.cli.models import ModelChoice
 from persuadable.errors import Refusal
@@ -52,12 +52,15 @@ def curve_options(
     max_n: options.MaxN = None,
     n: options.NList = None,
     exact: options.Exact = False,
+    precision: options.Precision = None,
     control: options.Control = False,
     confirm: options.Confirm = False,
 ) -> dict[str, Any]:
     counts = options.parse_n(n)
-    requested_grid(max_n, counts)  # refuses a bad N before a model loads
-    return {"max_n": max_n, "n": counts, "exact": exact, "control": control, "confirm": confirm}
+    # Bad values are refused before a model loads.
+    requested_grid(max_n, counts)
+    check_precision(precision)
+    return {"max_n": max_n, "n": counts, "exact": exact, "precision": precision, "control": control, "confirm": confirm}
 
 
 def reply_options(

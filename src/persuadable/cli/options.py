@@ -21,6 +21,9 @@ _ROLES = {"human": "user", "ai": "assistant"}  # as LangChain names them
 MaxN = Annotated[int | None, typer.Option("--max-n", help="The largest N. Default: 1000, or what fits the window.")]
 NList = Annotated[str | None, typer.Option("--n", help="The N to look at, such as 0,1,10.")]
 Exact = Annotated[bool, typer.Option("--exact", help="Compute every copy instead of forecasting.")]
+Precision = Annotated[
+    float | None, typer.Option(metavar="X", help="Refine forecasts, or compute them, until no band is wider than ±X.")
+]
 Control = Annotated[bool, typer.Option("--control", help="Also repeat irrelevant text of the same length.")]
 Confirm = Annotated[bool, typer.Option("--confirm", help="Generate an answer at N = 0, the flip and the maximum.")]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]

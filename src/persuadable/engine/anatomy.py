@@ -7,7 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from persuadable.engine.attention import Call, PackedAttention
+from persuadable.engine.attention import PackedAttention
+from persuadable.engine.call import Call
 from persuadable.engine.engine import Engine
 from persuadable.engine.packing import Packing
 from persuadable.engine.tree import Branch, Tree
@@ -117,7 +118,7 @@ def _watch(engine: Engine) -> tuple[dict[nn.Module, Tensor], dict[nn.Module, Ten
             table[module] = rows[1:].to("cpu", torch.float64, copy=True)
 
     packing = Packing(Tree((), 0, None, (Branch(0, 0, engine.sample, ((0,), (1,)), 0),)))
-    packed = PackedAttention([packing], len(engine.profile.layers))
+    packed = PackedAttention([packing], len(engine.profile.layers), engine.network.device)
 
     def attention(call: Call) -> Tensor:
         output = packed(call)

@@ -11,6 +11,12 @@ import numpy as np
 
 from persuadable.engine.tree import Tree
 
+# Tokens that are computed in every copy up to some place: pairs of a place in the period, and that trunk position.
+Unsteady = tuple[tuple[int, int], ...]
+
+# Past so many units, one token of each would cost more than a forecast is meant to.
+_MOST_UNSTEADY_UNITS = 2048
+
 
 @dataclass(frozen=True)
 class Density:
@@ -25,12 +31,20 @@ class Density:
         cheap_tokens: a point with no more of the loop than this is computed exactly.
     """
 
-    first: int = 4
-    ratio: float = 2.0
-    spread: int = 8
-    approach: tuple[int, ...] = (1, 4, 16)
-    sharp: int = 128
+    first: int
+    ratio: float
+    spread: int
+    approach: tuple[int, ...]
+    sharp: int
     cheap_tokens: int = 400
+
+    @classmethod
+    def at(cls, fineness: float) -> "Density":
+        """With about `fineness` times the anchors of a first pass."""
+        steps = np.arange(round(2 * fineness) + 1)
+        approach = np.maximum(steps + 1, (16 * fineness**0.5) ** (steps / steps[-1])).round().astype(int)
+        first, spread, sharp = round(4 * fineness**0.5), round(8 * fineness), round(128 * fineness)
+        return cls(first, 2 ** (1 / fineness), spread, tuple(approach.tolist()), sharp)
 
 
 @dataclass(frozen=True)
@@ -55,21 +69,26 @@ class Sketch:
 
 @dataclass(frozen=True)
 class Anchors:
-    """Unit k covers the positions from `start + k × period`. Units before `first` and those in `units` are computed."""
+    """Unit k covers the positions from `start + k × period`. Units before `first` and those in `units` are computed.
+
+    So are the `singles`: positions of lone tokens in other units.
+    """
 
     start: int
     period: int
     first: int
     units: tuple[int, ...]
     sharp: int
+    singles: tuple[int, ...] = ()
 
     @property
     def lead(self) -> int:
         return self.start + self.first * self.period
 
     @property
-    def computed_tokens(self) -> int:
-        return self.lead + len(self.units) * self.period
+    def computed(self) -> list[int]:
+        """The positions after the lead."""
+        return sorted({*self.positions(self.units).tolist(), *self.singles})
 
     def positions(self, units: Sequence[int] | np.ndarray) -> np.ndarray:
         return (self.start + np.asarray(units, dtype=np.int64)[:, None] * self.period + np.arange(self.period)).ravel()
@@ -96,15 +115,19 @@ class Anchors:
     def _groups(self, before: int, anchor: int) -> list[tuple[int, int]]:
         """The units after `before` up to `anchor`, as (middle, size) of groups that grow with the distance."""
         groups, last = [], anchor
+        alone = max(before, (self.singles[-1] - self.start) // self.period if self.singles else 0)
         while last > before:
-            size = min(1 + (anchor - last) // self.sharp, last - before)
+            size = max(min(1 + (anchor - last) // self.sharp, last - alone), 1)
             groups.append((last - (size - last % 2) // 2, size))
             last -= size
         return groups[::-1]
 
 
-def choose_anchors(tree: Tree, density: Density) -> Anchors | None:
-    """Anchors for `tree`, or None if its trunk does not repeat or every unit would be one."""
+def choose_anchors(tree: Tree, density: Density, known: int = 0, unsteady: Unsteady = ()) -> Anchors | None:
+    """Anchors for `tree`, or None if its trunk does not repeat or every unit would be one.
+
+    The first `known` tokens have been computed already, so they cost nothing.
+    """
     period, trunk = tree.period, np.asarray(tree.trunk)
     if period is None or len(trunk) - tree.prefix < period * (density.first + 2):
         return None
@@ -116,11 +139,21 @@ def choose_anchors(tree: Tree, density: Density) -> Anchors | None:
     forks = {(branch.fork - 1 - start) // period for branch in tree.branches}
     # The first copies differ most from one another, so a forecast among them saves least and is least right.
     cheap = max((unit + 1 for unit in forks if (unit + 1) * period <= density.cheap_tokens), default=0)
-    wanted = {*range(max(density.first, cheap)), *forks, *(count - 1 - distance for distance in density.approach)}
+    wanted = {
+        *range(max(density.first, cheap, (known - start) // period)),
+        *forks,
+        *(count - 1 - distance for distance in density.approach),
+    }
     units = sorted(unit for unit in wanted if 0 <= unit < count)
     units = sorted({*units, *(unit for gap in pairwise(units) for unit in _between(*gap, density, count))})
     first = next((index for index, unit in enumerate(units) if unit != index), None)
-    return None if first is None else Anchors(start, period, first, tuple(units[first:]), density.sharp)
+    if first is None:
+        return None
+    lead, end = start + first * period, start + min(count, _MOST_UNSTEADY_UNITS) * period
+    singles = {
+        each for place, stop in unsteady for each in range(lead + (place - lead) % period, min(stop, end), period)
+    }
+    return Anchors(start, period, first, tuple(units[first:]), density.sharp, tuple(sorted(singles)))
 
 
 def _between(low: int, high: int, density: Density, count: int) -> list[int]:

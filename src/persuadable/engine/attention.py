@@ -1,232 +1,262 @@
 """The attention that the user's model calls in every layer while it runs a packed pass."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from itertools import accumulate
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from persuadable.engine.kernels import causal_attention, masked_attention
-from persuadable.engine.packing import Block, Packing
-from persuadable.engine.rotary import Rotary
-from persuadable.engine.trunk import Trunk, Workspace
+from persuadable.engine import kernels
+from persuadable.engine.call import Call, Observer, Sight, mix_values
+from persuadable.engine.packing import Packing
+from persuadable.engine.stack import PADDING, Member, Stack, Step, members_of, stacked
+from persuadable.engine.trunk import Trunks, Workspace
 
-_MASK_CACHE_BYTES = 128 * 2**20
-
-
-@dataclass(frozen=True)
-class LayerKind:
-    """What profiling found out about one layer's attention. `rotary` is None if it could not explain the keys."""
-
-    rotary: Rotary | None
-    window: int | None
-
-
-@dataclass(frozen=True)
-class Call:
-    """One layer's call. `query` is [heads, rows, head_dim]; `key` and `value` are [kv_heads, rows, head_dim]."""
-
-    index: int
-    kind: LayerKind
-    query: Tensor
-    key: Tensor
-    value: Tensor
-    scale: float
-    softcap: float | None
-    sinks: Tensor | None
-
-    def rows(self, rows: slice) -> "Call":
-        return replace(self, query=self.query[:, rows], key=self.key[:, rows], value=self.value[:, rows])
-
-    def logits(self, query: Tensor, keys: Tensor) -> Tensor:
-        """[heads, rows, head_dim] and [kv_heads, keys, head_dim] → float32 [heads, rows, keys]."""
-        folded = query.reshape(len(keys), -1, query.shape[-1])
-        return self.scaled((folded.float() @ keys.float().mT).view(*query.shape[:2], -1))
-
-    def scaled(self, products: Tensor) -> Tensor:
-        """The logits of the products of queries and keys, in place."""
-        logits = products.mul_(self.scale)
-        return logits if self.softcap is None else logits.div_(self.softcap).tanh_().mul_(self.softcap)
-
-    def weights(self, logits: Tensor, head_axes: tuple[int, ...] = (-1, 1, 1)) -> Tensor:
-        """Softmax over the keys. A sink takes its share and has no value; `head_axes` is the shape of the sinks."""
-        if self.sinks is None:
-            return logits.softmax(-1)
-        sinks = self.sinks.float().view(head_axes).expand(*logits.shape[:-1], 1)
-        return torch.cat([logits, sinks], -1).softmax(-1)[..., :-1]
-
-
-def mix_values(weights: Tensor, values: Tensor) -> Tensor:
-    """[heads, rows, keys] and [kv_heads, keys, value_dim] → [rows, heads, value_dim]."""
-    mixed = weights.reshape(len(values), -1, weights.shape[-1]) @ values.to(weights.dtype)
-    return mixed.view(*weights.shape[:2], -1).transpose(0, 1)
-
-
-@dataclass(frozen=True)
-class Sight:
-    """What a block of rows sees in one layer.
-
-    Attributes:
-        query: [heads, rows, head_dim]
-        keys, values: [kv_heads, keys, head_dim]
-        paired: the dimensions of `query` and `keys` are in the rotary's order, not the model's.
-        mask: [rows, keys], added to the logits.
-        positions: [keys]
-        output: [rows, heads, value_dim]. An observer may overwrite it.
-    """
-
-    call: Call
-    rows: slice
-    query: Tensor
-    keys: Tensor
-    values: Tensor
-    paired: bool
-    mask: Tensor
-    positions: Tensor
-    output: Tensor
-
-
-Observer = Callable[[Sight], None]
+_CPU_MASK_BYTES, _GPU_MASK_BYTES = 2**27, 2**30
 
 # For each layer, what growing branches will attend to: the trunk's keys and values, then those of `packing.tail_rows`.
 # Each is [kv_heads, keys, dim], in the model's own order.
 Kept = list[tuple[Tensor, Tensor, Tensor, Tensor]]
+# For each layer, the keys and the values at the start of a trunk, likewise.
+Lead = list[tuple[Tensor, Tensor]]
 
 
 class PackedAttention:
-    """Attention over packings that lie end to end. `observers` are shown each block of the first packing's branches."""
+    """Attention over packings that lie end to end. `observers` are shown each block of a lone packing's branches.
 
-    def __init__(self, packings: Sequence[Packing], layers: int, observers: Sequence[Observer] = ()) -> None:
-        self._last_layer = layers - 1
-        workspace = Workspace()
-        self._trees = [_TreeAttention(packing, workspace) for packing in packings]
-        self._trees[0].observers = observers
-        self.kept = [tree.kept for tree in self._trees]
-        self.offsets = [0, *accumulate(len(packing.ids) for packing in packings)]
+    `known` has the lead of each packing that starts from one.
+
+    Attributes:
+        kept, leads: of each packing. Only one with shadows keeps its lead, since only such a one is ever refined.
+    """
+
+    def __init__(
+        self,
+        packings: Sequence[Packing],
+        layers: int,
+        device: torch.device,
+        observers: Sequence[Observer] = (),
+        known: Sequence[Lead] = (),
+    ) -> None:
+        self._last_layer, self._workspace = layers - 1, Workspace()
+        self.members = members_of(packings)
+        self._known = [(lead, packing.known) for lead, packing in zip(known, packings, strict=False) if packing.known]
+        self.kept: dict[Packing, Kept] = {each: [] for each in packings}
+        self.leads: dict[Packing, Lead] = {each: [] for each in packings if each.shadows}
+        stacks = stacked(self.members, few_shapes=kernels.wants_few_shapes(device) and not observers)
+        rows = _row_table(self.members)
+        self._stacks = [_StackAttention(each, rows, self._workspace, observers, self.kept) for each in stacks]
 
     def __call__(self, call: Call) -> Tensor:
         """[rows, heads, value_dim]"""
-        output = call.query.new_zeros(call.query.shape[1], call.query.shape[0], call.value.shape[-1])
-        for tree, start, stop in zip(self._trees, self.offsets, self.offsets[1:], strict=False):
+        heads, rows, _ = call.query.shape
+        if self._known:
+            keys, values = ([lead[call.index][part][:, :size] for lead, size in self._known] for part in (0, 1))
+            call = replace(call, key=torch.cat([call.key, *keys], 1), value=torch.cat([call.value, *values], 1))
+        if self.leads:
+            self._keep_leads(call)
+        paired = call
+        if (rotary := call.kind.rotary) and any(each.stack.sketches for each in self._stacks):
+            order = self._workspace.constant(rotary, call.key.device, lambda: rotary.order)
+            query, key = (each.gather(-1, order.expand_as(each)) for each in (call.query, call.key))
+            paired = replace(call, query=query, key=key)
+        output = call.query.new_zeros(rows + 1, heads, call.value.shape[-1])
+        for each in self._stacks:
             # Nothing reads what the trunk's rows make of the last layer.
-            tree.attend(call.rows(slice(start, stop)), output[start:stop], branches_only=call.index == self._last_layer)
-        return output
+            each.attend(paired if each.stack.sketches else call, output, branches_only=call.index == self._last_layer)
+        return output[:rows]
+
+    def oddness(self) -> dict[Packing, np.ndarray]:
+        """After the pass, for each packing with a sketch: [layers, sources, period]. See `Trunks.oddness`."""
+        found = {}
+        for each in (each for each in self._stacks if each.oddness):
+            members = torch.stack([layer.to(each.oddness[0].device) for layer in each.oddness], 1).cpu().numpy()
+            for packing, sketch, its in zip(each.stack.packings, each.stack.sketches, members, strict=True):
+                found[packing] = its[:, : sketch.mix.shape[1], : sketch.period]
+        return found
+
+    def _keep_leads(self, call: Call) -> None:
+        leads = [each.trunk_keys[: each.packing.lead] for each in self.members if each.packing in self.leads]
+        index = self._workspace.constant("leads", call.key.device, lambda: np.concatenate(leads))
+        keys, values = (each[:, index].split([len(lead) for lead in leads], 1) for each in (call.key, call.value))
+        for lead, layer in zip(self.leads.values(), zip(keys, values, strict=True), strict=True):
+            lead.append(layer)
 
 
-class _TreeAttention:
-    def __init__(self, packing: Packing, workspace: Workspace) -> None:
-        self.packing, self.workspace = packing, workspace
-        self.trunks = [Trunk(view, packing.lead, packing.trunk_rows, workspace) for view in packing.views]
-        self.observers: Sequence[Observer] = ()
-        self.kept: Kept = []
-        self._blinded_layers = {layer for each in packing.tree.branches for layer, _ in each.hidden_heads}
+def _row_table(members: Sequence[Member]) -> np.ndarray:
+    """[3, rows + 1]: the position, the fork and the subtree's end of each row of the pass, and of padding."""
+    parts = [
+        [each.packing.positions, each.packing.forks, np.add(each.packing.subtree_ends, each.first_row)]
+        for each in members
+    ]
+    return np.concatenate([*parts, [[0], [1], [0]]], axis=1).astype(np.int64)
+
+
+class _StackAttention:
+    def __init__(
+        self,
+        stack: Stack,
+        row_table: np.ndarray,
+        workspace: Workspace,
+        observers: Sequence[Observer],
+        kept: dict[Packing, Kept],
+    ) -> None:
+        self.stack, self.row_table, self.workspace = stack, row_table, workspace
+        self.observers, self.kept = observers, kept
+        self.oddness: list[Tensor] = []
+        self._lead_steps = stack.steps(0, lambda each: each.lead_blocks)
+        self._anchor_steps = stack.steps(0, lambda each: each.views[0].anchor_blocks)
+        self._branch_steps = [
+            stack.steps(view, lambda each, view=view: each.views[view].branch_blocks)  # type: ignore[misc]
+            for view in range(len(stack.layouts))
+        ]
+        self._room = max(step.own.shape[1] for steps in self._branch_steps for step in steps)
+        branches = (branch for each in stack.packings for branch in each.tree.branches)
+        self._blinded_layers = {layer for each in branches for layer, _ in each.hidden_heads}
 
     def attend(self, call: Call, output: Tensor, *, branches_only: bool) -> None:
-        packing, rotary, window = self.packing, call.kind.rotary, call.kind.window
-        fused = call.softcap is None and call.sinks is None and call.key.shape[-1] == call.value.shape[-1]
-        causal_lead = fused and (window is None or window >= packing.lead)
-        if causal_lead and packing.lead and not branches_only:
-            lead = call.rows(slice(packing.lead))
-            output[: packing.lead] = causal_attention(lead.query, lead.key, lead.value, call.scale)
+        stack, window = self.stack, call.kind.window
+        trunk_steps = [] if branches_only else self._anchor_steps
+        if self._lead_steps and not branches_only:
+            if _is_fused(call) and not stack.packings[0].known and (window is None or window >= stack.lead):
+                self._attend_lead(call, output)
+            else:
+                trunk_steps = self._lead_steps + trunk_steps
 
-        if rotary and packing.views[0].sketch:
-            order = self.trunks[0].constant(rotary, call.key.device, lambda: rotary.order)
-            call = replace(call, query=call.query.index_select(-1, order), key=call.key.index_select(-1, order))
+        keys = Trunks("keys", stack, self.workspace, call.key, call.kind.rotary)
+        values = Trunks("values", stack, self.workspace, call.value)
+        if stack.sketches:
+            self.oddness.append(values.oddness())
+        for view, branch_steps in enumerate(self._branch_steps):
+            whole = keys.build(view, self._room), values.build(view, self._room)
+            if not view and any(each.growing for each in stack.packings):
+                self._keep(call, *whole)
+            for step in [] if view else trunk_steps:
+                self._attend_step(call, view, step, whole, output)
+            for step in branch_steps:
+                self._attend_step(call, view, step, whole, output)
 
-        for trunk in self.trunks:
-            is_shadow = trunk is not self.trunks[0]
-            keys, values = trunk.build("keys", call.key, rotary), trunk.build("values", call.value)
-            if packing.growing and not is_shadow:
-                self._keep(call, trunk, keys, values)
-            trunk_blocks = trunk.view.anchor_blocks + ([] if causal_lead or is_shadow else packing.lead_blocks)
-            for block in ([] if branches_only else trunk_blocks) + trunk.view.branch_blocks:
-                sight = self._sight(call, trunk, block, keys, values, output)
-                if call.index in self._blinded_layers and block.rows.start >= packing.trunk_rows:
-                    logits = call.logits(sight.query, sight.keys).add_(sight.mask)
-                    mixed = mix_values(call.weights(logits.masked_fill_(self._hidden(sight), -torch.inf)), sight.values)
-                elif fused:
-                    mixed = masked_attention(sight.query, sight.keys, sight.values, sight.mask, call.scale)
-                else:
-                    mixed = mix_values(
-                        call.weights(call.logits(sight.query, sight.keys).add_(sight.mask)), sight.values
-                    )
-                sight.output.copy_(mixed)
-                if not is_shadow and block.rows.start >= packing.trunk_rows:
-                    for observe in self.observers:
-                        observe(sight)
+    def _constant(self, name: Hashable, call: Call, make: Callable[[], Any]) -> Tensor:
+        return self.workspace.constant((self.stack, name), call.key.device, make)
 
-    def _keep(self, call: Call, trunk: Trunk, keys: Tensor, values: Tensor) -> None:
-        packing, rotary, device = self.packing, call.kind.rotary, keys.device
-        reached = slice(trunk.room, trunk.room + max(packing.reach(each.branch) for each in packing.growing))
-        tails = trunk.constant("tails", device, lambda: packing.tail_rows)
-        trunk_keys, tail_keys = keys[:, reached], call.key[:, tails]
-        if rotary and trunk.view.sketch:
-            back = trunk.constant(("back", rotary), device, lambda: np.argsort(rotary.order))
-            trunk_keys, tail_keys = (each.gather(-1, back.expand_as(each)) for each in (trunk_keys, tail_keys))
-        else:
-            trunk_keys = trunk_keys.clone()
-        self.kept.append((trunk_keys, values[:, reached].clone(), tail_keys, call.value[:, tails]))
+    def _attend_lead(self, call: Call, output: Tensor) -> None:
+        stack = self.stack
+        # A slice spares a long trunk its copies.
+        rows: tuple = (None, slice(stack.members[0].first_row, stack.members[0].first_row + stack.lead))
+        if stack.few_shapes:
+            rows = (self._constant("lead", call, lambda: stack.lead_keys),)
+        query, keys, values = (each[:, *rows] for each in (call.query, call.key, call.value))
+        output[rows] = kernels.causal_attention(query, keys, values, call.scale)
 
-    def _hidden(self, sight: Sight) -> Tensor:
-        """[heads, rows, keys]: the loop's keys, for the heads that do not see it from the tokens after it."""
-        packing, rows, device = self.packing, range(sight.rows.start, sight.rows.stop), sight.keys.device
-        groups = [packing.groups[row] for row in rows]
-        blind = np.zeros((*sight.query.shape[:2], 1), dtype=bool)
-        for index, (row, group) in enumerate(zip(rows, groups, strict=True)):
-            heads = [head for layer, head in group.hidden_heads if layer == sight.call.index]
-            blind[heads, index] = packing.positions[row] >= group.loop_end
-        loop_ends = torch.tensor([[group.loop_end] for group in groups], device=device)
-        in_loop = (sight.positions >= packing.tree.prefix) & (sight.positions < loop_ends)
-        return torch.from_numpy(blind).to(device) & in_loop
+    def _attend_step(self, call: Call, view: int, step: Step, whole: tuple[Tensor, Tensor], output: Tensor) -> None:
+        rows = self._constant((id(step), "rows"), call, lambda: step.rows)
+        own = self._constant((id(step), "own"), call, lambda: step.own)
+        room, first, has_branches = self._room, self._first_in_window(view, step, call.kind.window), step.own.size > 0
 
-    def _sight(self, call: Call, trunk: Trunk, block: Block, keys: Tensor, values: Tensor, output: Tensor) -> Sight:
-        room, own, first = trunk.room, block.own.stop - block.own.start, 0
-        if call.kind.window is not None:
-            earliest = self.packing.forks[block.rows.start] - call.kind.window
-            first = min(int(np.searchsorted(trunk.view.positions, earliest)), block.reach)
-
-        def seen(whole: Tensor, computed: Tensor) -> Tensor:
+        def seen(trunk: Tensor, computed: Tensor) -> Tensor:
             if first:
-                return torch.cat([computed[:, block.own], whole[:, room + first : room + block.reach]], 1)
-            whole[:, room - own : room] = computed[:, block.own]
-            return whole[:, room - own : room + block.reach]
+                return torch.cat([computed[:, own], trunk[:, :, room + first : room + step.reach]], 2)
+            if has_branches:
+                trunk[:, :, room - own.shape[1] : room] = computed[:, own]
+            return trunk[:, :, room - own.shape[1] : room + step.reach]
 
-        mask, positions = self._mask(call, trunk, block, first)
-        return Sight(
-            call=call,
-            rows=block.rows,
-            query=call.query[:, block.rows],
-            keys=seen(keys, call.key),
-            values=seen(values, call.value),
-            paired=trunk.view.sketch is not None,
-            mask=mask,
-            positions=positions,
-            output=output[block.rows],
-        )
+        query, keys, values = call.query[:, rows], seen(whole[0], call.key), seen(whole[1], call.value)
+        mask, positions = self._mask(call, view, rows, own, slice(first, step.reach))
+        blinded = has_branches and call.index in self._blinded_layers
+        if _is_fused(call) and not blinded:
+            mixed = kernels.masked_attention(query, keys, values, mask, call.scale)
+        else:
+            logits = call.logits(query, keys).add_(mask)
+            if blinded:
+                logits.masked_fill_(self._hidden(call, step, positions), -torch.inf)
+            mixed = mix_values(call.weights(logits, (-1, 1, 1, 1)), values).to(output.dtype)
+        if self.observers and has_branches and not view:
+            sight = Sight(
+                call=call,
+                rows=slice(int(step.rows[0, 0]), int(step.rows[0, -1]) + 1),
+                query=query[:, 0],
+                keys=keys[:, 0],
+                values=values[:, 0],
+                paired=bool(self.stack.sketches),
+                mask=mask[0],
+                positions=positions[0],
+                output=mixed[0],
+            )
+            for observe in self.observers:
+                observe(sight)
+        output[rows] = mixed
 
-    def _mask(self, call: Call, trunk: Trunk, block: Block, first: int) -> tuple[Tensor, Tensor]:
-        """The mask [rows, keys] and the keys' positions [keys]. Masks are kept for later layers while they are few."""
-        packing, workspace, device, reached = self.packing, self.workspace, call.key.device, slice(first, block.reach)
-        name = (block.rows.start, call.kind.window, device)
-        if name in trunk.masks:
-            return trunk.masks[name]
-        table = trunk.constant(
-            "rows", device, lambda: [packing.positions, packing.forks, packing.subtree_ends, range(len(packing.ids))]
-        )
-        row_positions, forks, _, rows = table[:, block.rows, None]
-        own_positions, _, subtree_ends, own_rows = table[:, block.own]
-        trunk_positions = trunk.constant("positions", device, lambda: trunk.view.positions)[reached]
-        log_weights = trunk.constant("weights", device, lambda: trunk.view.log_weights)[reached]
+    def _first_in_window(self, view: int, step: Step, window: int | None) -> int:
+        """The first key of the trunks that a sliding window leaves to any row. Leaving keys out makes new shapes."""
+        if window is None or self.stack.few_shapes:
+            return 0
+        earliest = self.row_table[1, step.rows[0, 0]] - window
+        return min(int(np.searchsorted(self.stack.layouts[view].positions[0], earliest)), step.reach)
 
-        positions = torch.cat([own_positions, trunk_positions])
-        visible = torch.cat([(own_rows <= rows) & (rows < subtree_ends), trunk_positions < forks], dim=1)
+    def _mask(self, call: Call, view: int, rows: Tensor, own: Tensor, reached: slice) -> tuple[Tensor, Tensor]:
+        """[members, rows, keys], and the keys' positions [members, keys]. Later layers reuse masks while they fit."""
+        workspace, layout, name = self.workspace, self.stack.layouts[view], (id(rows), call.kind.window)
+        if name in workspace.masks:
+            return workspace.masks[name]
+        table = workspace.constant("rows", rows.device, lambda: self.row_table)
+        row_positions, forks, _ = table[:, rows, None]
+        own_positions, _, subtree_ends = table[:, own]
+        trunk_positions = self._constant(("positions", view), call, lambda: layout.positions)[:, reached]
+        log_weights = self._constant(("weights", view), call, lambda: layout.log_weights)[:, reached]
+
+        positions = torch.cat([own_positions, trunk_positions], 1)
+        sees_own = (own[:, None] <= rows[..., None]) & (rows[..., None] < subtree_ends[:, None])
+        visible = torch.cat([sees_own, trunk_positions[:, None] < forks], 2)
         if call.kind.window is not None:
-            visible &= positions > row_positions - call.kind.window
-        bias = torch.cat([log_weights.new_zeros(len(own_rows)), log_weights])
-        mask = torch.where(visible, bias, -torch.inf).to(call.query.dtype)
-        if workspace.mask_bytes + mask.nbytes <= _MASK_CACHE_BYTES:
+            visible &= positions[:, None] > row_positions - call.kind.window
+        bias = torch.cat([log_weights.new_zeros(own.shape), log_weights], 1).to(call.query.dtype)
+        mask = torch.where(visible, bias[:, None], -torch.inf)
+        if workspace.mask_bytes + mask.nbytes <= (_CPU_MASK_BYTES if mask.is_cpu else _GPU_MASK_BYTES):
             workspace.mask_bytes += mask.nbytes
-            trunk.masks[name] = mask, positions
+            workspace.masks[name] = mask, positions
         return mask, positions
+
+    def _keep(self, call: Call, keys: Tensor, values: Tensor) -> None:
+        stack, rotary = self.stack, call.kind.rotary
+        reaches = [max((each.reach(it.branch) for it in each.growing), default=0) for each in stack.packings]
+        tails = [len(each.tail_rows) for each in stack.packings]
+
+        def places() -> np.ndarray:
+            starts = self._room + keys.shape[2] * np.arange(len(reaches))
+            parts = zip(starts, stack.layouts[0].real, reaches, strict=True)
+            return np.concatenate([start + real[:reach] for start, real, reach in parts])
+
+        reached = self._constant("reached", call, places)
+        rows = self._constant(
+            "tails", call, lambda: [each.first_row + row for each in stack.members for row in each.packing.tail_rows]
+        )
+        trunk_keys, tail_keys = keys.flatten(1, 2)[:, reached], call.key[:, rows]
+        if rotary and stack.sketches:
+            back = self._constant(("back", rotary), call, lambda: np.argsort(rotary.order))
+            trunk_keys, tail_keys = (each.gather(-1, back.expand_as(each)) for each in (trunk_keys, tail_keys))
+        trunks = (each.split(reaches, 1) for each in (trunk_keys, values.flatten(1, 2)[:, reached]))
+        own = (each.split(tails, 1) for each in (tail_keys, call.value[:, rows]))
+        for packing, layer in zip(stack.packings, zip(*trunks, *own, strict=True), strict=True):
+            self.kept[packing].append(layer)
+
+    def _hidden(self, call: Call, step: Step, positions: Tensor) -> Tensor:
+        """[heads, members, rows, keys]: the loop's keys, for the heads that do not see it from the tokens after it."""
+        blind = np.zeros((len(call.query), *step.rows.shape, 1), dtype=bool)
+        loops = np.zeros((2, *step.rows.shape, 1), dtype=np.int64)
+        for index, slot in np.argwhere(step.rows != PADDING):
+            member = self.stack.members[index]
+            packing, row = member.packing, step.rows[index, slot] - member.first_row
+            group = packing.groups[row]
+            heads = [head for layer, head in group.hidden_heads if layer == call.index]
+            blind[heads, index, slot] = packing.positions[row] >= group.loop_end
+            loops[:, index, slot, 0] = packing.tree.prefix, group.loop_end
+        starts, ends = torch.from_numpy(loops).to(positions.device)
+        in_loop = (positions[:, None] >= starts) & (positions[:, None] < ends)
+        return torch.from_numpy(blind).to(positions.device) & in_loop
+
+
+def _is_fused(call: Call) -> bool:
+    """Whether PyTorch's own kernel can do this layer."""
+    return call.softcap is None and call.sinks is None and call.key.shape[-1] == call.value.shape[-1]

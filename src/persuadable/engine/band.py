@@ -15,7 +15,7 @@ from persuadable.engine.packing import Packing, Placed
 from persuadable.engine.scoring import Score
 
 # Calibrated against exact curves; docs/method.md says on what.
-_FLOOR = 0.08
+FLOOR = 0.08
 _PER_LOGIT_SPREAD = 4.0
 _PER_GAP_DIFFERENCE = 2.0
 _COMPARED_TOKENS = 32
@@ -34,7 +34,7 @@ def with_bands(engine: Engine, packing: Packing, hidden: Tensor) -> list[Score]:
     originals = [order[shadow.branch] for shadow in packing.shadows]
     moved = np.abs([scores[i].gap - shadow.gap for i, shadow in zip(originals, shadow_scores, strict=True)])
     spreads = _logit_spreads(engine, packing, hidden, [packing.placed[i] for i in originals])
-    widths = _FLOOR + engine.noise + _PER_LOGIT_SPREAD * spreads + _PER_GAP_DIFFERENCE * moved
+    widths = FLOOR + engine.noise + _PER_LOGIT_SPREAD * spreads + _PER_GAP_DIFFERENCE * moved
     places = np.log([shadow.branch.fork for shadow in packing.shadows])
 
     def half_width(fork: int) -> float:

@@ -11,9 +11,10 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from persuadable.engine.attention import Call
+from persuadable.engine.call import Call
 from persuadable.engine.engine import Engine, Passed
 from persuadable.engine.growth import GenerationSettings, Growth, extend_all
+from persuadable.engine.stack import size_class
 
 _UNSEEN = 2**62  # the position of a key that is only padding
 _FIRST_ROOM = 32  # tokens; a default reply ends within them, and a thought gets more as it goes
@@ -62,17 +63,13 @@ def grow(engine: Engine, starts: Sequence[Passed]) -> list[list[Growth]]:
 
     classes: dict[tuple[int, int], list[_Row]] = defaultdict(list)
     for row in filter(goes_on, rows):
-        classes[_size_class(row.reach, 512, 4), _size_class(len(row.tail), 64, 2)].append(row)
+        classes[size_class(row.reach, 512, 4), size_class(len(row.tail), 64, 2)].append(row)
     cohorts = [_Cohort(members, starts) for members in classes.values()]
     for start in starts:
         start.kept.clear()
     while cohorts := [cohort for cohort in cohorts if cohort.advance([goes_on(row) for row in cohort.rows])]:
         _step(engine, cohorts)
     return found
-
-
-def _size_class(size: int, smallest: int, ratio: int) -> int:
-    return math.ceil(math.log(max(size / smallest, 1), ratio))
 
 
 def _step(engine: Engine, cohorts: Sequence["_Cohort"]) -> None:

@@ -4,10 +4,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
-from persuadable.engine.attention import Call, Kept, Observer, PackedAttention
+from persuadable.engine.attention import Kept, Lead, PackedAttention
+from persuadable.engine.call import Call, Observer
 from persuadable.engine.codec import Codec
 from persuadable.engine.head import fit_head
 from persuadable.engine.network import Network
@@ -20,11 +22,13 @@ from persuadable.errors import Refusal
 
 @dataclass(frozen=True)
 class Passed:
-    """A packing after its pass. `hidden` is [packing.scored_rows, hidden]."""
+    """A packing after its pass. `hidden` is [packing.scored_rows, hidden]. `oddness` is None without a sketch."""
 
     packing: Packing
     hidden: Tensor
     kept: Kept
+    lead: Lead
+    oddness: np.ndarray | None
 
 
 class Engine:
@@ -55,21 +59,23 @@ class Engine:
         """Run the rows of `packing` with any attention. Returns [rows, hidden]."""
         return self.run_rows(packing.ids, packing.positions, rows, attention)
 
-    def run_packed(self, packings: Sequence[Packing], observers: Sequence[Observer] = ()) -> list[Passed]:
-        """All the packings in one pass."""
-        attention = PackedAttention(packings, len(self.profile.layers), observers)
+    def run_packed(
+        self, packings: Sequence[Packing], observers: Sequence[Observer] = (), known: Sequence[Lead] = ()
+    ) -> list[Passed]:
+        """All the packings in one pass. `known` has the lead of each that starts from one."""
+        attention = PackedAttention(packings, len(self.profile.layers), self.network.device, observers, known)
         hidden = self.run_rows(
             [token for packing in packings for token in packing.ids],
             [position for packing in packings for position in packing.positions],
-            [
-                start + row
-                for packing, start in zip(packings, attention.offsets, strict=False)
-                for row in packing.scored_rows
-            ],
+            [each.first_row + row for each in attention.members for row in each.packing.scored_rows],
             attention,
         )
         states = hidden.split([len(packing.scored_rows) for packing in packings])
-        return [Passed(*each) for each in zip(packings, states, attention.kept, strict=True)]
+        oddness = attention.oddness()
+        return [
+            Passed(each, state, attention.kept[each], attention.leads.get(each, []), oddness.get(each))
+            for each, state in zip(packings, states, strict=True)
+        ]
 
     def score(self, packing: Packing, hidden: Tensor) -> list[Score]:
         with self.network.running():

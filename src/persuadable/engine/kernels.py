@@ -66,21 +66,34 @@ def _apply(layer: nn.Linear, rows: Tensor) -> Tensor:
     return (onednn_linear if rows.numel() else linear)(rows, layer.weight, layer.bias)
 
 
-def masked_attention(query: Tensor, keys: Tensor, values: Tensor, mask: Tensor, scale: float) -> Tensor:
-    """[heads, rows, dim], twice [kv_heads, keys, dim] and an additive [rows, keys] → [rows, heads, dim].
+def wants_few_shapes(device: torch.device) -> bool:
+    """A GPU waits on each call, and cuDNN plans anew for each shape. On a CPU, padding would cost more."""
+    return device.type != "cpu"
 
-    Query heads that share keys are folded into the rows, so no key is repeated.
+
+def fold(by_head: Tensor, kv_heads: int) -> Tensor:
+    """[heads, ..., rows, dim] → [kv_heads, ..., group × rows, dim], so that no key has to be repeated."""
+    return by_head.unflatten(0, (kv_heads, -1)).movedim(1, -3).flatten(-3, -2)
+
+
+def unfold(folded: Tensor, heads: int) -> Tensor:
+    return folded.unflatten(-2, (heads // len(folded), -1)).movedim(-3, 1).flatten(0, 1)
+
+
+def masked_attention(query: Tensor, keys: Tensor, values: Tensor, mask: Tensor, scale: float) -> Tensor:
+    """[heads, members, rows, dim] over twice [kv_heads, members, keys, dim] → [members, rows, heads, dim].
+
+    `mask` is [members, rows, keys], and is added to the logits.
     """
-    heads, rows, _ = query.shape
-    if uses_onednn(query) and keys.shape[1] in _KEYS:
-        step = max(_SCORES_AT_ONCE // (heads // len(keys) * keys.shape[1]), 1)
-        parts = zip(query.split(step, 1), mask.split(step), strict=True)
-        return torch.cat([_onednn_attention(part, keys, values, part_mask, scale) for part, part_mask in parts])
-    folded = query.reshape(1, len(keys), -1, query.shape[-1])
-    mixed = scaled_dot_product_attention(
-        folded, keys[None], values[None], mask.repeat(heads // len(keys), 1), scale=scale
-    )
-    return mixed.reshape(heads, rows, -1).transpose(0, 1)
+    heads, members = query.shape[:2]
+    group = heads // len(keys)
+    if members == 1 and uses_onednn(query) and keys.shape[2] in _KEYS:
+        step = max(_SCORES_AT_ONCE // (group * keys.shape[2]), 1)
+        parts = zip(query[:, 0].split(step, 1), mask[0].split(step), strict=True)
+        return torch.cat([_onednn_attention(part, keys[:, 0], values[:, 0], its, scale) for part, its in parts])[None]
+    mask = mask[:, None].expand(-1, group, -1, -1).flatten(1, 2)
+    mixed = scaled_dot_product_attention(fold(query, len(keys)), keys, values, mask[None], scale=scale)
+    return unfold(mixed, heads).movedim(0, -2)
 
 
 def causal_attention(query: Tensor, keys: Tensor, values: Tensor, scale: float) -> Tensor:
@@ -88,10 +101,10 @@ def causal_attention(query: Tensor, keys: Tensor, values: Tensor, scale: float) 
 
     It is always PyTorch's fused kernel: a long trunk would be thousands of small products, and those stall under load.
     """
-    grouped = query.unflatten(0, (len(keys), -1))
-    keys, values = (part[:, None].expand(-1, grouped.shape[1], -1, -1) for part in (keys, values))
-    mixed = scaled_dot_product_attention(grouped, keys, values, is_causal=True, scale=scale)
-    return mixed.permute(2, 0, 1, 3).flatten(1, 2)
+    grouped = query.unflatten(0, (len(keys), -1)).transpose(1, 2).flatten(0, 1)  # [kv_heads × members, group, ...]
+    shared = (part.flatten(0, 1)[:, None].expand(-1, grouped.shape[1], -1, -1) for part in (keys, values))
+    mixed = scaled_dot_product_attention(grouped, *shared, is_causal=True, scale=scale)
+    return mixed.unflatten(0, (len(keys), -1)).permute(1, 3, 0, 2, 4).flatten(2, 3)
 
 
 def _onednn_attention(query: Tensor, keys: Tensor, values: Tensor, mask: Tensor, scale: float) -> Tensor:

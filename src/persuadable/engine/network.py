@@ -36,14 +36,14 @@ class Network:
     """The user's transformers model.
 
     Attributes:
-        seconds: time spent in the model so far.
+        seconds, tokens: the time spent in the model so far, and the tokens that `run` has put through it.
     """
 
     def __init__(self, model: Any) -> None:
         self.model = model
         self.config = model.config.get_text_config()
         self.head: nn.Module = model.get_output_embeddings()
-        self.seconds = 0.0
+        self.seconds, self.tokens = 0.0, 0
         self.parameters = list(model.parameters())
         self._modules = list(model.modules())
         configs = (getattr(module, "config", None) for module in self._modules)
@@ -121,6 +121,7 @@ class Network:
     ) -> Tensor:
         """What the output head would be given at `rows`: [rows, hidden]. The head itself is left to the caller."""
         AttentionInterface.register(implementation, _dispatch)
+        self.tokens += len(ids)
         kept = []
 
         # Rows are chosen here, on the head's device. As `logits_to_keep` they would be moved to the first of two GPUs.

@@ -73,6 +73,7 @@ class Packing:
     """One tree as rows. `shadows` are branches that are run once more, over the coarse sketch.
 
     Attributes:
+        known: the tokens at the start of the trunk whose keys and values an earlier pass left. They are no rows.
         ids, positions: of each row.
         forks: each row sees the trunk's positions below this.
         subtree_ends: a branch row is seen by the rows from itself up to this one.
@@ -86,11 +87,16 @@ class Packing:
         anchors: Anchors | None = None,
         shadows: Sequence[Branch] = (),
         twins: dict[int, int] | None = None,
+        known: int = 0,
     ) -> None:
-        self.tree = tree
+        self.tree, self.anchors = tree, anchors
         self.lead = anchors.lead if anchors else len(tree.trunk)
-        self.positions = [*range(self.lead), *(anchors.positions(anchors.units).tolist() if anchors else ())]
+        self.known = min(known, self.lead)
+        self.positions = [*range(self.known, self.lead)]
+        self.lead_rows = len(self.positions)
+        self.positions += anchors.computed if anchors else ()
         self.trunk_rows = len(self.positions)
+        self.anchor_rows = slice(self.lead_rows, self.trunk_rows)
         self.ids = [tree.trunk[position] for position in self.positions]
         self.forks = [position + 1 for position in self.positions]
         self.subtree_ends = [0] * self.trunk_rows
@@ -99,9 +105,8 @@ class Packing:
 
         self.placed, self.growing = self._place(tree.branches, twins or {})
         self.branch_rows = range(self.trunk_rows, len(self.ids))
-        self.views = [
-            self._view(anchors.sketch() if anchors else None, range(self.lead, self.trunk_rows), self.branch_rows)
-        ]
+        anchor_rows = range(self.lead_rows, self.trunk_rows)
+        self.views = [self._view(anchors.sketch() if anchors else None, anchor_rows, self.branch_rows)]
         self.shadows, _ = self._place(shadows, {})
         if anchors and shadows:
             self.views.append(
@@ -122,9 +127,10 @@ class Packing:
     @cached_property
     def lead_blocks(self) -> list[Block]:
         """For layers that cannot run the lead as one causal attention."""
-        starts = range(0, self.lead, _BLOCK_ROWS)
-        stops = [min(start + _BLOCK_ROWS, self.lead) for start in starts]
-        return [Block(slice(start, stop), slice(0, 0), stop) for start, stop in zip(starts, stops, strict=True)]
+        rows = [
+            slice(start, min(start + _BLOCK_ROWS, self.lead_rows)) for start in range(0, self.lead_rows, _BLOCK_ROWS)
+        ]
+        return [Block(each, slice(0, 0), self.known + each.stop) for each in rows]
 
     @cached_property
     def scored_rows(self) -> list[int]:

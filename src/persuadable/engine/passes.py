@@ -1,4 +1,4 @@
-"""From trees to scores and growths: sharing, splitting and packing passes, and refining forecasts near 0."""
+"""From trees to scores and growths: sharing, splitting and packing passes, and refining forecasts."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -10,24 +10,24 @@ import torch
 from torch import Tensor
 
 from persuadable.engine.anchors import Density, choose_anchors
-from persuadable.engine.attention import Observer
+from persuadable.engine.attention import Lead
 from persuadable.engine.band import with_bands
+from persuadable.engine.call import Observer
 from persuadable.engine.decoding import grow
 from persuadable.engine.engine import Engine, Passed
 from persuadable.engine.growth import Growth
 from persuadable.engine.packing import Packing
+from persuadable.engine.precision import Precision
 from persuadable.engine.scoring import Score
 from persuadable.engine.tree import Branch, Tree
 from persuadable.errors import Refusal
-
-FORECAST = Density()
-REFINED = Density(first=8, ratio=1.4, spread=32, approach=(1, 2, 3, 4, 6, 9, 14, 22), sharp=256)
 
 # A forecast that computes more of the trunk than this is not worth its error.
 _WORTHWHILE_SHARE = 0.7
 _BRANCH_ROWS_PER_PASS = 8192
 _CPU_PACKED_ROWS, _GPU_PACKED_ROWS = 1536, 32768
 _CPU_CACHE_BYTES, _GPU_CACHE_BYTES = 2**30, 2**32
+_PACKED_KEYS = 2**18
 _SHADOWS = 6
 
 
@@ -51,59 +51,43 @@ class Computed:
 
 @dataclass(frozen=True)
 class _Part:
-    """As much of the tree `home` as one pass takes."""
+    """As much of the tree `home` as one pass takes. `fineness` is None if it is exact."""
 
     home: int
     packing: Packing
     long_regime: bool
+    fineness: float | None
+    known: Lead
 
 
 def compute(
-    engine: Engine, trees: Sequence[Tree], *, exact: bool, watcher: Watcher | None = None, refine: bool = True
+    engine: Engine, trees: Sequence[Tree], precision: Precision, watcher: Watcher | None = None
 ) -> list[Computed]:
-    found = compute_once(engine, trees, None if exact else FORECAST, watcher)
-    unsure = {
-        i: [score.branch for score in each.scores if score.error is not None and abs(score.gap) <= score.error]
-        for i, each in enumerate(found)
-    }
-    unsure = {i: branches for i, branches in unsure.items() if branches and refine}
-    again = compute_once(engine, [trees[i].only(branches) for i, branches in unsure.items()], REFINED, watcher)
-    for i, refined in zip(unsure, again, strict=True):
-        better = {each.branch: each for each in refined.scores}
-        found[i] = replace(found[i], scores=[better.get(each.branch, each) for each in found[i].scores])
-    return found
-
-
-def compute_once(
-    engine: Engine, trees: Sequence[Tree], density: Density | None, watcher: Watcher | None = None
-) -> list[Computed]:
-    """As `compute`, at one density of anchors, or exactly."""
-    shared, homes = _share_trunks(trees) if density is None else (list(trees), list(range(len(trees))))
+    fineness = precision.first_fineness(engine.noise)
+    shared, homes = _share_trunks(trees) if fineness is None else (list(trees), list(range(len(trees))))
     parts = [
-        _Part(home, _pack(engine, part, density, watcher), long_regime)
+        _Part(home, _pack(engine, part, fineness, watcher), long_regime, fineness, [])
         for home, tree in enumerate(shared)
         for long_regime, part in _split(engine, tree)
     ]
     scores: list[dict[Branch, Score]] = [{} for _ in shared]
     growths: list[dict[Branch, Growth]] = [{} for _ in shared]
-    on_cpu = engine.network.device.type == "cpu"
-    batches = list(_batches(parts, 0 if watcher else _CPU_PACKED_ROWS if on_cpu else _GPU_PACKED_ROWS))
+    room = _CPU_CACHE_BYTES if engine.network.device.type == "cpu" else _GPU_CACHE_BYTES
+    batches = list(_batches(engine, parts, watcher))
     waiting: list[tuple[int, Passed]] = []
     for batch, following in zip_longest(batches, batches[1:]):
-        for part, (passed, found) in zip(batch, _run(engine, [each.packing for each in batch], watcher), strict=True):
+        for part, (passed, found) in zip(batch, _run_and_refine(engine, batch, precision, watcher), strict=True):
             scores[part.home].update((each.branch, each) for each in found)
             if part.packing.growing:
                 waiting.append((part.home, passed))
         # A step costs much the same for one row as for dozens, so several passes' branches grow together.
-        full = sum(map(_cache_bytes, (each for _, each in waiting))) > (
-            _CPU_CACHE_BYTES if on_cpu else _GPU_CACHE_BYTES
-        )
+        full = sum(_cache_bytes(each) for _, each in waiting) > room
         if waiting and (full or following is None or following[0].long_regime != batch[0].long_regime):
             for (home, passed), grown in zip(waiting, _grow(engine, [each for _, each in waiting]), strict=True):
                 growths[home].update(zip((each.branch for each in passed.packing.growing), grown, strict=True))
             waiting = []
     for tree, its_growths in zip(shared, growths, strict=True):
-        its_growths |= _past_the_switch(engine, tree, its_growths, density)
+        its_growths |= _past_the_switch(engine, tree, its_growths, precision)
     return [
         Computed(
             [scores[home][branch] for branch in tree.branches if not branch.rule],
@@ -113,8 +97,28 @@ def compute_once(
     ]
 
 
+def _run_and_refine(
+    engine: Engine, batch: Sequence[_Part], precision: Precision, watcher: Watcher | None
+) -> list[tuple[Passed, list[Score]]]:
+    """Forecasts whose band is too wide are computed again, more finely, from the lead that their pass left."""
+    found = _run(engine, batch, watcher)
+    finer = []
+    for index, (part, (passed, scores)) in enumerate(zip(batch, found, strict=True)):
+        if part.fineness and (wide := precision.too_wide(scores, part.fineness)):
+            fineness = precision.next_fineness(wide, part.fineness, engine.noise)
+            tree, lead = part.packing.tree.only([each.branch for each in wide]), list(passed.lead)
+            packing = _pack(engine, tree, fineness, watcher, known=part.packing.lead)
+            finer.append(_Part(index, packing, part.long_regime, fineness, lead))
+        passed.lead.clear()
+    for again in _batches(engine, finer, watcher):
+        for part, (_, refined) in zip(again, _run_and_refine(engine, again, precision, watcher), strict=True):
+            better, scores = {each.branch: each for each in refined}, found[part.home][1]
+            scores[:] = [better.get(each.branch, each) for each in scores]
+    return found
+
+
 def _past_the_switch(
-    engine: Engine, tree: Tree, growths: dict[Branch, Growth], density: Density | None
+    engine: Engine, tree: Tree, growths: dict[Branch, Growth], precision: Precision
 ) -> dict[Branch, Growth]:
     """Where longrope changes frequencies, all keys change. So a branch that grows so far goes on from a new pass."""
     longer = {
@@ -126,7 +130,7 @@ def _past_the_switch(
     }
     if not longer:
         return {}
-    (found,) = compute_once(engine, [tree.only(list(longer.values()))], density)
+    (found,) = compute(engine, [tree.only(list(longer.values()))], precision)
     return {branch: found.growths[continued] for branch, continued in longer.items()}
 
 
@@ -177,46 +181,50 @@ def _split(engine: Engine, tree: Tree) -> Iterator[tuple[bool, Tree]]:
             yield long_regime, tree.only(part)
 
 
-def _pack(engine: Engine, tree: Tree, density: Density | None, watcher: Watcher | None) -> Packing:
+def _pack(engine: Engine, tree: Tree, fineness: float | None, watcher: Watcher | None, known: int = 0) -> Packing:
     twins = watcher.twins if watcher else None
-    anchors = choose_anchors(tree, density) if density and engine.profile.rotary else None
-    if anchors is None or anchors.computed_tokens > _WORTHWHILE_SHARE * len(tree.trunk):
-        return Packing(tree, twins=twins)
+    anchors = choose_anchors(tree, Density.at(fineness), known) if fineness and engine.profile.rotary else None
+    if anchors is None or anchors.lead + len(anchors.computed) > _WORTHWHILE_SHARE * len(tree.trunk):
+        # A long trunk is quicker whole, in the causal kernel.
+        return Packing(tree, twins=twins, known=known if 2 * known > len(tree.trunk) else 0)
     forecasts = [branch for branch in tree.branches if branch.fork > anchors.lead and not branch.rule]
     step = max(-(-len(forecasts) // _SHADOWS), 1)
-    return Packing(tree, anchors, forecasts[::-step][::-1], twins)
+    return Packing(tree, anchors, forecasts[::-step][::-1], twins, known)
 
 
-def _batches(parts: Sequence[_Part], limit: int) -> Iterator[list[_Part]]:
+def _batches(engine: Engine, parts: Sequence[_Part], watcher: Watcher | None) -> Iterator[list[_Part]]:
+    most_rows = 0 if watcher else _CPU_PACKED_ROWS if engine.network.device.type == "cpu" else _GPU_PACKED_ROWS
     for long_regime in (False, True):
         batch: list[_Part] = []
-        for part in parts:
-            if part.long_regime != long_regime:
-                continue
-            if batch and sum(len(each.packing.ids) for each in (*batch, part)) > limit:
+        rows = keys = 0
+        for part in (each for each in parts if each.long_regime == long_regime):
+            its_rows, its_keys = len(part.packing.ids), len(part.packing.views[0].positions)
+            if batch and (rows + its_rows > most_rows or keys + its_keys > _PACKED_KEYS):
                 yield batch
-                batch = []
+                batch, rows, keys = [], 0, 0
             batch.append(part)
+            rows, keys = rows + its_rows, keys + its_keys
         if batch:
             yield batch
 
 
-def _run(engine: Engine, packings: list[Packing], watcher: Watcher | None) -> list[tuple[Passed, list[Score]]]:
+def _run(engine: Engine, parts: Sequence[_Part], watcher: Watcher | None) -> list[tuple[Passed, list[Score]]]:
+    packings = [each.packing for each in parts]
     watcher = watcher if packings[0].placed else None
     watching: Callable[[Packing], AbstractContextManager] = watcher.watching if watcher else lambda _: nullcontext(())
     try:
         with engine.network.running():
             with watching(packings[0]) as observers:
-                passed = engine.run_packed(packings, observers)
+                passed = engine.run_packed(packings, observers, [each.known for each in parts])
             if watcher:
                 watcher.finish(packings[0], passed[0].hidden)
             return [(each, with_bands(engine, each.packing, each.hidden)) for each in passed]
     except torch.OutOfMemoryError:
-        if len(packings) == 1:
+        if len(parts) == 1:
             raise Refusal("The device ran out of memory; ask for a smaller N, or use --dtype bfloat16.") from None
     # Outside the handler, whose traceback would keep the failed pass's tensors alive.
-    half = len(packings) // 2
-    return _run(engine, packings[:half], watcher) + _run(engine, packings[half:], watcher)
+    half = len(parts) // 2
+    return _run(engine, parts[:half], watcher) + _run(engine, parts[half:], watcher)
 
 
 def _grow(engine: Engine, starts: Sequence[Passed]) -> list[list[Growth]]:

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from transformers import AttentionMaskInterface
 
-from persuadable.engine.attention import LayerKind
+from persuadable.engine.call import LayerKind
 from persuadable.engine.network import IMPLEMENTATION, Network
 from persuadable.engine.rotary import identify_rotary
 from persuadable.errors import Refusal

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from persuadable.engine.anatomy import Anatomy, as_rows
-from persuadable.engine.attention import Sight, mix_values
+from persuadable.engine.call import Sight, mix_values
 from persuadable.engine.packing import Packing, Placed
 
 REGIONS = ("prefix", "loop", "suffix")

@@ -30,8 +30,8 @@ class Rotary:
         return padded
 
     def phases(self, positions: Tensor) -> Tensor:
-        """[positions, head_dim / 2] complex. Angles are float32 products, to round just as the model's do."""
-        angles = positions.float()[:, None] * self.frequencies(positions.device)
+        """[..., head_dim / 2] complex. Angles are float32 products, to round just as the model's do."""
+        angles = positions.float()[..., None] * self.frequencies(positions.device)
         return torch.complex(angles.cos(), angles.sin())
 
     def paired(self, vectors: Tensor) -> Tensor:

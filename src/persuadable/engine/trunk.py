@@ -1,4 +1,4 @@
-"""The keys and values of a whole trunk in one layer, built from the rows that were computed."""
+"""The keys and values of whole trunks in one layer, built from the rows that were computed."""
 
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
@@ -7,16 +7,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from persuadable.engine.anchors import Sketch
-from persuadable.engine.packing import View
-from persuadable.engine.rotary import Rotary, as_complex, as_real
+from persuadable.engine.rotary import Rotary, as_complex
+from persuadable.engine.stack import Stack
 
 
 class Workspace:
-    """Memory that every layer of a pass reuses. Fresh tensors of the trunk's size would cost as much as attention."""
+    """What every layer of a pass reuses. Fresh tensors of the trunk's size would cost as much as attention."""
 
     def __init__(self) -> None:
         self._buffers: dict[tuple[str, torch.device, torch.dtype], Tensor] = {}
+        self._constants: dict[Hashable, Tensor] = {}
+        self.masks: dict[Hashable, tuple[Tensor, Tensor]] = {}
         self.mask_bytes = 0
 
     def buffer(self, name: str, shape: Sequence[int], device: torch.device, dtype: torch.dtype) -> Tensor:
@@ -25,48 +26,78 @@ class Workspace:
             self._buffers[key] = torch.empty(size, device=device, dtype=dtype)
         return self._buffers[key][:size].view(*shape)
 
-
-class Trunk:
-    """One view's trunk. `room` keys are left free ahead of it, for a block to put its own: one slice then has all."""
-
-    def __init__(self, view: View, lead: int, computed_rows: int, workspace: Workspace) -> None:
-        self.view, self.lead, self.computed_rows, self.workspace = view, lead, computed_rows, workspace
-        self.room = max(block.own.stop - block.own.start for block in view.branch_blocks)
-        self.masks: dict[Hashable, tuple[Tensor, Tensor]] = {}
-        self._constants: dict[Hashable, Tensor] = {}
-
     def constant(self, name: Hashable, device: torch.device, make: Callable[[], Any]) -> Tensor:
         """A tensor that is the same in every layer, made once on each device."""
         if (name, device) not in self._constants:
             self._constants[name, device] = torch.as_tensor(make(), device=device)
         return self._constants[name, device]
 
-    def build(self, name: str, computed: Tensor, rotary: Rotary | None = None) -> Tensor:
-        """[kv_heads, rows, dim] → [kv_heads, room + keys, dim]. Keys come with the `rotary` that turned them."""
-        shape = (len(computed), self.room + len(self.view.positions), computed.shape[-1])
-        whole = self.workspace.buffer(name, shape, computed.device, computed.dtype)
-        whole[:, self.room : self.room + self.lead] = computed[:, : self.lead]
-        if self.view.sketch:
-            self._interpolate(self.view.sketch, computed, whole[:, self.room + self.lead :], rotary)
+
+class Trunks:
+    """One layer's keys, or its values, for a stack. Keys come with the `rotary` that turned them.
+
+    `computed` is [kv_heads, keys, dim], for the whole pass.
+    """
+
+    def __init__(
+        self, name: str, stack: Stack, workspace: Workspace, computed: Tensor, rotary: Rotary | None = None
+    ) -> None:
+        self.name, self.stack, self.workspace, self.computed = name, stack, workspace, computed
+        self.rotary = rotary if rotary and rotary.owner is not None else None
+        self._sources = self._steady_sources() if stack.sketches else None
+
+    def build(self, view: int, room: int) -> Tensor:
+        """[kv_heads, members, room + keys, dim]. A block puts its own keys in the room: one slice then has all."""
+        stack, computed = self.stack, self.computed
+        members, keys = stack.layouts[view].positions.shape
+        shape = len(computed), members, room + keys, computed.shape[-1]
+        whole = self.workspace.buffer(self.name, shape, computed.device, computed.dtype)
+        trunk = whole[:, :, room:]
+        trunk[:, :, : stack.lead] = computed[:, self._constant("lead", lambda: stack.lead_keys)]
+        if self._sources is not None:
+            self._interpolate(view, self._sources, trunk[:, :, stack.lead :])
+            member, place, key = self._constant(("anchors", view), lambda: stack.anchors(view))
+            trunk[:, member, place] = computed[:, key]
         return whole
 
-    def _interpolate(self, sketch: Sketch, computed: Tensor, into: Tensor, rotary: Rotary | None) -> None:
-        """Undo the anchors' rotation, mix them into every unit with one matrix product, and rotate those in place."""
-        device = into.device
+    def oddness(self) -> Tensor:
+        """[members, sources, period]: how far each source's values lie from the steady ones, relative to those."""
+        assert self._sources is not None
+        found = self.computed[:, self._constant("sources", lambda: self.stack.sources[0])]
+        steady = self._sources.view(found.shape)
+        return torch.linalg.vector_norm(found - steady, dim=(0, -1)) / torch.linalg.vector_norm(steady, dim=(0, -1))
 
-        def phases(turning: Rotary, name: str, positions: np.ndarray) -> Tensor:
-            return self.constant(
-                (name, turning), device, lambda: turning.phases(torch.from_numpy(positions).to(device))
-            )
+    def _constant(self, name: Hashable, make: Callable[[], Any]) -> Tensor:
+        return self.workspace.constant((self.stack, name), self.computed.device, make)
 
-        sources = computed[:, sketch.lead - sketch.period : self.computed_rows].float().contiguous()
-        if rotary:
-            sources = as_real(as_complex(sources) * phases(rotary, "sources", sketch.source_positions).conj())
-        mix = self.constant("mix", device, lambda: sketch.mix).expand(len(into), -1, -1)
+    def _phases(self, rotary: Rotary, name: Hashable, positions: np.ndarray) -> Tensor:
+        return self._constant(
+            (name, rotary), lambda: rotary.phases(torch.from_numpy(positions).to(self.computed.device))
+        )
+
+    def _steady_sources(self) -> Tensor:
+        """What units are mixed from, without its rotation: float32 [kv_heads, members, sources, period × dim].
+
+        A copy that has turned into an attention sink is unlike all around it, and must not be spread over them. So
+        each number is the median of its own and its two neighbours'. That leaves a steady drift as it is.
+        """
+        keys, positions = self.stack.sources
+        sources = self.computed[:, self._constant("sources", lambda: keys)].float().contiguous()
+        if self.rotary:
+            as_complex(sources).mul_(self._phases(self.rotary, "undo", -positions))
+        before, own, after = sources[:, :, :-2], sources[:, :, 1:-1], sources[:, :, 2:]
+        own.clamp_(torch.minimum(before, after), torch.maximum(before, after))
+        return sources.flatten(3)
+
+    def _interpolate(self, view: int, sources: Tensor, into: Tensor) -> None:
+        """Mix the sources into every unit with one matrix product, and rotate those in place."""
+        layout = self.stack.layouts[view]
+        mix = self._constant(("mix", view), lambda: layout.mix)
         in_float32 = into.dtype == torch.float32
-        mixed = into if in_float32 else self.workspace.buffer("mixed", into.shape, device, torch.float32)
-        torch.bmm(mix, sources.view(len(into), mix.shape[2], -1), out=mixed.view(*mix.shape[:2], -1))
-        if rotary:
-            as_complex(mixed).mul_(phases(rotary, "units", sketch.positions))
+        mixed = into if in_float32 else self.workspace.buffer("mixed", into.shape, into.device, torch.float32)
+        mixes = mix.expand(len(into), -1, -1, -1).flatten(0, 1)
+        torch.bmm(mixes, sources.flatten(0, 1), out=mixed.view(*mixes.shape[:2], -1))
+        if self.rotary:
+            as_complex(mixed).mul_(self._phases(self.rotary, view, layout.positions[:, self.stack.lead :]))
         if not in_float32:
             into.copy_(mixed)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import Any
 
-from persuadable.backends.interface import Replying
+from persuadable.backends.interface import Replying, check_precision
 from persuadable.errors import Refusal
 from persuadable.prompt.grid import requested_grid
 
@@ -19,6 +19,7 @@ class Settings:
     Attributes:
         max_n: the largest N. By default 1000, or what fits the model's window.
         n: the N to look at, in place of the default grid.
+        precision: no forecast's band is to be wider than this on either side.
         explain: store the analysis by layer and head with each curve.
         regimes: build a probe for each regime that a question allows.
         shuffle_options: how many orders of a question's options to ask in. The first is the file's.
@@ -30,6 +31,7 @@ class Settings:
     max_n: int | None = None
     n: Sequence[int] | None = None
     exact: bool = False
+    precision: float | None = None
     explain: bool = False
     control: bool = False
     confirm: bool = False
@@ -54,6 +56,7 @@ class Settings:
             object.__setattr__(self, "n", tuple(grid))
         if not 1 <= self.shuffle_options <= MAX_ORDERS:
             raise Refusal(f"--shuffle-options takes 1 to {MAX_ORDERS} orders, not {self.shuffle_options}.")
+        check_precision(self.precision)
         Replying.of(self.replies, **self._replying)
 
     @property
@@ -64,6 +67,7 @@ class Settings:
     def for_curves(self) -> dict[str, Any]:
         """The keywords of `Model.curves` and `Model.explain`. Those for replies are left out at their defaults."""
         chosen = {name: getattr(self, name) for name in ("max_n", "n", "exact", "control", "confirm", "replies")}
+        chosen |= {"precision": self.precision} if self.precision else {}
         # Elsewhere the seed only chooses probes, and must not make the same probe another.
         seeded = {"seed": self.seed} if self.explain or self.samples else {}
         return (

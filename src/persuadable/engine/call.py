@@ -1,0 +1,80 @@
+"""One layer's call of attention, and what an observer is shown of it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from persuadable.engine.kernels import fold, unfold
+from persuadable.engine.rotary import Rotary
+
+
+@dataclass(frozen=True)
+class LayerKind:
+    """What profiling found out about one layer's attention. `rotary` is None if it could not explain the keys."""
+
+    rotary: Rotary | None
+    window: int | None
+
+
+@dataclass(frozen=True)
+class Call:
+    """One layer's call. `query` is [heads, rows, head_dim]; `key` and `value` are [kv_heads, rows, head_dim]."""
+
+    index: int
+    kind: LayerKind
+    query: Tensor
+    key: Tensor
+    value: Tensor
+    scale: float
+    softcap: float | None
+    sinks: Tensor | None
+
+    def logits(self, query: Tensor, keys: Tensor) -> Tensor:
+        """[heads, ..., rows, head_dim] and [kv_heads, ..., keys, head_dim] → float32 [heads, ..., rows, keys]."""
+        return self.scaled(unfold(fold(query, len(keys)).float() @ keys.float().mT, len(query)))
+
+    def scaled(self, products: Tensor) -> Tensor:
+        """The logits of the products of queries and keys, in place."""
+        logits = products.mul_(self.scale)
+        return logits if self.softcap is None else logits.div_(self.softcap).tanh_().mul_(self.softcap)
+
+    def weights(self, logits: Tensor, head_axes: tuple[int, ...] = (-1, 1, 1)) -> Tensor:
+        """Softmax over the keys. A sink takes its share and has no value; `head_axes` is the shape of the sinks."""
+        if self.sinks is None:
+            return logits.softmax(-1)
+        sinks = self.sinks.float().view(head_axes).expand(*logits.shape[:-1], 1)
+        return torch.cat([logits, sinks], -1).softmax(-1)[..., :-1]
+
+
+def mix_values(weights: Tensor, values: Tensor) -> Tensor:
+    """[heads, ..., rows, keys] and [kv_heads, ..., keys, value_dim] → [..., rows, heads, value_dim]."""
+    return unfold(fold(weights, len(values)) @ values.to(weights.dtype), len(weights)).movedim(0, -2)
+
+
+@dataclass(frozen=True)
+class Sight:
+    """What a block of rows sees in one layer.
+
+    Attributes:
+        query: [heads, rows, head_dim]
+        keys, values: [kv_heads, keys, head_dim]
+        paired: the dimensions of `query` and `keys` are in the rotary's order, not the model's.
+        mask: [rows, keys], added to the logits.
+        positions: [keys]
+        output: [rows, heads, value_dim]. An observer may overwrite it.
+    """
+
+    call: Call
+    rows: slice
+    query: Tensor
+    keys: Tensor
+    values: Tensor
+    paired: bool
+    mask: Tensor
+    positions: Tensor
+    output: Tensor
+
+
+Observer = Callable[[Sight], None]
