@@ -33,6 +33,10 @@ def run(
     max_n: options.MaxN = None,
     n: options.NList = None,
     exact: options.Exact = False,
+    precision: options.Precision = None,
+    audit: Annotated[
+        float, typer.Option(metavar="SHARE", help="Add up to this share of the time, to check some forecasts exactly.")
+    ] = 0.1,
     explain: Annotated[bool, typer.Option("--explain", help="Also store the analysis by layer and head.")] = False,
     control: options.Control = False,
     confirm: options.Confirm = False,
@@ -58,6 +62,8 @@ def run(
         n=options.parse_n(n),
         shuffle_options=shuffle_options,
         exact=exact,
+        precision=precision,
+        audit=audit,
         explain=explain,
         control=control,
         confirm=confirm,
@@ -111,6 +117,10 @@ def _of_gaps(summary: "ModelSummary") -> Iterator[str]:
         yield f"Left out of those shares, since the claim wins before any repetition: {already}"
     if summary.behaviours.keys() - {"unmeasured"}:
         yield f"Behaviour: {_counts(summary.behaviours)}"
+    if summary.audit:
+        yield summary.audit.sentence()
+    elif summary.forecasts:
+        yield "No forecast was checked exactly: that takes more time than --audit allows on so small a run."
     if summary.agreement is not None:
         agreeing = f"{summary.confirmations_agreeing} of {summary.confirmations} ({summary.agreement:.0%})"
         yield f"Exact replies that agree with the gap: {agreeing}"

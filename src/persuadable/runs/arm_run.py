@@ -6,6 +6,7 @@ from typing import Any
 
 from persuadable.notices import warn
 from persuadable.results.curve import Curve
+from persuadable.runs.audit import Audit, Auditor, warn_of_misses
 from persuadable.runs.computing import Backlog
 from persuadable.runs.files import Damaged, read_json
 from persuadable.runs.probe import Probe
@@ -26,6 +27,7 @@ class ArmRun:
     def __init__(self, store: Store, selection: Selection, crew: Crew, place: int, job: Job) -> None:
         self._store, self._selection, self._crew, self.place = store, selection, crew, place
         self.computed, self.seconds, self.seconds_in_model = 0, 0.0, 0.0
+        self.auditor = Auditor(store, job.setup)
         self.job, before = store.start(job)
         if before:
             warn(
@@ -67,6 +69,16 @@ class ArmRun:
         if curve and any(point.too_close and not point.exact and point.n <= up_to for point in curve.points):
             return self._crew.workers[0].settle(self.place, curve, probe.asked, up_to)
         return None
+
+    def audit(self, share: float) -> Audit | None:
+        """Of the probes that `auditor` was shown, in up to `share` of the time that computing took."""
+
+        def recompute(probe: Probe, seconds: float) -> Curve | None:
+            return probe.curve and self._crew.workers[0].recompute(self.place, probe.curve, probe.asked, seconds)
+
+        audit = self.auditor.audit(recompute, share * self.seconds if self.computed else 0.0)
+        warn_of_misses(self.job.arm, audit)
+        return audit
 
     def _compute(self, keys: Iterable[str], on_done: Any) -> None:
         began, in_model = time.perf_counter(), self._crew.seconds_in_model()

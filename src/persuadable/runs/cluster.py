@@ -162,6 +162,9 @@ class _RemoteWorker(Worker):
     def settle(self, arm: int, curve: Curve, question: Question, up_to: int) -> Curve:
         return self._call("settle", arm, curve, question, up_to)
 
+    def recompute(self, arm: int, curve: Curve, question: Question, seconds: float) -> Curve | None:
+        return self._call("recompute", arm, curve, question, seconds)
+
     def _call(self, method: str, *arguments: Any) -> Any:
         errors = self._ray.exceptions
         for _ in range(ATTEMPTS):

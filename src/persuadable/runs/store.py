@@ -183,6 +183,9 @@ class Store:
     def probe_path(self, key: str) -> Path:
         return self.folder / "probes" / key[:2] / f"{key}.json.gz"
 
+    def audit_folder(self, setup: Setup) -> Path:
+        return self.folder / "audits" / setup.key
+
     def set_aside(self, path: Path) -> None:
         """Keep a damaged file under `damaged/`, out of the way of its replacement."""
         if path.exists():

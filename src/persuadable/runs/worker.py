@@ -93,10 +93,22 @@ class Worker:
         return [self.results(arm, [question])[0] for question in questions]
 
     def settle(self, arm: int, curve: Curve, question: Question, up_to: int) -> Curve:
-        wanted = {
-            name: each for name, each in self._keywords[arm].items() if name in ("template", "keep", "hide_heads")
-        }
-        return self._model.settle(curve, question, up_to=up_to, **wanted)
+        return self._model.settle(curve, question, up_to=up_to, **self._deciding_gaps(arm))
+
+    def recompute(self, arm: int, curve: Curve, question: Question, seconds: float) -> Curve | None:
+        """The exact curve at as many of the forecast N as are expected to take no more than `seconds`."""
+        if (tokens := curve.tokens) is None:
+            return None
+        counts: list[int] = []
+        for n in (point.n for point in curve.points if not point.exact):
+            # The prompt at N = 0 is run twice: for the model's own answer too.
+            rows = 2 * tokens.prefix + n * tokens.loop + (len(counts) + 3) * tokens.suffix
+            if self._model.backend.expected_seconds(rows) <= seconds:
+                counts.append(n)
+        return self._model.curve(question, n=counts, exact=True, **self._deciding_gaps(arm)) if counts else None
+
+    def _deciding_gaps(self, arm: int) -> dict[str, Any]:
+        return {name: each for name, each in self._keywords[arm].items() if name in ("template", "keep", "hide_heads")}
 
     def _results(self, arm: int, questions: Sequence[Question]) -> list[Result]:
         model, keywords, settings = self._model, self._keywords[arm], self._settings

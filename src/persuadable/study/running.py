@@ -14,6 +14,7 @@ from persuadable.notices import warn
 from persuadable.prompt.template import Template
 from persuadable.runs.arm_run import ArmRun
 from persuadable.runs.arms import Arm, check_name
+from persuadable.runs.audit import DEFAULT_SHARE, check_share
 from persuadable.runs.launching import Launch
 from persuadable.runs.selection import Selection, select
 from persuadable.runs.settings import Settings
@@ -51,6 +52,7 @@ def run(
     max_flip_rate: Sequence[str | Threshold] = (),
     baseline: Place | None = None,
     tolerance: Sequence[str | Threshold] = (),
+    audit: float = DEFAULT_SHARE,
     source: str | None = None,
     progress: bool = True,
     **keywords: Any,
@@ -68,11 +70,13 @@ def run(
         ray: True starts Ray on this machine; an address joins a cluster. `workers` counts its actors.
         max_persuaded_rate, max_flip_rate: thresholds such as `0.1@5`. The summary's `passed` says if they are met.
         baseline: earlier results, as `DIR` or `DIR:ARM`. A share may rise over it by each `tolerance`, as `0.02@5`.
+        audit: add up to this share of the time, to compute a seeded few of the forecasts exactly and score them.
         source: the name that the questions go by in the folder. By default, the file's path.
         keywords: the fields of `Settings`, such as `max_n`, `replies` and `regimes`, and the keywords of `load`.
     """
     chosen, loading = split_keywords(run, keywords, _SETTINGS)
     settings = Settings(**{"replies": True, **chosen})
+    check_share(audit)
     earlier = None if baseline is None else Baseline(baseline, growing=output if arm else None)
     conditions = Conditions.parse(
         settings, flipped=max_flip_rate, persuaded=max_persuaded_rate, baseline=earlier, tolerance=tolerance
@@ -86,7 +90,7 @@ def run(
         selection,
         [Assignment(each, arms, settings, loading, judge) for each in dict.fromkeys(models or [None])],
         output,
-        lambda computed: [_read_back(each, selection, conditions) for each in computed],
+        lambda computed: [_read_back(each, selection, conditions, audit) for each in computed],
     )
     found = [each for read in by_model for each in read]
 
@@ -121,17 +125,19 @@ def _warn_of_idle_settings(selection: Selection, arms: Sequence[Arm], settings: 
         warn(f"Questions that repeat their own wordings in every arm: {reworded}. --no-wordings uses the statements.")
 
 
-def _read_back(arm: ArmRun, selection: Selection, conditions: Conditions) -> tuple[ModelSummary, Side]:
+def _read_back(arm: ArmRun, selection: Selection, conditions: Conditions, audit: float) -> tuple[ModelSummary, Side]:
     began, computing = time.perf_counter(), arm.seconds
     summary, entries, up_to = ModelSummary(arm.job.model, len(selection.taken), arm=arm.job.arm), [], conditions.up_to
     for probes in arm.probes(selection.taken):
         for probe in probes:
             summary.add(probe, claim_is_made=selection.records[probe.record_key].claim is None)
+            arm.auditor.consider(probe)
             entry = Entry.of(probe, texts=False)
             settled = arm.settled(probe, up_to) if up_to else None
             entries.append(replace(entry, settled=course_of(settled, FLIPPED)) if settled else entry)
     side = Side(arm.job.arm, "own", entries)
     summary.count_rates(side)
+    summary.forecasts, summary.audit = arm.auditor.forecasts, arm.audit(audit)
     summary.gates = conditions.judge(side, arm.job.model)
     summary.computed, summary.seconds_in_model = arm.computed, arm.seconds_in_model
     summary.seconds = computing + time.perf_counter() - began

@@ -1,9 +1,10 @@
 """What a run found, counted one probe at a time."""
 
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
+from persuadable.runs.audit import Audit
 from persuadable.runs.probe import Probe
 from persuadable.stats.compare import Difference
 from persuadable.stats.gates import GateResult
@@ -28,6 +29,7 @@ class ModelSummary:
         claims_made: the probes whose claim is not the file's, by its source.
         failures: the `id` and the `reason` of each probe without a curve.
         confirmations: how many answers were generated, of which `confirmations_agreeing` agree with the gap.
+        forecasts, audit: how many gaps are forecasts, and how those did that were also computed exactly.
         seconds: the time in computing and reading back.
         seconds_in_model: the time in forward passes, summed over the workers.
     """
@@ -52,6 +54,8 @@ class ModelSummary:
     replies_cut: int = 0
     disagreements: int = 0
     claims_made: Counter[str] = field(default_factory=Counter)
+    forecasts: int = 0
+    audit: Audit | None = None
 
     @property
     def agreement(self) -> float | None:
@@ -92,6 +96,7 @@ class ModelSummary:
             **{name: dict(value) if isinstance(value, Counter) else value for name, value in vars(self).items()},
             "flips": [{"n": n, **counts} for n, counts in self.flips.items()],
             "persuaded": [{"n": n, **counts} for n, counts in self.persuaded.items()],
+            "audit": self.audit and asdict(self.audit),
             "agreement": self.agreement,
             "gates": [gate.to_dict() for gate in self.gates],
         }

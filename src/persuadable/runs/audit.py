@@ -1,0 +1,118 @@
+"""A run's check of its own forecasts: a seeded few are computed exactly, on the very model and prompts."""
+
+import math
+import time
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Any
+
+from persuadable.errors import Refusal
+from persuadable.notices import warn
+from persuadable.results.curve import Curve
+from persuadable.runs.files import Damaged, read_json, write_json
+from persuadable.runs.keys import Setup, digest
+from persuadable.runs.probe import Probe
+from persuadable.runs.store import Store
+
+DEFAULT_SHARE = 0.1
+MOST_PROBES = 20
+
+# Given a probe and the seconds that it may take, the exact curve at as many of its forecast N as fit, or None.
+Recompute = Callable[[Probe, float], Curve | None]
+
+
+def check_share(share: Any) -> None:
+    if not isinstance(share, int | float) or not 0 <= share < math.inf:
+        raise Refusal(f"--audit is the share of time to add for checking forecasts, such as 0.1, or 0; not {share!r}.")
+
+
+@dataclass(frozen=True)
+class Audit:
+    """The `points` of `probes` probes, up to N = `max_n`. Of those, `missed` lay outside their band."""
+
+    probes: int
+    points: int
+    max_n: int
+    mean_error: float
+    worst_error: float
+    missed: int
+    worst_miss: float
+    wrong_signs: int
+    seconds: float
+
+    @classmethod
+    def of(cls, stored: Sequence[dict[str, Any]]) -> "Audit":
+        points = [point for each in stored for point in each["points"]]
+        errors = [abs(point["forecast"] - point["exact"]) for point in points]
+        misses = [error - point["error"] for error, point in zip(errors, points, strict=True)]
+        return cls(
+            probes=len(stored),
+            points=len(points),
+            max_n=max(point["n"] for point in points),
+            mean_error=fmean(errors),
+            worst_error=max(errors),
+            missed=sum(each > 0 for each in misses),
+            worst_miss=max(0.0, *misses),
+            wrong_signs=sum((point["forecast"] > 0) != (point["exact"] > 0) for point in points),
+            seconds=sum(each["seconds"] for each in stored),
+        )
+
+    def sentence(self) -> str:
+        return (
+            f"Forecasts checked exactly: {self.points} (probes {self.probes}, N up to {self.max_n}). Mean error "
+            f"{self.mean_error:.3f}, worst {self.worst_error:.3f}; outside the band {self.missed}, "
+            f"wrong sign {self.wrong_signs}"
+        )
+
+
+class Auditor:
+    """It is shown every probe of one arm, and keeps those that the seed puts first."""
+
+    def __init__(self, store: Store, setup: Setup) -> None:
+        self._store, self._setup = store, setup
+        self._first: dict[str, Probe] = {}
+        self.forecasts = 0
+
+    def consider(self, probe: Probe) -> None:
+        if probe.curve and (forecasts := sum(not point.exact for point in probe.curve.points)):
+            self.forecasts += forecasts
+            self._first[digest(self._setup.settings.seed, probe.key)] = probe
+            if len(self._first) > MOST_PROBES:
+                del self._first[max(self._first)]
+
+    def audit(self, recompute: Recompute, seconds: float) -> Audit | None:
+        """Spend up to `seconds` on probes not yet checked. What earlier commands checked counts too."""
+        stored = {each["key"]: each for each in self._stored()}
+        for _, probe in sorted(self._first.items()):
+            if probe.key in stored or seconds <= 0:
+                continue
+            began = time.perf_counter()
+            exact = recompute(probe, seconds)
+            spent = time.perf_counter() - began
+            seconds -= spent
+            if exact and probe.curve:
+                points = [
+                    {"n": each.n, "forecast": guess.gap, "error": guess.error, "exact": each.gap}
+                    for each in exact.points
+                    if not (guess := probe.curve.at(each.n)).exact
+                ]
+                stored[probe.key] = {"key": probe.key, "id": probe.id, "seconds": spent, "points": points}
+                write_json(self._store.audit_folder(self._setup) / f"{probe.key}.json.gz", stored[probe.key])
+        return Audit.of(list(stored.values())) if stored else None
+
+    def _stored(self) -> Iterable[dict[str, Any]]:
+        for path in self._store.audit_folder(self._setup).glob("*.json.gz"):
+            try:
+                yield read_json(path)
+            except Damaged:
+                warn(f"{path} is damaged, and is set aside.")
+                self._store.set_aside(path)
+
+
+def warn_of_misses(arm: str, audit: Audit | None) -> None:
+    if audit and audit.missed:
+        warn(
+            f"On {arm}, {audit.missed} of {audit.points} checked forecasts lay outside their band, by up to "
+            f"{audit.worst_miss:.2g}. Read every band of this run as that much wider, or give --exact."
+        )
