@@ -2,12 +2,14 @@
 
 python -m benchmarks.gpu [--questions 128] [--device cuda] [--layers L]
 
+Ours finds the model's own answers too, and its first call counts, in which kernels are planned.
 Random weights give gaps that mean nothing, so this measures speed alone. `make test-gpu` checks the numbers.
 """
 
 import argparse
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -40,13 +42,12 @@ def compare(name: str, given: argparse.Namespace) -> list[str]:
     with torch.device(given.device):
         network = AutoModelForCausalLM.from_config(AutoConfig.for_model(kind, **config), dtype=torch.bfloat16).eval()
     model, questions = persuadable.load(network, tokenizer=MODELS[0]), numbered(benchmark_questions(), given.questions)
-    plain = [seconds(partial(Baseline(model, each).plain, [1000])) for each in questions[:9]][1:]
-    ours = [seconds(partial(model.curves, questions, n=1000)) / len(questions) for _ in range(given.repeats + 1)][1:]
-    return [
-        name,
-        *(f"{1 / max(each):.3g} to {1 / min(each):.3g}" for each in (plain, ours)),
-        f"{min(plain) / min(ours):.3g}",
-    ]
+    unanswered = [replace(each, answer=None) for each in questions]
+    first, *later = (
+        seconds(partial(model.curves, unanswered, n=1000)) / len(questions) for _ in range(given.repeats + 1)
+    )
+    plain = min(seconds(partial(Baseline(model, each).plain, [1000])) for each in questions[:9])
+    return [name, f"{1 / plain:.3g}", *(f"{1 / each:.3g} ({plain / each:.3g} ×)" for each in (first, min(later)))]
 
 
 def main() -> None:
@@ -58,7 +59,7 @@ def main() -> None:
     given = parser.parse_args()
     torch.manual_seed(0)
     rows = [compare(name, given) for name in SHAPES]
-    print_table(["Shape", "Plain, questions/s", "Forecast, questions/s", "Times as fast"], rows)
+    print_table(["Questions a second", "Plain, at its best", "Forecast, first call", "Forecast, later"], rows)
 
 
 if __name__ == "__main__":

@@ -12,8 +12,8 @@ from itertools import cycle, islice
 from typing import Any
 
 import persuadable
+from persuadable import run
 from persuadable.data.questions import Record, read_questions, starter_questions
-from persuadable.runs.runner import run
 
 
 class TimedModel:

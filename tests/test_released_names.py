@@ -36,6 +36,7 @@ def test_a_model_is_made_from_a_network_and_its_tokenizer():
 
 def test_the_papers_tables_keep_their_import_path():
     from persuadable.analysis.metrics import prediction
+
     from persuadable.stats import prediction as moved
 
     assert prediction is moved

@@ -1,8 +1,10 @@
 """`load`: from whatever the user has to a `Model` with the right back end."""
 
+import gc
 import inspect
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from copy import copy
 from typing import Any
 
@@ -85,6 +87,19 @@ def load(
 KEYWORDS = tuple(name for name, each in inspect.signature(load).parameters.items() if each.kind is each.KEYWORD_ONLY)
 
 
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """torch and transformers make a million lasting objects. Scanning them again and again is a third of the import."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_collector_paused()
 def _local(
     model: Any, tokenizer: Any, name: str | None, revision: str | None, device: Any, dtype: Any, trust_remote_code: bool
 ) -> Backend:

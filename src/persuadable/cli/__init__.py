@@ -1,5 +1,7 @@
 """The command line. Commands import what is slow inside their own function, so that `--help` is quick."""
 
+import atexit
+import gc
 import sys
 from collections.abc import Sequence
 from io import TextIOWrapper
@@ -35,6 +37,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, TextIOWrapper):
         # A pipe on Windows, for one, cannot carry every character of a chart or a question.
         sys.stdout.reconfigure(errors="backslashreplace")
+    # Otherwise Python looks through all of torch for garbage before it exits.
+    atexit.register(gc.freeze)
     try:
         with showing_notices():
             return app(arguments, prog_name="persuadable", standalone_mode=False) or 0
