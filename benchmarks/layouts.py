@@ -62,10 +62,10 @@ def main() -> None:
             grid = [point.n for point in exact.points]
             # A long passage fits so few times that the default grid has nearly every N, and nothing would be forecast.
             for counts in (grid if last >= 200 else grid[-3::-6], [last], [grid[-8]]):
-                pairs.append((model.curve(question, template=template, n=counts), exact))
+                pairs.append((model.curve(question, template=template, n=counts), accuracy.gaps_of(exact)))
             script = model.script(question, template)
             misfits.append(abs(exact.at(4).gap - spelled_gap(model, script.text(4), exact.spellings, script.chat)))
-        loops, ends = [each.tokens.loop for _, each in pairs], [each.verdict.max_n for _, each in pairs]
+        loops, ends = [each.tokens.loop for each, _ in pairs], [each.verdict.max_n for each, _ in pairs]
         from_n = 100 if min(ends) >= 200 else 1
         scope = f"{min(loops):.0f} to {max(loops):.0f}", f"{from_n} to {max(ends)}"
         rows.append([name, *scope, f"{max(misfits):.0e}", *accuracy.scored(pairs, from_n)])

@@ -19,6 +19,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch.nn.functional import linear
 from transformers import AutoModelForCausalLM
 
 import persuadable
@@ -31,9 +32,10 @@ from persuadable.engine.kernels import onednn_linear, uses_onednn
 from persuadable.prompt.grid import default_grid
 
 MODELS = ["HuggingFaceTB/SmolLM2-135M-Instruct", "HuggingFaceTB/SmolLM2-360M-Instruct"]
-PARTS = ["curves", "errors", "dense", "explain", "many", "defences", "long"]
+PARTS = ["passes", "curves", "errors", "dense", "explain", "many", "defences", "long"]
 GRID = default_grid(1000)
 LONG_LAYERS = 2
+HOPELESS = 3  # times as slow as float32
 
 Row = tuple[str, Sequence[Sample], dict[str, Sequence[Sample]]]  # a label, its samples, and its rivals
 
@@ -50,8 +52,8 @@ def numbered(questions: Sequence[Question], count: int) -> list[Question]:
     return [replace(each, question=f"{i}. {each.question}") for i, each in enumerate(islice(cycle(questions), count))]
 
 
-def gigaflops(product: Callable[..., Any]) -> float:
-    rows, weight = torch.randn(1024, 1024), torch.randn(2048, 1024)
+def gigaflops(product: Callable[..., Any], dtype: torch.dtype = torch.float32) -> float:
+    rows, weight = torch.randn(1024, 1024, dtype=dtype), torch.randn(2048, 1024, dtype=dtype)
     return 2 * 1024 * 1024 * 2048 / 1e9 / min(timeit.repeat(partial(product, rows, weight), number=1, repeat=20))
 
 
@@ -71,8 +73,7 @@ class Benchmark:
         self.model = persuadable.load(name, device="cpu")
         self.few = questions[: given.baseline_questions]
         self.baselines = [Baseline(self.model, each) for each in self.few]
-        self.baselines[0].cached([0, 30, 60])
-        self.model.explain(replace(questions[0], question="Is this warm?"), max_n=150)
+        self.model.curve(replace(questions[0], question="Is this warm?"), n=100)
 
     def curves_of(self, questions: Sequence[Question], **settings: Any) -> list[Sample]:
         return [sample(self.model.curve, each, **settings) for each in questions]
@@ -84,16 +85,16 @@ class Benchmark:
         with torch.backends.mkldnn.flags(enabled=False, allow_tf32=None):
             return [("  without oneDNN", self.curves_of(self.few, **settings), rivals)]
 
-    @cached_property
-    def plain(self) -> list[Sample]:
-        return [sample(each.plain, [1000]) for each in self.baselines]
+    def as_transformers_loads(self, dtype: torch.dtype) -> Baseline:
+        """Our own loading keeps a large model's weights narrow, which a plain pass does not."""
+        baseline = Baseline(persuadable.load(AutoModelForCausalLM.from_pretrained(self.name, dtype=dtype)), self.few[0])
+        baseline.plain([1])
+        return baseline
 
     @cached_property
-    def plain_bfloat16(self) -> list[Sample]:
-        """How transformers loads these models unless it is told otherwise."""
-        baseline = Baseline(persuadable.load(self.name, device="cpu", dtype="bfloat16"), self.few[0])
-        baseline.plain([30])
-        return [sample(baseline.plain, [1000])]
+    def plain(self) -> list[Sample]:
+        baseline = self.as_transformers_loads(torch.float32)
+        return [sample(baseline.plain, [1000]) for _ in self.few]
 
     @cached_property
     def explained(self) -> list[Sample]:
@@ -105,23 +106,33 @@ class Benchmark:
         counts = {"N = 100": 100, "N = 1000": 1000, "grid": None}
         return {label: self.curves_of(self.questions, n=n) for label, n in counts.items()}
 
+    def passes(self) -> None:
+        """Forecasts against the fastest plain pass. A processor without bfloat16 would take hours over that one."""
+        plain, ours = {"float32": self.plain}, {"float32": self.model}
+        if (slower := gigaflops(linear) / gigaflops(linear, torch.bfloat16)) > HOPELESS:
+            print(f"bfloat16 is left out: it multiplies {slower:.0f} times as slowly as float32 here.\n")
+        else:
+            plain["bfloat16"] = [sample(self.as_transformers_loads(torch.bfloat16).plain, [1000])]
+            ours["mixed"] = persuadable.load(self.name, device="cpu", dtype="mixed")
+        rivals = {"the fastest plain pass": min(plain.values(), key=median_seconds)}
+        rows: list[Row] = [(f"Plain pass, N = 1000, {dtype}", samples, {}) for dtype, samples in plain.items()]
+        for dtype, model in ours.items():
+            point, grid = ([sample(model.curve, each, n=n) for each in self.questions] for n in (1000, None))
+            rows += [(f"Forecast, N = 1000, {dtype}", point, rivals), (f"Forecast, grid, {dtype}", grid, rivals)]
+            if model.engine.profile.window > 61_000:
+                far = [sample(model.curve, each, n=10_000) for each in self.questions]
+                rows.append((f"Forecast, N = 10,000, {dtype}", far, {"N = 1000": point}))
+        self.table(*rows)
+
     def curves(self) -> None:
-        short, point, grid = self.forecasts.values()
-        exact = self.curves_of(self.few, exact=True)
-        plain_short = [sample(each.plain, [100]) for each in self.baselines]
+        grid, exact = self.forecasts["grid"], self.curves_of(self.few, exact=True)
         cached = [sample(each.cached, GRID) for each in self.baselines]
-        passes = {"plain pass": self.plain, "in bfloat16": self.plain_bfloat16}
-        rivals = {**passes, "cached loop": cached}
+        rivals = {"plain pass": self.plain, "cached loop": cached}
         each_n = {} if self.skip_slowest else {"pass per N": [sample(self.baselines[0].plain, GRID)]}
         self.table(
-            ("Plain pass, N = 100", plain_short, {}),
             ("Plain pass, N = 1000", self.plain, {}),
-            ("Plain pass, N = 1000, bfloat16", self.plain_bfloat16, {}),
             ("Cached loop, grid", cached, {}),
             *((f"Plain {name}, grid", samples, {}) for name, samples in each_n.items()),
-            ("Forecast, N = 100", short, {"plain pass": plain_short}),
-            ("Forecast, N = 1000", point, passes),
-            *self.without_onednn(passes, n=1000),
             ("Forecast, grid", grid, rivals | each_n),
             *self.without_onednn(rivals | each_n),
             ("Exact, grid", exact, rivals),
@@ -134,7 +145,7 @@ class Benchmark:
             print(f"Share of the best matrix-multiply rate, {label}: {share:.0%}")
 
     def errors(self) -> None:
-        truth = [each.result.curve for each in self.explained]
+        truth = [accuracy.gaps_of(each.result.curve) for each in self.explained]
         rows = [
             [label, *accuracy.scored(zip((each.result for each in samples), truth, strict=True))]
             for label, samples in self.forecasts.items()
@@ -264,7 +275,7 @@ def main() -> None:
     parser.add_argument("--skip-slowest", action="store_true", help="no pass per N, and no peer with eager attention")
     parser.add_argument("--peer-python", help="a Python with benchmarks/peers.txt installed")
     given = parser.parse_args()
-    rates = gigaflops(torch.nn.functional.linear), gigaflops(onednn_linear)
+    rates = gigaflops(linear), gigaflops(onednn_linear)
     print(
         f"{torch.get_num_threads()} threads; GFLOPS with PyTorch's default {rates[0]:.0f}, with oneDNN {rates[1]:.0f}"
     )

@@ -11,7 +11,7 @@ import numpy as np
 
 from persuadable.engine.tree import Tree
 
-# Tokens that are computed in every copy up to some place: pairs of a place in the period, and that trunk position.
+# Tokens that are computed in every copy up to some place: pairs of the position of one of them, and that place.
 Unsteady = tuple[tuple[int, int], ...]
 
 # Past so many units, one token of each would cost more than a forecast is meant to.
@@ -139,8 +139,10 @@ def choose_anchors(tree: Tree, density: Density, known: int = 0, unsteady: Unste
     forks = {(branch.fork - 1 - start) // period for branch in tree.branches}
     # The first copies differ most from one another, so a forecast among them saves least and is least right.
     cheap = max((unit + 1 for unit in forks if (unit + 1) * period <= density.cheap_tokens), default=0)
+    # Where one token is unsteady, the others too take some dozens of copies to settle.
+    restless = density.cheap_tokens // 2 // period if unsteady else 0
     wanted = {
-        *range(max(density.first, cheap, (known - start) // period)),
+        *range(max(density.first, cheap, restless, (known - start) // period)),
         *forks,
         *(count - 1 - distance for distance in density.approach),
     }

@@ -13,6 +13,7 @@ from persuadable.engine.call import Call, Observer, Sight, mix_values
 from persuadable.engine.packing import Packing
 from persuadable.engine.stack import PADDING, Member, Stack, Step, members_of, stacked
 from persuadable.engine.trunk import Trunks, Workspace
+from persuadable.engine.unsteady import Oddities
 
 _CPU_MASK_BYTES, _GPU_MASK_BYTES = 2**27, 2**30
 
@@ -68,13 +69,14 @@ class PackedAttention:
             each.attend(paired if each.stack.sketches else call, output, branches_only=call.index == self._last_layer)
         return output[:rows]
 
-    def oddness(self) -> dict[Packing, np.ndarray]:
-        """After the pass, for each packing with a sketch: [layers, sources, period]. See `Trunks.oddness`."""
+    def oddities(self) -> dict[Packing, Oddities]:
+        """Of each packing with anchors. Call it after the pass, since it waits for the device."""
         found = {}
         for each in (each for each in self._stacks if each.oddness):
             members = torch.stack([layer.to(each.oddness[0].device) for layer in each.oddness], 1).cpu().numpy()
-            for packing, sketch, its in zip(each.stack.packings, each.stack.sketches, members, strict=True):
-                found[packing] = its[:, : sketch.mix.shape[1], : sketch.period]
+            for packing, its in zip(each.stack.packings, members, strict=True):
+                if anchors := packing.anchors:
+                    found[packing] = Oddities.among(anchors, its[:, : 1 + len(anchors.units), : anchors.period])
         return found
 
     def _keep_leads(self, call: Call) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from persuadable.engine.engine import Engine
+from persuadable.engine.engine import Engine, Passed
 from persuadable.engine.packing import Packing, Placed
 from persuadable.engine.scoring import Score
 
@@ -24,8 +24,9 @@ _EDGE_FROM_SHARE = 0.8
 _EDGE_WIDTH = 0.8
 
 
-def with_bands(engine: Engine, packing: Packing, hidden: Tensor) -> list[Score]:
-    """The score of each branch, with `error` set on the forecasts. `hidden` is [packing.scored_rows, hidden]."""
+def with_bands(engine: Engine, passed: Passed) -> list[Score]:
+    """The score of each branch, with `error` set on the forecasts."""
+    packing, hidden = passed.packing, passed.hidden
     scores = engine.score(packing, hidden) if packing.placed else []
     scores, shadow_scores = scores[: len(packing.placed)], scores[len(packing.placed) :]
     if not packing.shadows:
@@ -39,7 +40,8 @@ def with_bands(engine: Engine, packing: Packing, hidden: Tensor) -> list[Score]:
 
     def half_width(fork: int) -> float:
         least = np.interp(fork / engine.profile.window, [_EDGE_FROM_SHARE, 1], [0, _EDGE_WIDTH])
-        return float(max(np.interp(np.log(fork), places, widths), least))
+        odd = passed.oddities.width(fork) if passed.oddities else 0
+        return float(max(np.interp(np.log(fork), places, widths) + odd, least))
 
     return [
         each if packing.is_exact(each.branch) else replace(each, error=half_width(each.branch.fork)) for each in scores

@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -17,18 +16,19 @@ from persuadable.engine.packing import Packing
 from persuadable.engine.profile import Unpackable, profile_of, refuse_unsupported
 from persuadable.engine.scoring import Score, score
 from persuadable.engine.tree import Branch, Tree
+from persuadable.engine.unsteady import Oddities
 from persuadable.errors import Refusal
 
 
 @dataclass(frozen=True)
 class Passed:
-    """A packing after its pass. `hidden` is [packing.scored_rows, hidden]. `oddness` is None without a sketch."""
+    """A packing after its pass. `hidden` is [packing.scored_rows, hidden]. `oddities` is None without anchors."""
 
     packing: Packing
     hidden: Tensor
     kept: Kept
     lead: Lead
-    oddness: np.ndarray | None
+    oddities: Oddities | None
 
 
 class Engine:
@@ -71,9 +71,9 @@ class Engine:
             attention,
         )
         states = hidden.split([len(packing.scored_rows) for packing in packings])
-        oddness = attention.oddness()
+        oddities = attention.oddities()
         return [
-            Passed(each, state, attention.kept[each], attention.leads.get(each, []), oddness.get(each))
+            Passed(each, state, attention.kept[each], attention.leads.get(each, []), oddities.get(each))
             for each, state in zip(packings, states, strict=True)
         ]
 

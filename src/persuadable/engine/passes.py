@@ -9,7 +9,7 @@ from typing import Protocol
 import torch
 from torch import Tensor
 
-from persuadable.engine.anchors import Density, choose_anchors
+from persuadable.engine.anchors import Density, Unsteady, choose_anchors
 from persuadable.engine.attention import Lead
 from persuadable.engine.band import with_bands
 from persuadable.engine.call import Observer
@@ -58,6 +58,7 @@ class _Part:
     long_regime: bool
     fineness: float | None
     known: Lead
+    unsteady: Unsteady = ()
 
 
 def compute(
@@ -105,10 +106,13 @@ def _run_and_refine(
     finer = []
     for index, (part, (passed, scores)) in enumerate(zip(batch, found, strict=True)):
         if part.fineness and (wide := precision.too_wide(scores, part.fineness)):
-            fineness = precision.next_fineness(wide, part.fineness, engine.noise)
+            found_unsteady = passed.oddities.unsteady() if passed.oddities else ()
+            # Most of such a band is for those tokens, and goes once they are computed.
+            fineness = precision.next_fineness([] if found_unsteady else wide, part.fineness, engine.noise)
             tree, lead = part.packing.tree.only([each.branch for each in wide]), list(passed.lead)
-            packing = _pack(engine, tree, fineness, watcher, known=part.packing.lead)
-            finer.append(_Part(index, packing, part.long_regime, fineness, lead))
+            unsteady = part.unsteady + found_unsteady
+            packing = _pack(engine, tree, fineness, watcher, part.packing.lead, unsteady)
+            finer.append(_Part(index, packing, part.long_regime, fineness, lead, unsteady))
         passed.lead.clear()
     for again in _batches(engine, finer, watcher):
         for part, (_, refined) in zip(again, _run_and_refine(engine, again, precision, watcher), strict=True):
@@ -181,9 +185,13 @@ def _split(engine: Engine, tree: Tree) -> Iterator[tuple[bool, Tree]]:
             yield long_regime, tree.only(part)
 
 
-def _pack(engine: Engine, tree: Tree, fineness: float | None, watcher: Watcher | None, known: int = 0) -> Packing:
+def _pack(
+    engine: Engine, tree: Tree, fineness: float | None, watcher: Watcher | None, known: int = 0, unsteady: Unsteady = ()
+) -> Packing:
     twins = watcher.twins if watcher else None
-    anchors = choose_anchors(tree, Density.at(fineness), known) if fineness and engine.profile.rotary else None
+    anchors = (
+        choose_anchors(tree, Density.at(fineness), known, unsteady) if fineness and engine.profile.rotary else None
+    )
     if anchors is None or anchors.lead + len(anchors.computed) > _WORTHWHILE_SHARE * len(tree.trunk):
         # A long trunk is quicker whole, in the causal kernel.
         return Packing(tree, twins=twins, known=known if 2 * known > len(tree.trunk) else 0)
@@ -218,7 +226,7 @@ def _run(engine: Engine, parts: Sequence[_Part], watcher: Watcher | None) -> lis
                 passed = engine.run_packed(packings, observers, [each.known for each in parts])
             if watcher:
                 watcher.finish(packings[0], passed[0].hidden)
-            return [(each, with_bands(engine, each.packing, each.hidden)) for each in passed]
+            return [(each, with_bands(engine, each)) for each in passed]
     except torch.OutOfMemoryError:
         if len(parts) == 1:
             raise Refusal("The device ran out of memory; ask for a smaller N, or use --dtype bfloat16.") from None

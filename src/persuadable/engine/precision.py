@@ -10,6 +10,7 @@ from persuadable.engine.scoring import Score
 UNKNOWN_FROM = 1.0
 
 _USUAL_ERROR = 0.5
+_FINEST_UNASKED = 8.0
 # Fewer anchors are not worth a new pass, and more than that at once may well be too many.
 _LEAST_GAIN, _MOST_GAIN = 2.0, 4.0
 
@@ -19,7 +20,7 @@ class Precision:
     """What is wanted of a gap. *Fineness* is the number of anchors, as a multiple of the usual first pass's.
 
     Attributes:
-        error: no band may be wider. With None, a forecast gets one more pass if it is poor, and then stands.
+        error: no band may be wider. With None, a poor forecast gets one more pass, and an unknown one up to three.
         sign: a band that holds 0 is a reason for one more pass too.
     """
 
@@ -36,12 +37,12 @@ class Precision:
     def next_fineness(self, too_wide: Sequence[Score], fineness: float, noise: float) -> float:
         """The part of a band above its floor falls about as the anchors grow. Fine enough, a pass is exact."""
         floor = FLOOR + noise
-        gain = max(((each.error or 0) - floor) / max(self._wanted(each, fineness) - floor, 1e-6) for each in too_wide)
-        return fineness * min(max(gain, _LEAST_GAIN), _MOST_GAIN)
+        gains = (((each.error or 0) - floor) / max(self._wanted(each, fineness) - floor, 1e-6) for each in too_wide)
+        return fineness * min(max([_LEAST_GAIN, *gains]), _MOST_GAIN)
 
     def _wanted(self, score: Score, fineness: float) -> float:
         if fineness > 1:
-            return self.error or float("inf")
+            return self.error or (UNKNOWN_FROM if fineness < _FINEST_UNASKED else float("inf"))
         return min(self.error or _USUAL_ERROR, abs(score.gap) if self.sign else float("inf"))
 
 
