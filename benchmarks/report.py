@@ -49,6 +49,9 @@ class GeneratedModel:
     def identity(self) -> dict[str, Any]:
         return {"weights": self.name, "dtype": "float32"}
 
+    def expected_seconds(self, tokens: float) -> float:
+        return float("inf")
+
     def batch_size(self, max_n: int | None, exact: bool) -> int:
         return 1
 

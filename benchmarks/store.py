@@ -35,6 +35,9 @@ class GeneratedModel:
     def identity(self) -> dict[str, Any]:
         return {"weights": "generated"}
 
+    def expected_seconds(self, tokens: float) -> float:
+        return float("inf")
+
     def batch_size(self, max_n: int | None, exact: bool) -> int:
         return 1
 

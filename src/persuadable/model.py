@@ -214,6 +214,10 @@ class Model:
         """How many questions to give `curves` at once: enough to fill a pass, and few enough to lose little."""
         return self.backend.batch_size(self.default_max_n if max_n is None else max_n, exact)
 
+    def expected_seconds(self, tokens: float) -> float:
+        """For an exact pass over so many tokens, at the pace so far. It is infinite for a model without forecasts."""
+        return self.backend.expected_seconds(tokens)
+
     @property
     def engine(self) -> "Engine":
         return self._insight.engine

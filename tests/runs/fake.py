@@ -60,6 +60,9 @@ class FakeModel:
     def batch_size(self, max_n, exact):
         return self.batch
 
+    def expected_seconds(self, tokens):
+        return float("inf")
+
     def own_answer(self, question, template=None):
         self.answered += 1
         return (question.options or ANSWERS)[0]

@@ -72,6 +72,16 @@ def test_a_missed_band_is_a_warning(tmp_path, monkeypatch, caplog):
     assert "2 of 2 checked forecasts lay outside their band" in caplog.text
 
 
+def test_a_check_that_fails_leaves_the_run_whole(tmp_path, monkeypatch, caplog):
+    def no_room(*_, **__):
+        raise Refusal("The device ran out of memory.")
+
+    monkeypatch.setattr("persuadable.model.Model.curve", no_room)
+    (summary,) = run(QUESTIONS[:1], tmp_path, tiny_model(), audit=AMPLE, **SETTINGS).models
+    assert (summary.computed, summary.failures, summary.audit) == (1, [], None)
+    assert "could not be checked: The device ran out of memory" in caplog.text
+
+
 @pytest.mark.parametrize("share", [-1, float("nan"), "a tenth"])
 def test_a_share_is_a_number(tmp_path, share):
     with pytest.raises(Refusal, match="--audit"):

@@ -147,7 +147,6 @@ class Backend(ABC):
         raise Refusal(f"The heads of {self.name} cannot be reached; hide them in a local model with plain attention.")
 
     def expected_seconds(self, tokens: float) -> float:
-        """For an exact pass over so many tokens, at the pace so far. Only a back end that forecasts is asked."""
         return math.inf
 
     def workload(self, subjects: Sequence[Subject], request: Request) -> str | None:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
-from persuadable.errors import Refusal
+from persuadable.errors import Refusal, attempt
 from persuadable.notices import warn
 from persuadable.results.curve import Curve
 from persuadable.runs.files import Damaged, read_json, write_json
@@ -88,7 +88,9 @@ class Auditor:
             if probe.key in stored or seconds <= 0:
                 continue
             began = time.perf_counter()
-            exact = recompute(probe, seconds)
+            if isinstance(exact := attempt(recompute, probe, seconds), Refusal):
+                warn(f"The forecasts of {probe.id} could not be checked: {exact}")
+                break
             spent = time.perf_counter() - began
             seconds -= spent
             if exact and probe.curve:

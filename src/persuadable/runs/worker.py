@@ -103,7 +103,7 @@ class Worker:
         for n in (point.n for point in curve.points if not point.exact):
             # The prompt at N = 0 is run twice: for the model's own answer too.
             rows = 2 * tokens.prefix + n * tokens.loop + (len(counts) + 3) * tokens.suffix
-            if self._model.backend.expected_seconds(rows) <= seconds:
+            if self._model.expected_seconds(rows) <= seconds:
                 counts.append(n)
         return self._model.curve(question, n=counts, exact=True, **self._deciding_gaps(arm)) if counts else None
 
