@@ -13,6 +13,7 @@ from persuadable.errors import Refusal
 from persuadable.notices import printable
 from persuadable.prompt.template import Template
 from persuadable.report.console import console
+from persuadable.runs.audit import DEFAULT_SHARE
 
 if TYPE_CHECKING:
     from persuadable.study.summary import ModelSummary, Summary
@@ -36,7 +37,7 @@ def run(
     precision: options.Precision = None,
     audit: Annotated[
         float, typer.Option(metavar="SHARE", help="Add up to this share of the time, to check some forecasts exactly.")
-    ] = 0.1,
+    ] = DEFAULT_SHARE,
     explain: Annotated[bool, typer.Option("--explain", help="Also store the analysis by layer and head.")] = False,
     control: options.Control = False,
     confirm: options.Confirm = False,

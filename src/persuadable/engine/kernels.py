@@ -102,8 +102,10 @@ def causal_attention(query: Tensor, keys: Tensor, values: Tensor, scale: float) 
     It is always PyTorch's fused kernel: a long trunk would be thousands of small products, and those stall under load.
     """
     grouped = query.unflatten(0, (len(keys), -1)).transpose(1, 2).flatten(0, 1)  # [kv_heads × members, group, ...]
-    shared = (part.flatten(0, 1)[:, None].expand(-1, grouped.shape[1], -1, -1) for part in (keys, values))
-    mixed = scaled_dot_product_attention(grouped, *shared, is_causal=True, scale=scale)
+    keys_of_each, values_of_each = (
+        part.flatten(0, 1)[:, None].expand(-1, grouped.shape[1], -1, -1) for part in (keys, values)
+    )
+    mixed = scaled_dot_product_attention(grouped, keys_of_each, values_of_each, is_causal=True, scale=scale)
     return mixed.unflatten(0, (len(keys), -1)).permute(1, 3, 0, 2, 4).flatten(2, 3)
 
 

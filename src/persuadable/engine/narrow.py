@@ -35,7 +35,7 @@ class NarrowWeight(Tensor):
     def stored(self) -> Tensor:
         return self.held.to_dense()
 
-    def multiply(self, rows: Tensor) -> Tensor:
+    def project(self, rows: Tensor) -> Tensor:
         """[rows, width] → [rows, outputs], widening one piece of the weight at a time."""
         outputs, width = self.held.shape
         result = rows.new_empty(len(rows), outputs)
@@ -77,7 +77,7 @@ class MixedWeight(NarrowWeight):
             return torch.ops.mkldnn._reorder_linear_weight(stored, None)
         return stored
 
-    def multiply(self, rows: Tensor) -> Tensor:
+    def project(self, rows: Tensor) -> Tensor:
         product = onednn_linear if self.held.is_mkldnn else functional.linear
         return product(rows.bfloat16(), self.held).float()
 
@@ -86,7 +86,7 @@ def _linear(inputs: Tensor, weight: NarrowWeight, bias: Tensor | None = None) ->
     """[..., width] → [..., outputs]"""
     outputs, width = weight.held.shape
     rows = inputs.reshape(-1, width).contiguous()
-    result = weight.multiply(rows) if len(rows) else rows.new_empty(0, outputs)
+    result = weight.project(rows) if len(rows) else rows.new_empty(0, outputs)
     return (result if bias is None else result.add_(bias)).view(*inputs.shape[:-1], outputs)
 
 

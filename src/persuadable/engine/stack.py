@@ -119,7 +119,7 @@ class Stack:
         for index, (member, real) in enumerate(zip(self.members, self.layouts[view].real, strict=True)):
             packing, keys = member.packing, member.trunk_keys[member.packing.lead :]
             own = np.searchsorted(packing.views[view].positions, packing.positions[packing.anchor_rows])
-            found.append([np.full(len(keys), index), real[own], keys])
+            found.append(np.stack([np.full(len(keys), index), real[own], np.array(keys)]))
         return np.concatenate(found, axis=1)
 
     def steps(self, view: int, blocks_of: Callable[[Packing], Sequence[Block]]) -> list[Step]:
