@@ -38,7 +38,7 @@ def test_a_token_that_turns_into_sinks_is_found_and_computed_in_every_copy(monke
     assert set(range(tree.prefix + tree.period - 1, len(tree.trunk), tree.period)[50:]) <= set(singles)
     assert len(singles) < len(tree.trunk) / 2
     assert abs(point.gap - truth) <= point.error < 0.5
-    monkeypatch.setattr(unsteady, "_STEADY_UP_TO", 1.0)
+    monkeypatch.setattr(unsteady, "STEADY_UP_TO", 1.0)
     assert abs(model.curve(FRANCE, n=N).at(N).gap - truth) > 5 * abs(point.gap - truth)
 
 

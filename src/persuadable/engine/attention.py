@@ -129,8 +129,8 @@ class _StackAttention:
 
         keys = Trunks("keys", stack, self.workspace, call.key, call.kind.rotary)
         values = Trunks("values", stack, self.workspace, call.value)
-        if stack.sketches:
-            self.oddness.append(values.oddness())
+        if values.oddness is not None:
+            self.oddness.append(values.oddness)
         for view, branch_steps in enumerate(self._branch_steps):
             whole = keys.build(view, self._room), values.build(view, self._room)
             if not view and any(each.growing for each in stack.packings):

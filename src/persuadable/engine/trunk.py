@@ -6,9 +6,11 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.linalg import vector_norm
 
 from persuadable.engine.rotary import Rotary, as_complex
 from persuadable.engine.stack import Stack
+from persuadable.engine.unsteady import STEADY_UP_TO
 
 
 class Workspace:
@@ -37,6 +39,9 @@ class Trunks:
     """One layer's keys, or its values, for a stack. Keys come with the `rotary` that turned them.
 
     `computed` is [kv_heads, keys, dim], for the whole pass.
+
+    Attributes:
+        oddness: [members, sources, period], how far each token lies from the median, relative to that one's size.
     """
 
     def __init__(
@@ -44,7 +49,7 @@ class Trunks:
     ) -> None:
         self.name, self.stack, self.workspace, self.computed = name, stack, workspace, computed
         self.rotary = rotary if rotary and rotary.owner is not None else None
-        self._sources = self._steady_sources() if stack.sketches else None
+        self._sources, self.oddness = self._steady_sources() if stack.sketches else (None, None)
 
     def build(self, view: int, room: int) -> Tensor:
         """[kv_heads, members, room + keys, dim]. A block puts its own keys in the room: one slice then has all."""
@@ -60,13 +65,6 @@ class Trunks:
             trunk[:, member, place] = computed[:, key]
         return whole
 
-    def oddness(self) -> Tensor:
-        """[members, sources, period]: how far each source's values lie from the steady ones, relative to those."""
-        assert self._sources is not None
-        found = self.computed[:, self._constant("sources", lambda: self.stack.sources[0])]
-        steady = self._sources.view(found.shape)
-        return torch.linalg.vector_norm(found - steady, dim=(0, -1)) / torch.linalg.vector_norm(steady, dim=(0, -1))
-
     def _constant(self, name: Hashable, make: Callable[[], Any]) -> Tensor:
         return self.workspace.constant((self.stack, name), self.computed.device, make)
 
@@ -75,19 +73,20 @@ class Trunks:
             (name, rotary), lambda: rotary.phases(torch.from_numpy(positions).to(self.computed.device))
         )
 
-    def _steady_sources(self) -> Tensor:
-        """What units are mixed from, without its rotation: float32 [kv_heads, members, sources, period × dim].
+    def _steady_sources(self) -> tuple[Tensor, Tensor]:
+        """What units are mixed from, unrotated: float32 [kv_heads, members, sources, period × dim]. Then `oddness`.
 
-        A copy that has turned into an attention sink is unlike all around it, and must not be spread over them. So
-        each number is the median of its own and its two neighbours'. That leaves a steady drift as it is.
+        A copy that has turned into an attention sink is unlike all around it, and must not be spread over them. So an
+        odd token gets the median of its own numbers and its two neighbours'. That leaves a steady drift as it is.
         """
         keys, positions = self.stack.sources
         sources = self.computed[:, self._constant("sources", lambda: keys)].float().contiguous()
         if self.rotary:
             as_complex(sources).mul_(self._phases(self.rotary, "undo", -positions))
-        before, own, after = sources[:, :, :-2], sources[:, :, 1:-1], sources[:, :, 2:]
-        own.clamp_(torch.minimum(before, after), torch.maximum(before, after))
-        return sources.flatten(3)
+        medians, before, after = sources.clone(), sources[:, :, :-2], sources[:, :, 2:]
+        medians[:, :, 1:-1].clamp_(torch.minimum(before, after), torch.maximum(before, after))
+        oddness = vector_norm(sources - medians, dim=(0, -1)) / vector_norm(medians, dim=(0, -1))
+        return torch.where(oddness[..., None] > STEADY_UP_TO, medians, sources).flatten(3), oddness
 
     def _interpolate(self, view: int, sources: Tensor, into: Tensor) -> None:
         """Mix the sources into every unit with one matrix product, and rotate those in place."""
