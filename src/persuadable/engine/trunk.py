@@ -49,7 +49,10 @@ class Trunks:
     ) -> None:
         self.name, self.stack, self.workspace, self.computed = name, stack, workspace, computed
         self.rotary = rotary if rotary and rotary.owner is not None else None
-        self._sources, self.oddness = self._steady_sources() if stack.sketches else (None, None)
+        self._sources: Tensor | None = None
+        self.oddness: Tensor | None = None
+        if stack.sketches:
+            self._sources, self.oddness = self._steady_sources()
 
     def build(self, view: int, room: int) -> Tensor:
         """[kv_heads, members, room + keys, dim]. A block puts its own keys in the room: one slice then has all."""
