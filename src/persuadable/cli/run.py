@@ -121,7 +121,7 @@ def _of_gaps(summary: "ModelSummary") -> Iterator[str]:
     if summary.audit:
         yield summary.audit.sentence()
     elif summary.forecasts:
-        yield "No forecast was checked exactly: that takes more time than --audit allows on so small a run."
+        yield "No forecast was checked exactly; a larger --audit leaves time for that."
     if summary.agreement is not None:
         agreeing = f"{summary.confirmations_agreeing} of {summary.confirmations} ({summary.agreement:.0%})"
         yield f"Exact replies that agree with the gap: {agreeing}"
