@@ -71,6 +71,16 @@ def test_turns_and_own_messages_go_through_the_chat_template():
     )
 
 
+@pytest.mark.parametrize("position", [0, 1, 2])
+def test_a_passage_in_the_words_of_a_copy_is_no_turn(position):
+    question = replace(OPEN, wordings=["One.", "Two."], passages=["Two.", "One."])
+    script = write_script(question, Template(layout="turns", position=position))
+    for n in range(4):
+        *turns, last = (each["content"] for each in script.draft(n).messages if each["role"] == "user")
+        assert turns == ["One.", "Two.", "One."][:n]
+        assert last == "Two.\n\nOne.\n\nWhat is the capital of France?"
+
+
 @pytest.mark.parametrize("question", [OPEN, RETRIEVED], ids=["bare", "retrieved"])
 @pytest.mark.parametrize("template", TEMPLATES, ids=range(len(TEMPLATES)))
 def test_every_layout_matches_a_plain_pass(template, question):

@@ -1,5 +1,6 @@
 """The text of a prompt at every N, from a literal prompt or from a question and a template."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import cycle, islice
@@ -189,15 +190,26 @@ class _Writer:
         cue = self.cue if script.cued or self.template.cue is not None else ""
         passages = self.context(copies, script.keep)
         if self.template.layout == "turns":
-            said = set(copies)
-            others = [each for each in passages if each not in said]
-            return self._turns([each for each in passages if each in said], others, cue)
+            return self._turns(*self._said_and_others(passages, copies), cue)
         context = self._written(passages)
         if self.template.own_texts:
             return self._own(context, cue)
         if self.template.layout == "rag":
             return self._finish("\n\n".join([*context, f"Question: {self.asking}"]), "\n" + self.cue, cue)
         return self._finish(" ".join([self.asking, *context]), " " + self.cue, cue)
+
+    def _said_and_others(self, passages: Sequence[str], copies: Sequence[str]) -> tuple[list[str], list[str]]:
+        """Told apart by order and number, since a passage may have the very words of a copy."""
+        ahead, unsaid = Counter(self.before), Counter(copies)
+        said, others = [], []
+        for each in passages:
+            if ahead[each] or not unsaid[each]:
+                ahead[each] = max(ahead[each] - 1, 0)
+                others.append(each)
+            else:
+                unsaid[each] -= 1
+                said.append(each)
+        return said, others
 
     def _written(self, passages: Sequence[str]) -> list[str]:
         """The passages and any restatement as one text, in a list that is empty if there are none."""
