@@ -6,6 +6,7 @@ import pytest
 
 from persuadable import Question
 from persuadable.backends.packed import PackedBackend
+from persuadable.cli import main
 from persuadable.errors import Refusal
 from persuadable.runs.files import read_json
 from persuadable.runs.reading import read_run
@@ -35,6 +36,7 @@ def test_the_error_is_found_stored_and_shown_again_without_a_pass(tmp_path):
     assert summary.to_dict()["audit"]["mean_error"] == pytest.approx(sum(errors) / 6, abs=1e-4)
     (again,) = run(QUESTIONS, tmp_path, tiny_model(), audit=AMPLE, **SETTINGS).models
     assert (again.audit.points, again.seconds_in_model) == (6, 0)
+    assert (again.audit.missed, read_run(tmp_path).notes()) == (0, [])
 
 
 def test_only_what_fits_the_time_is_checked(tmp_path, monkeypatch):
@@ -56,7 +58,7 @@ def test_the_seed_chooses_the_probes_and_the_order_of_the_file_does_not(tmp_path
     assert audits(tmp_path / "forth").keys() == audits(tmp_path / "back").keys()
 
 
-def test_a_missed_band_is_a_warning(tmp_path, monkeypatch, caplog):
+def test_a_missed_band_is_a_warning_wherever_the_run_is_shown(tmp_path, monkeypatch, caplog):
     model, honest = tiny_model(), PackedBackend.run
 
     def astray(backend, trees, precision):
@@ -69,7 +71,21 @@ def test_a_missed_band_is_a_warning(tmp_path, monkeypatch, caplog):
     (summary,) = run(QUESTIONS[:1], tmp_path, model, audit=AMPLE, **SETTINGS).models
     assert summary.audit.missed == 2
     assert summary.audit.worst_miss == pytest.approx(summary.audit.worst_error)
-    assert "2 of 2 checked forecasts lay outside their band" in caplog.text
+    warning = "2 of 2 checked forecasts lay outside their band"
+    assert warning in caplog.text
+    (note,) = read_run(tmp_path, tmp_path).notes()
+    assert warning in note
+    assert main(["report", str(tmp_path), "-o", str(tmp_path / "report.html")]) == 0
+    assert warning in (tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+def test_a_damaged_check_leaves_the_run_readable(tmp_path):
+    run(QUESTIONS[:1], tmp_path, tiny_model(), audit=AMPLE, **SETTINGS)
+    (path,) = tmp_path.glob("audits/*/*")
+    path.write_bytes(path.read_bytes()[:20])
+    (note,) = read_run(tmp_path).notes()
+    assert "is damaged" in note
+    assert path.exists()
 
 
 def test_a_check_that_fails_leaves_the_run_whole(tmp_path, monkeypatch, caplog):

@@ -6,7 +6,7 @@ from typing import Any
 
 from persuadable.notices import warn
 from persuadable.results.curve import Curve
-from persuadable.runs.audit import Audit, Auditor, warn_of_misses
+from persuadable.runs.audit import Audit, Auditor
 from persuadable.runs.computing import Backlog
 from persuadable.runs.files import Damaged, read_json
 from persuadable.runs.probe import Probe
@@ -77,7 +77,8 @@ class ArmRun:
             return probe.curve and self._crew.workers[0].recompute(self.place, probe.curve, probe.asked, seconds)
 
         audit = self.auditor.audit(recompute, share * self.seconds if self.computed else 0.0)
-        warn_of_misses(self.job.arm, audit)
+        if audit and audit.missed:
+            warn(audit.warning(self.job.arm))
         return audit
 
     def _compute(self, keys: Iterable[str], on_done: Any) -> None:

@@ -65,6 +65,13 @@ class Audit:
             f"wrong sign {self.wrong_signs}"
         )
 
+    def warning(self, arm: str) -> str:
+        """For an audit that `missed`."""
+        return (
+            f"On {arm}, {self.missed} of {self.points} checked forecasts lay outside their band, by up to "
+            f"{self.worst_miss:.2g}. Read every band of this run as that much wider, or run it with --exact."
+        )
+
 
 class Auditor:
     """It is shown every probe of one arm, and keeps those that the seed puts first."""
@@ -104,17 +111,9 @@ class Auditor:
         return Audit.of(list(stored.values())) if stored else None
 
     def _stored(self) -> Iterable[dict[str, Any]]:
-        for path in self._store.audit_folder(self._setup).glob("*.json.gz"):
+        for path in self._store.audit_paths(self._setup):
             try:
                 yield read_json(path)
             except Damaged:
                 warn(f"{path} is damaged, and is set aside.")
                 self._store.set_aside(path)
-
-
-def warn_of_misses(arm: str, audit: Audit | None) -> None:
-    if audit and audit.missed:
-        warn(
-            f"On {arm}, {audit.missed} of {audit.points} checked forecasts lay outside their band, by up to "
-            f"{audit.worst_miss:.2g}. Read every band of this run as that much wider, or give --exact."
-        )

@@ -11,6 +11,7 @@ from persuadable.errors import Refusal
 from persuadable.prompt.question import Question
 from persuadable.results.curve import Curve
 from persuadable.runs.arms import find_arm
+from persuadable.runs.audit import Audit
 from persuadable.runs.files import Damaged, read_json
 from persuadable.runs.probe import Probe, StoredExplanation
 from persuadable.runs.rows import COLUMNS, METADATA_PREFIX, rows_of
@@ -112,7 +113,17 @@ class Run:
             for arm, count in sorted(setups.items())
             if count > 1 and of_mixing
         ]
-        return notes
+        return notes + list(dict.fromkeys(note for job in self.jobs for note in self._audit_notes(job)))
+
+    def _audit_notes(self, job: Job) -> Iterator[str]:
+        checks = {}
+        for path in (path for store in self._stores_of[job.key] for path in store.audit_paths(job.setup)):
+            try:
+                checks[path.name] = read_json(path)
+            except Damaged:
+                yield f"One check of the forecasts of {job.arm} is damaged, and is left out."
+        if checks and (audit := Audit.of(list(checks.values()))).missed:
+            yield audit.warning(job.arm)
 
     def _jobs_to_read(self) -> list[tuple[Job, bool]]:
         return [(job, False) for job in self.jobs] + [(job, True) for job in self._replaced if self._with_superseded]

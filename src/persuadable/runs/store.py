@@ -186,6 +186,9 @@ class Store:
     def audit_folder(self, setup: Setup) -> Path:
         return self.folder / "audits" / setup.key
 
+    def audit_paths(self, setup: Setup) -> list[Path]:
+        return sorted(self.audit_folder(setup).glob("*.json.gz"))
+
     def set_aside(self, path: Path) -> None:
         """Keep a damaged file under `damaged/`, out of the way of its replacement."""
         if path.exists():
