@@ -103,7 +103,7 @@ class Benchmark:
 
     @cached_property
     def forecasts(self) -> dict[str, list[Sample]]:
-        counts = {"N = 100": 100, "N = 1000": 1000, "grid": None}
+        counts = {"N = 100": 100, "N = 1000": 1000, "sparse": [100, 500, 750, 1000], "grid": None}
         return {label: self.curves_of(self.questions, n=n) for label, n in counts.items()}
 
     def passes(self) -> None:
