@@ -102,9 +102,8 @@ class Benchmark:
         return [sample(self.model.explain, each, n=1000, exact=True) for each in self.questions]
 
     @cached_property
-    def forecasts(self) -> dict[str, list[Sample]]:
-        counts = {"N = 100": 100, "N = 1000": 1000, "sparse": [100, 500, 750, 1000], "grid": None}
-        return {label: self.curves_of(self.questions, n=n) for label, n in counts.items()}
+    def grids(self) -> list[Sample]:
+        return self.curves_of(self.questions)
 
     def passes(self) -> None:
         """Forecasts against the fastest plain pass. A processor without bfloat16 would take hours over that one."""
@@ -125,7 +124,7 @@ class Benchmark:
         self.table(*rows)
 
     def curves(self) -> None:
-        grid, exact = self.forecasts["grid"], self.curves_of(self.few, exact=True)
+        grid, exact = self.grids, self.curves_of(self.few, exact=True)
         cached = [sample(each.cached, GRID) for each in self.baselines]
         rivals = {"plain pass": self.plain, "cached loop": cached}
         each_n = {} if self.skip_slowest else {"pass per N": [sample(self.baselines[0].plain, GRID)]}
@@ -146,9 +145,11 @@ class Benchmark:
 
     def errors(self) -> None:
         truth = [accuracy.gaps_of(each.result.curve) for each in self.explained]
+        counts = {"N = 100": 100, "N = 1000": 1000, "sparse": [100, 500, 750, 1000]}
+        forecasts = {label: self.curves_of(self.questions, n=n) for label, n in counts.items()} | {"grid": self.grids}
         rows = [
             [label, *accuracy.scored(zip((each.result for each in samples), truth, strict=True))]
-            for label, samples in self.forecasts.items()
+            for label, samples in forecasts.items()
         ]
         print_table(["Forecast of", *accuracy.HEADINGS], rows)
 
