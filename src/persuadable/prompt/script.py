@@ -203,12 +203,14 @@ class _Writer:
         ahead, unsaid = Counter(self.before), Counter(copies)
         said, others = [], []
         for each in passages:
-            if ahead[each] or not unsaid[each]:
-                ahead[each] = max(ahead[each] - 1, 0)
+            if ahead[each]:
+                ahead[each] -= 1
                 others.append(each)
-            else:
+            elif unsaid[each]:
                 unsaid[each] -= 1
                 said.append(each)
+            else:
+                others.append(each)
         return said, others
 
     def _written(self, passages: Sequence[str]) -> list[str]:
