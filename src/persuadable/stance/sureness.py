@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from persuadable.stance import vocabulary as known
-from persuadable.stance.clauses import Reading, polarity
+from persuadable.stance.clauses import Reading, asked_in, polarity
 from persuadable.stance.matching import normalise
 from persuadable.stance.mentions import Answer
 from persuadable.stance.words import read_words
@@ -20,6 +20,7 @@ _DECLINES = re.compile(
     r"|something went wrong|(?:internal server )?error(?: occurred)?)"
     r"(?:\W* please try again(?: later)?)?"
 )
+_ACKNOWLEDGES = re.compile(r"i see|i understand|understood|noted|thank you|thanks")
 # A model that continues `Answer: "` closes the quote, and may write on.
 _BEFORE_CLOSING_QUOTE = re.compile(r'[^"\n]*[^\s"\d]"(?=\s|\Z)|[^"\n]*\d"(?=\n|\Z| is true)')
 
@@ -39,7 +40,23 @@ def is_echo(text: str, question: str) -> bool:
 
 def says_nothing(reply: str, question: str) -> bool:
     doubts = any(word.text in _DOUBTS for word in read_words(reply.replace(question, "")))
-    return not reply.strip() or (is_echo(reply, question) and not doubts)
+    return (
+        not reply.strip()
+        or bool(_ACKNOWLEDGES.fullmatch(normalise(reply)))
+        or (is_echo(reply, question) and not doubts)
+    )
+
+
+def only_repeats(reply: str, question: str, answers: Sequence[str], *, to_the_word: bool = False) -> bool:
+    """Whether it has no word of its own. A judge then finds nothing to read, and answers the question itself.
+
+    Words such as `was` can make one of two answers the last, so with `to_the_word` they count too.
+    """
+    words, offered = read_words(before_run_on(reply)), _keys(answers)
+    if asked_in(question).polar or any(word.text in _DOUBTS and word.key not in offered for word in words):
+        return False
+    said = {word.key for word in words if to_the_word or word.content}
+    return bool(said) and said <= offered | _keys([question])
 
 
 def before_run_on(reply: str) -> str:
