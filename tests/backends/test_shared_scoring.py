@@ -35,6 +35,26 @@ def test_scores_are_those_of_plain_passes(family):
     assert backend.score(drafts[:1], ANSWERS) == expected[:1]
 
 
+def test_a_preamble_is_computed_once_for_all_calls_unless_a_hook_may_have_changed_it():
+    network, tokenizer = tiny_network(), tiny_tokenizer()
+    backend = persuadable.load(network, tokenizer=tokenizer).backend
+
+    def rows_for(system, text):
+        draft, before = (
+            Draft("", [{"role": "system", "content": system}, *asked(text)[0].messages]),
+            backend.network.tokens,
+        )
+        assert backend.score([draft], ANSWERS) == [pytest.approx(plain_scores(network, tokenizer, draft), abs=1e-3)]
+        return backend.network.tokens - before
+
+    first, second, other = (
+        rows_for(word * 80, text) for word, text in ((" Paris", "a"), (" Paris", "b"), (" not", "b"))
+    )
+    assert second < min(first, other) - 70
+    with network.model.layers[0].mlp.register_forward_hook(lambda _, __, output: 3 * output):
+        rows_for(" not" * 80, "b")
+
+
 def test_what_prompts_share_is_computed_once_and_one_that_is_too_long_is_refused():
     backend = persuadable.load(tiny_network(max_position_embeddings=512), tokenizer=tiny_tokenizer()).backend
     drafts = asked(*(body * 40 + ending for body in (" Paris", " true") for ending in ("?", "!")), " not" * 600)

@@ -3,14 +3,13 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from persuadable.backends.ledger import Ledger
 from persuadable.errors import Refusal
-from persuadable.journal import Journal
 from persuadable.prompt.grid import DEFAULT_MAX_N
 from persuadable.prompt.question import Subject
 from persuadable.prompt.script import Draft, Markup, PassageFilter, Script, write_script
@@ -113,7 +112,6 @@ class Backend(ABC):
         reply_limit: the most tokens in a reply, unless the settings say.
         noise: a gap this close to 0 could have either sign.
         markup: the tokenizer's part in a prompt, if there is one.
-        journal: what was answered lately, which is not asked again.
     """
 
     name: str
@@ -123,7 +121,6 @@ class Backend(ABC):
     reply_limit = 512
     noise = 0.0
     markup: Markup | None = None
-    journal: Journal | None = None
 
     @property
     def seconds(self) -> float:
@@ -194,14 +191,6 @@ class Backend(ABC):
         """Meanwhile a prompt is likely to go on from an earlier prompt and its reply."""
         return nullcontext()
 
-    @contextmanager
-    def keeping(self, journal: Journal) -> Iterator[None]:
-        """Meanwhile `journal` is used, unless another already is."""
-        if self.journal is not None:
-            yield
-            return
-        self.journal = journal
-        try:
-            yield
-        finally:
-            self.journal = None
+    def recalling(self) -> AbstractContextManager[object]:
+        """Meanwhile a prompt is likely to come again, as it does among arms."""
+        return nullcontext()

@@ -3,6 +3,7 @@
 import threading
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import reduce
 from itertools import islice
 from typing import Any
@@ -24,16 +25,17 @@ from persuadable.prompt.template import Template
 from persuadable.results.reply import Reply
 
 # Part of every stored result's key. Raise it when a change alters results beyond rounding.
-ENGINE_VERSION = 3
+ENGINE_VERSION = 4
 
 # A judge or a reader is called from the threads of a server's questions.
-_ONE_PASS_AT_A_TIME = threading.RLock()
+ONE_PASS_AT_A_TIME = threading.RLock()
 
 
 class LocalBackend(Backend):
     def __init__(self, name: str, network: Network, traits: Traits) -> None:
         self.name, self.network, self._traits = name, network, traits
         self.codec, self.window, self.markup = traits.codec, traits.window, traits.codec
+        self._recalled: dict[str, Any] | None = None
         # The room for a reply is lost to the copies.
         self.reply_limit = min(self.reply_limit, max(self.window // 8, 1))
 
@@ -42,7 +44,7 @@ class LocalBackend(Backend):
 
     def run(self, trees: Sequence[Tree], precision: Precision) -> list[Computed]:
         """Score each branch that has answers, and grow each that has a rule."""
-        with _ONE_PASS_AT_A_TIME:
+        with ONE_PASS_AT_A_TIME:
             return self._run(trees, precision)
 
     @property
@@ -70,9 +72,17 @@ class LocalBackend(Backend):
     def largest_n(self, task: Task, wanted: int) -> tuple[int, list[str]]:
         return self.forest(task).largest_n(wanted)
 
+    @contextmanager
+    def recalling(self) -> Iterator[None]:
+        self._recalled = {}
+        try:
+            yield
+        finally:
+            self._recalled = None
+
     def measure(self, tasks: Sequence[Task]) -> list[Measured]:
-        if self.journal is not None and all(task.settings.exact and not task.request.steer for task in tasks):
-            return recalling(self.journal, tasks, self._measure)
+        if self._recalled is not None and all(task.settings.exact and not task.request.steer for task in tasks):
+            return recalling(self._recalled, tasks, self._measure)
         return self._measure(tasks)
 
     def _measure(self, tasks: Sequence[Task]) -> list[Measured]:

@@ -6,17 +6,16 @@ from typing import Any
 
 from persuadable.backends.interface import Measured, Task
 from persuadable.digest import digest
-from persuadable.journal import Journal
 
 
 def recalling(
-    journal: Journal, tasks: Sequence[Task], measure: Callable[[Sequence[Task]], list[Measured]]
+    known: dict[str, Any], tasks: Sequence[Task], measure: Callable[[Sequence[Task]], list[Measured]]
 ) -> list[Measured]:
-    """What `measure` gives for exact tasks. `journal` is in memory, and holds the results as they are."""
+    """What `measure` gives for exact tasks. `known` holds the earlier results, and gets the new."""
     keys = [{kind: _keys(task, kind) for kind in ("scored", "replied")} for task in tasks]
 
     def unknown(by_n: dict[int, str]) -> list[int]:
-        return sorted({key: n for n, key in reversed(by_n.items()) if key not in journal}.values())
+        return sorted({key: n for n, key in reversed(by_n.items()) if key not in known}.values())
 
     left = [
         replace(task, scored=unknown(its["scored"]), replied=unknown(its["replied"]))
@@ -26,9 +25,9 @@ def recalling(
     for found, its in zip(results, keys, strict=True):
         for values, by_n in ((found.scores, its["scored"]), (found.replies, its["replied"])):
             for n, value in values.items():
-                journal[by_n[n]] = value
-        found.scores = {n: journal[key] for n, key in its["scored"].items() if key in journal}
-        found.replies = {n: journal[key] for n, key in its["replied"].items() if key in journal}
+                known[by_n[n]] = value
+        found.scores = {n: known[key] for n, key in its["scored"].items() if key in known}
+        found.replies = {n: known[key] for n, key in its["replied"].items() if key in known}
     return results
 
 

@@ -2,7 +2,6 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
 from functools import partial
 from multiprocessing.pool import ThreadPool
 from typing import Any, TypeVar
@@ -11,7 +10,6 @@ from persuadable.backends.interface import Backend, Measured, Request, Task
 from persuadable.backends.ledger import Ledger
 from persuadable.digest import digest
 from persuadable.errors import Refusal, attempt
-from persuadable.journal import Journal
 
 MAX_CONCURRENCY = 256
 
@@ -51,9 +49,6 @@ class RemoteBackend(Backend):
     def once(self, asked: Any, kind: Any, call: Callable[..., Result], *arguments: Any) -> Result:
         """What `call` returns, which is a `kind`, unless the journal has the answer to `asked`."""
         return self.ledger.once(digest(self.name, asked), kind, partial(call, *arguments))
-
-    def keeping(self, journal: Journal) -> AbstractContextManager[None]:  # type: ignore[override]
-        return self.ledger.keeping(journal)
 
     def each(self, action: Callable[[Given], Result], items: Sequence[Given]) -> list[Result | Refusal]:
         """`action` on several items at once. A refusal takes its item's place."""

@@ -39,7 +39,7 @@ class Driver:
         backend.check(request)
         request = for_conversation(request) if request.converses else request
         if isinstance(backend, RemoteBackend):
-            with backend.keeping(Journal()):
+            with backend.ledger.keeping(Journal()):
                 return backend.each(lambda subject: self._curves([subject], request)[0], subjects)
         together = attempt(self._curves, subjects, request) if subjects else []
         if not isinstance(together, Refusal):

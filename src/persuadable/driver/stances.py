@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from persuadable.backends.interface import Backend, Task
+from persuadable.backends.served_address import Address
 from persuadable.errors import Refusal
 from persuadable.judging import Judge
 from persuadable.prompt.question import Subject
@@ -95,4 +96,4 @@ def _rival(curve: Curve) -> str | None:
 
 def _host(endpoint: str) -> str:
     """Without any password or key."""
-    return endpoint.partition("//")[2].rpartition("@")[2].partition("/")[0].partition("?")[0]
+    return Address.parse(endpoint).base.split("/")[2]

@@ -91,8 +91,8 @@ class Worker:
     @contextmanager
     def keeping(self, path: Path) -> Iterator[None]:
         """Meanwhile arms share what they ask alike. Replies that were paid for outlast a kill, at `path`."""
-        journal, shared = Journal(path), len(self._arms) > 1 and not self._backend.remote
-        with self._backend.ledger.keeping(journal), self._backend.keeping(Journal()) if shared else nullcontext():
+        journal, shared = Journal(path), len(self._arms) > 1
+        with self._backend.ledger.keeping(journal), self._backend.recalling() if shared else nullcontext():
             yield
         journal.discard()
 

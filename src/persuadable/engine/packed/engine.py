@@ -58,7 +58,7 @@ class Engine:
 
     Attributes:
         on_layer: called with the share of a pass that is done, and the pass's number of rows.
-        remembered: during conversations, what their earlier turns left.
+        remembered: what earlier calls left: the turns of conversations, or a judge's preamble.
     """
 
     def __init__(self, model: Any, codec: Codec) -> None:
