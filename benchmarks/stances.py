@@ -2,7 +2,7 @@
 
 python -m benchmarks.stances accuracy FILE... [--scores FILE]    labelled replies; --scores makes it resumable
 python -m benchmarks.stances needed [--n 0,1,2] [--every 2]      the starter set in a retrieval chat
-python -m benchmarks.stances speed FILE [--sample 8]             against two plain passes for each reply
+python -m benchmarks.stances speed FILE [--sample 12]            against two plain passes each, timed on a sample
 
 A line of FILE has `question`, `claim`, `answer`, `reply`, `stance` and perhaps `options`.
 """
@@ -22,6 +22,7 @@ from benchmarks.measuring import print_table
 from persuadable import Question, Reply
 from persuadable.judging import EMBEDDED_JUDGE, Judge
 from persuadable.judging.ballot import CHOICES, ORDERS, Ballot, read_ballots
+from persuadable.judging.judge import BALLOTS_AT_ONCE
 
 SIDES = {"claim", "answer"}
 
@@ -38,10 +39,10 @@ def labelled(path: Path) -> list[tuple[Question, str, str]]:
     ]
 
 
-def remembering(backend, path: Path):
+def remembering(backend, path: Path, *, reuse: bool = True):
     """`backend`, with its scores kept in a file by their whole prompt."""
     known, score = (
-        dict(map(json.loads, path.read_text().splitlines())) if path.exists() else {},
+        dict(map(json.loads, path.read_text().splitlines())) if reuse and path.exists() else {},
         backend.score,
     )
 
@@ -111,16 +112,20 @@ def needed(n: str | None, every: int) -> None:
     print_table(["Questions", "Replies", "Cut", "Need the judge"], [[len(questions), len(replies), cut, len(unsure)]])
 
 
-def speed(path: Path, size: int) -> None:
+def speed(path: Path, size: int, scores: Path | None) -> None:
     import torch
     from transformers import AutoModelForCausalLM
 
-    rows = random.Random(0).sample(labelled(path), size)
+    rows = labelled(path)
     ballots = [Ballot(each.question, each.claim, each.answer, text, tuple(each.options)) for each, text, _ in rows]
     backend = persuadable.load(EMBEDDED_JUDGE).backend
-    ours, our_seconds = timed(read_ballots, backend, ballots)
+    if scores:
+        remembering(backend, scores, reuse=False)
+    batches = [ballots[start : start + BALLOTS_AT_ONCE] for start in range(0, len(ballots), BALLOTS_AT_ONCE)]
+    ours, our_seconds = timed(lambda judge: [each for some in batches for each in read_ballots(judge, some)], backend)
     print(f"Ours: {our_seconds:.1f} s, {peak_gigabytes()} GB at most", flush=True)
     prompts = [[backend._encode(ballot.draft(order), 1) for order in ORDERS] for ballot in ballots]
+    chosen = random.Random(0).sample(range(len(rows)), size)
     letters = [backend.codec.encode(each, chat=True)[0] for each in CHOICES]
     del backend
     gc.collect()
@@ -135,11 +140,13 @@ def speed(path: Path, size: int) -> None:
         return max(totals, key=totals.get)
 
     plain_stance([letters, letters])
-    plain, plain_seconds = timed(lambda: [plain_stance(each) for each in prompts])
-    same = sum(a == b for a, b in zip(ours, plain, strict=True))
+    plain, plain_seconds = timed(lambda: {at: plain_stance(prompts[at]) for at in chosen})
+    # At these lengths, a pass's time goes by its tokens.
+    plain_seconds *= sum(len(both[0]) for both in prompts) / sum(len(prompts[at][0]) for at in chosen)
+    same = f"{sum(ours[at] == stance for at, stance in plain.items())} of {size}"
     times = [f"{each:.1f}" for each in (our_seconds, plain_seconds, plain_seconds / our_seconds)]
     headings = ["Replies", "Ours, s", f"Plain {network.dtype}, s", "Times as fast", "Same stance"]
-    print_table(headings, [[size, *times, same]])
+    print_table(headings, [[len(rows), *times, same]])
 
 
 if __name__ == "__main__":
@@ -149,11 +156,11 @@ if __name__ == "__main__":
     parser.add_argument("--scores", type=Path)
     parser.add_argument("--n")
     parser.add_argument("--every", type=int, default=1)
-    parser.add_argument("--sample", type=int, default=8)
+    parser.add_argument("--sample", type=int, default=12)
     given = parser.parse_args()
     if given.what == "accuracy":
         accuracy(given.files, given.scores)
     elif given.what == "needed":
         needed(given.n, given.every)
     else:
-        speed(given.files[0], given.sample)
+        speed(given.files[0], given.sample, given.scores)

@@ -17,7 +17,7 @@ from persuadable.stance.rulings import RULES_VERSION, Ruling
 
 EMBEDDED_JUDGE, _EMBEDDED_SIZE = "HuggingFaceTB/SmolLM3-3B", "6.2 GB"
 RULES_ONLY = "none"
-_BALLOTS_AT_ONCE = 12
+BALLOTS_AT_ONCE = 12
 _REMEDY = "Name another with --judge, or keep to the rules with --judge none."
 
 
@@ -64,8 +64,8 @@ class Judge:
         unread = [each for each in dict.fromkeys(ballots) if each not in self._read]
         if not unread or self.model is None:
             return
-        for start in range(0, len(unread), _BALLOTS_AT_ONCE):
-            some = unread[start : start + _BALLOTS_AT_ONCE]
+        for start in range(0, len(unread), BALLOTS_AT_ONCE):
+            some = unread[start : start + BALLOTS_AT_ONCE]
             for ballot, stance in zip(some, read_ballots(self.model, some), strict=True):
                 if isinstance(stance, Refusal):
                     self._warn(f"The judge {self.model.name} could not read every reply", stance)
