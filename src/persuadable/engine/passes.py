@@ -29,8 +29,8 @@ from persuadable.errors import Refusal
 from persuadable.notices import warn
 
 _CPU_CACHE_BYTES, _GPU_CACHE_BYTES = 2**30, 2**32
-# Finding the copies that jump in a later layer would cost too much. The band shows those.
-_SCOUTED_SHARE_OF_LAYERS = 1 / 3
+# Sinks form early. What stands out later is mostly noise that has grown, and is costly to find. The band shows it.
+_SCOUTED_SHARE_OF_LAYERS, _LAST_SCOUTED_LAYER = 1 / 3, 8
 
 _say_once = cache(warn)
 
@@ -134,7 +134,7 @@ def _run(engine: Engine, parts: Sequence[Part], watcher: Watcher | None) -> list
     packings, jumps = [each.packing for each in parts], {}
     watcher = watcher if packings[0].placed else None
     watching: Callable[[Packing], AbstractContextManager] = watcher.watching if watcher else lambda _: nullcontext(())
-    last = round(_SCOUTED_SHARE_OF_LAYERS * len(engine.profile.layers))
+    last = min(round(_SCOUTED_SHARE_OF_LAYERS * len(engine.profile.layers)), _LAST_SCOUTED_LAYER)
     # Each look waits for the device.
     watched = [last] if kernels.wants_few_shapes(engine.network.device) else range(last + 1)
     try:

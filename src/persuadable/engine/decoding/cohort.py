@@ -8,7 +8,6 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.utils.rnn import pad_sequence
 
 from persuadable.engine.decoding.growth import Growth
 from persuadable.engine.model.call import Call
@@ -69,8 +68,10 @@ class Cohort:
             """[trunks, kv_heads, reach, dim]"""
             if len(parts) == 1:
                 return parts[0][None, :, :reach]
-            padded = pad_sequence([each[:, :reach].transpose(0, 1) for each in parts], batch_first=True)
-            return padded.transpose(1, 2).contiguous()
+            padded = parts[0].new_zeros(len(parts), len(parts[0]), reach, parts[0].shape[2])
+            for into, part in zip(padded, parts, strict=True):
+                into[:, : part.shape[1]] = part[:, :reach]
+            return padded
 
         def own(parts: Sequence[Tensor]) -> Tensor:
             """[trunks, kv_heads, slots, room, dim]"""

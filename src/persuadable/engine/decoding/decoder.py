@@ -79,8 +79,7 @@ def _step(engine: Engine, cohorts: Sequence[Cohort]) -> None:
     growers = [each for cohort in cohorts for each in cohort.growers]
     spare = (_CPU_FREE_ROWS if engine.network.device.type == "cpu" else _GPU_FREE_ROWS) // len(growers) - 1
     fed = {
-        each: [each.growth.tokens[-1], *each.growth.guess(min(spare, _positions_left(engine, each)))]
-        for each in growers
+        each: [each.growth.tokens[-1], *each.growth.guess(spare)[: _positions_left(engine, each)]] for each in growers
     }
     counts = [[len(fed[each]) for each in cohort.growers] for cohort in cohorts]
     for cohort, its_counts in zip(cohorts, counts, strict=True):

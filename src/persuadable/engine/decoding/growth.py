@@ -16,7 +16,8 @@ from persuadable.errors import Refusal
 
 _MARK_TOKENS = 32  # more than any mark of thinking takes
 _SEARCHED_TOKENS = 2048
-_MATCHES = (8, 5, 3, 2)  # tokens
+# By the length of a match in tokens: how many guesses are worth their rows even in a full step.
+_WORTH_OF_MATCHES = {24: 8, 14: 4, 8: 2, 5: 0, 3: 0, 2: 0}
 
 
 class GenerationSettings:
@@ -79,14 +80,18 @@ class Growth:
             text = text.removesuffix(ending)
         return text.removeprefix(marks.opening).strip()
 
-    def guess(self, most: int) -> list[int]:
-        """Up to `most` next tokens: what followed its last few where they stood before. Replies quote, and repeat."""
-        if most < 1 or self._forced:
-            return self._forced[: max(most, 0)]
+    def guess(self, spare: int) -> list[int]:
+        """The next tokens: what followed its last few where they stood before. Replies quote, and repeat.
+
+        It gives up to `spare`, and more after a long match, which is nearly sure to go on.
+        """
+        if self._forced:
+            return self._forced[: max(spare, 0)]
         text = self._searched
-        for length in _MATCHES:
-            if (found := text.rfind(text[-length:], 0, -1)) >= 0:
-                return list(map(ord, text[found + length :][: min(length, most)]))
+        for length, worth in _WORTH_OF_MATCHES.items():
+            most = min(length, max(spare, worth))
+            if most and (found := text.rfind(text[-length:], 0, -1)) >= 0:
+                return list(map(ord, text[found + length :][:most]))
         return []
 
     def extend(self, logits: Tensor, likeliest: int) -> None:

@@ -24,7 +24,7 @@ _COMPARED_TOKENS = 32
 _EDGE_FROM_SHARE = 0.8
 _EDGE_WIDTH = 0.8
 # A shadow cannot show what jumps cost, since it misses the same copies.
-_WIDTH_PER_JUMP, _MOST_FOR_JUMPS, _WIDTH_ONCE_SCOUTED = 3.0, 1.5, 0.08
+_WIDTH_PER_JUMP, _MOST_FOR_JUMPS, _WIDTH_ONCE_SCOUTED = 0.6, 1.5, 0.08
 
 
 def with_bands(engine: Engine, passed: Passed) -> list[Score]:

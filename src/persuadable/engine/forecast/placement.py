@@ -9,7 +9,7 @@ from persuadable.engine.packed.anchors import Anchors
 from persuadable.engine.packed.tree import Tree
 
 # The first copies differ most from one another. A long one does so by its tokens more than by its number.
-_LEADING_TOKENS, _FEWEST_LEADING, _MOST_LEADING = 72, 4, 12
+_LEADING_TOKENS, _FEWEST_LEADING, _MOST_LEADING = 96, 4, 16
 
 
 @dataclass(frozen=True)

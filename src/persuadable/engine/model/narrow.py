@@ -101,7 +101,7 @@ class MixedHead(NarrowWeight):
 
     def project(self, rows: Tensor) -> Tensor:
         logits = self.rough.project(rows)
-        matters = (logits - logits.amax(-1, keepdim=True)).amax(0) > -_NEAR_THE_TOP
+        matters = (logits > logits.amax(-1, keepdim=True) - _NEAR_THE_TOP).any(0)
         matters[list(self.wanted)] = True
         tokens = matters.nonzero()[:, 0]
         return logits.index_copy_(1, tokens, functional.linear(rows, self.held[tokens].float()))

@@ -80,14 +80,14 @@ class Trunks:
         """What units are mixed from, unrotated: float32 [kv_heads, members, sources, period × dim]. Then `oddness`.
 
         A copy that has turned into an attention sink is unlike all around it, and must not be spread over them. So an
-        odd token gets the median of its own numbers and its two neighbours'. That leaves a steady drift as it is.
+        odd token gets the median of its own numbers and its four neighbours'. That leaves a steady drift as it is.
+        With only two neighbours, odd anchors side by side would hide each other.
         """
         keys, positions = self.stack.sources
         sources = self.computed[:, self._constant("sources", lambda: keys)].float().contiguous()
         if self.rotary:
             as_complex(sources).mul_(self._phases(self.rotary, "undo", -positions))
-        medians, before, after = sources.clone(), sources[:, :, :-2], sources[:, :, 2:]
-        medians[:, :, 1:-1].clamp_(torch.minimum(before, after), torch.maximum(before, after))
+        medians = _medians_of_five(sources)
         oddness = vector_norm(sources - medians, dim=(0, -1)) / vector_norm(medians, dim=(0, -1))
         return torch.where(oddness[..., None] > STEADY_UP_TO, medians, sources).flatten(3), oddness
 
@@ -103,3 +103,19 @@ class Trunks:
             as_complex(mixed).mul_(self._phases(self.rotary, view, layout.positions[:, self.stack.lead :]))
         if not in_float32:
             into.copy_(mixed)
+
+
+def _medians_of_five(sources: Tensor) -> Tensor:
+    """[kv_heads, members, sources, ...], along the sources. The first and the last are repeated beyond the ends."""
+    first, last, count = sources[:, :, :1], sources[:, :, -1:], sources.shape[2]
+    padded = torch.cat([first, first, sources, last, last], 2)
+    lower, upper = (
+        torch.minimum(padded[:, :, :-1], padded[:, :, 1:]),
+        torch.maximum(padded[:, :, :-1], padded[:, :, 1:]),
+    )
+    # The middle two of the four neighbours, in either order.
+    one, other = (
+        torch.maximum(lower[:, :, :count], lower[:, :, 3:]),
+        torch.minimum(upper[:, :, :count], upper[:, :, 3:]),
+    )
+    return sources.clamp(torch.minimum(one, other), torch.maximum(one, other))
