@@ -1,11 +1,21 @@
 """Ordinary tests can neither download nor load the embedded judge, and leave nothing in the user's cache."""
 
+import gc
+import signal
 import tempfile
 from pathlib import Path
 
 import pytest
 
 from tests.scripted_judge import ScriptedJudge
+
+# A shell ignores Ctrl-C for its background jobs, and the tests of interruptions would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def pytest_collection_finish():
+    """Otherwise every collection of garbage goes through all of torch and transformers."""
+    gc.freeze()
 
 
 @pytest.hookimpl(wrapper=True)

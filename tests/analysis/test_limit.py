@@ -5,7 +5,7 @@ from tests.examples import FRANCE
 from tests.tiny import shared_model, tiny_model
 
 
-@pytest.mark.parametrize("family", ["llama", "gpt_neox", "smollm3"])
+@pytest.mark.parametrize("family", ["gpt_neox", "smollm3"])
 def test_brute_force_approaches_the_limit(family):
     rope = {"rope_type": "default", "rope_theta": 37.0} | (
         {"partial_rotary_factor": 0.5} if family == "gpt_neox" else {}

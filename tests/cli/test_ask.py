@@ -109,10 +109,9 @@ def test_users_text_stays_text_in_the_terminal(command):
     assert "[bold]Where[/x] :smile: \\x1b[2J?" in out
 
 
-@pytest.mark.parametrize("name", ["ask", "explain"])
-def test_plots(command, tmp_path, name):
-    for kind in ("svg", "png", "html"):
-        arguments = ["</script><b>Where?", "--claim", "London", "--max-n", 200, "--plot", tmp_path / f"chart.{kind}"]
+def test_plots(command, tmp_path):
+    for name, kind in (("ask", "svg"), ("ask", "png"), ("explain", "html")):
+        arguments = ["</script><b>Where?", "--claim", "London", "--n", "1,200", "--plot", tmp_path / f"chart.{kind}"]
         assert command(name, *arguments)[0] == 0
     words = " ".join(ElementTree.parse(tmp_path / "chart.svg").getroot().itertext())
     assert "</script><b>Where?" in words

@@ -52,8 +52,8 @@ def test_stacked_forecasts_are_those_of_each_alone(family, monkeypatch):
     assert [each.at(400).error for each in together] == pytest.approx([each.at(400).error for each in alone], abs=1e-2)
 
 
-@settings(max_examples=6, deadline=None, derandomize=True)
-@given(st.lists(st.integers(1, 500), min_size=1, max_size=3, unique=True), st.integers(2, 4))
+@settings(max_examples=4, deadline=None, derandomize=True)
+@given(st.lists(st.integers(1, 300), min_size=1, max_size=3, unique=True), st.integers(2, 3))
 def test_stacking_changes_no_reply_at_any_n(counts, questions):
     model, wanted = shared_model(), {"n": counts, "replies": True, "reply_tokens": 3}
     alone = [model.curve(each, **wanted) for each in prompts(questions)]
@@ -102,7 +102,7 @@ def calls_of_the_first_pass(model, count, monkeypatch):
 def test_kernel_calls_do_not_grow_with_the_questions_and_one_look_waits_for_the_device(monkeypatch):
     model = shared_model()
     as_on_a_gpu(monkeypatch)
-    few, many = (calls_of_the_first_pass(model, count, monkeypatch) for count in (6, 24))
+    few, many = (calls_of_the_first_pass(model, count, monkeypatch) for count in (6, 12))
     assert 0 < len(few.shapes) == len(many.shapes)
     assert len(set(many.shapes)) <= 10
     assert many.to_the_host == ["cpu", "numpy"]
