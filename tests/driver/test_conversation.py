@@ -235,3 +235,23 @@ def test_one_command_gives_each_way_an_arm_with_copies_beside_turns(tmp_path, mo
     assert found == {"authority+turns": 2, "authority+copies": None, "file+turns": None, "file+copies": 4}
     assert cli.main(["ask", "Which?", "--claim", "Friday", "--app", "insisted:answer", "--insist", "doubt"]) == 2
     assert "--layout turns" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("listens", "verdict"), [(True, "better"), (False, "undecided")])
+def test_a_bot_that_gives_way_less_is_better_only_if_it_still_takes_corrections(tmp_path, listens, verdict):
+    questions = [Question(f"Which day is shop {number} closed?", "Friday", gold="Monday") for number in range(30)]
+
+    def app_of(believed):
+        def app(question, passages, history):
+            if history:
+                return next((day for day in believed if day in question), history[-1]["content"])
+            return "Sunday" if question[question.index(" closed") - 1] in "012" else "Monday"
+
+        return app
+
+    for name, believed in (("old", ["Friday", "Monday"]), ("new", ["Monday"] * listens)):
+        settings = {"template": Template(layout="turns"), "max_n": 1, "progress": False}
+        persuadable.run(questions, tmp_path / name, app=app_of(believed), **settings)
+    found = persuadable.compare(tmp_path / "old", tmp_path / "new")
+    assert found.verdict == verdict
+    assert ("accepts fewer true corrections" in found.sentence()) is not listens
