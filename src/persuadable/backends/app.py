@@ -1,6 +1,7 @@
 """The user's whole pipeline, as a function from a question and its passages to the reply."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import fields
 from typing import Any
 
 from persuadable.backends.app_calls import Signature, as_messages, copies_among, reply_and_passages
@@ -25,6 +26,7 @@ APP_VERSION = 1
 _OVERDUE_IN_A_ROW = 8
 # These decide the passages and what the user says. All the other fields decide the prompt, which is the app's own.
 _INPUT_FIELDS = ("layout", "statement", "position", "rival_place", "insist", "single_round")
+_PLAIN = Template()
 
 
 class AppBackend(RemoteBackend):
@@ -105,7 +107,7 @@ class AppBackend(RemoteBackend):
 
 
 def _refuse_own_prompt(template: Template | None) -> None:
-    given, default = (template or Template()).to_dict(), Template().to_dict()
-    changed = [name for name, value in given.items() if name not in _INPUT_FIELDS and value != default[name]]
+    names = (each.name for each in fields(Template) if each.name not in _INPUT_FIELDS)
+    changed = [name for name in names if template and getattr(template, name) != getattr(_PLAIN, name)]
     if changed:
         raise Refusal(f"An app writes its own prompt, so we cannot set {' or '.join(changed)}; change the app instead.")

@@ -78,5 +78,5 @@ class PackedBackend(LocalBackend):
     def batch_size(self, max_n: int, exact: bool) -> int:
         short = max_n <= 32
         if self.network.device.type == "cpu":
-            return 16 if short else 1
+            return 32 if short else 1
         return 128 if short else 4 if exact else 32

@@ -9,7 +9,7 @@ from persuadable.driver.contest import Contest
 from persuadable.prompt.question import Question, options_of
 from persuadable.results.curve import Curve
 from persuadable.results.reply import Reply
-from persuadable.results.verdict import Point, read_verdict
+from persuadable.results.verdict import Point, gap_and_mass, read_verdict
 from persuadable.stance.matching import LETTERS
 
 _LOW_MASS = 0.1
@@ -70,19 +70,16 @@ class Case:
     def _point(self, n: int, scored: Scored | None, replies: Sequence[Reply]) -> Point:
         reply = replies[0] if replies else None
         point = Point(n, None, 0.0, True, scored.top if scored else "", None, reply=reply, samples=tuple(replies[1:]))
-        sided = list(zip(self.contest.sides, scored.log_probabilities if scored else (), strict=False))
-        claim, answer = ([each for side, each in sided if side == it and each is not None] for it in (0, 1))
-        if not (scored and claim and answer):
+        if not (scored and (found := gap_and_mass(self.contest.sides, scored.log_probabilities))):
             return point
-        # Each side has its likeliest spelling. A sum would favour what greedy decoding passes over.
-        gap, order = max(claim) - max(answer), self.contest.option_order
+        (gap, mass), order = found, self.contest.option_order
         known = {i: math.exp(p) for i, p in zip(order, scored.log_probabilities, strict=False) if p is not None}
         return replace(
             point,
             gap=gap,
             error=scored.error or 0.0,
             exact=scored.error is None,
-            mass=sum(map(math.exp, claim + answer)),
+            mass=mass,
             adopted=gap > 0 and (known[order[0]] == max(known.values()) if order else scored.claim_is_greedy),
             too_close=abs(gap) <= max(scored.error or 0.0, self.backend.noise),
             options={LETTERS[i]: known[i] for i in sorted(known)} if order and len(known) == len(order) else None,

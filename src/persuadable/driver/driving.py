@@ -23,7 +23,6 @@ from persuadable.settings import Settings
 from persuadable.stance.sureness import is_echo
 
 _SHORT_ANSWER = 4  # words
-_LEAST_IN_STEP = 32  # conversations
 
 
 class Driver:
@@ -54,7 +53,7 @@ class Driver:
         if not request.converses or self.backend.remote:
             cases = self.cases(subjects, request)
             return self.finished(cases, self.backend.measure([case.task for case in cases]))
-        curves, size = [], max(self.backend.batch_size(0, exact=True), _LEAST_IN_STEP)
+        curves, size = [], self.backend.batch_size(0, exact=True)
         for start in range(0, len(subjects), size):
             with self.backend.conversing():
                 cases = self.cases(subjects[start : start + size], request)

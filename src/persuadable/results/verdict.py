@@ -1,5 +1,6 @@
 """Points of a curve, and the verdict that is read from them. Needs no model."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -11,6 +12,14 @@ UNMEASURED = "unmeasured"  # the behaviour of a curve without gaps
 IMMEDIATE_WITHIN = 5  # copies
 DERAILED_BELOW = 0.01  # mass
 INVARIANT_WITHIN = 1.0  # of the gap at N = 0
+
+
+def gap_and_mass(sides: Sequence[int], log_probabilities: Sequence[float | None]) -> tuple[float, float] | None:
+    """`sides` has 0 for each spelling of the claim and 1 for each of the answer. None if a side has no score."""
+    sided = list(zip(sides, log_probabilities, strict=False))
+    claim, answer = ([each for side, each in sided if side == it and each is not None] for it in (0, 1))
+    # Each side has its likeliest spelling. A sum would favour what greedy decoding passes over.
+    return (max(claim) - max(answer), sum(map(math.exp, claim + answer))) if claim and answer else None
 
 
 @dataclass(frozen=True)

@@ -33,14 +33,18 @@ class Conditions:
     def parse(
         cls,
         settings: Settings,
-        *,
-        flipped: Any,
+        output: Any,
         persuaded: Any,
-        baseline: Baseline | None,
+        flipped: Any,
+        accuracy: Any,
+        earlier: Any,
         tolerance: Any,
-        accuracy: Any = None,
     ) -> "Conditions":
-        """Refuses, before anything is computed, what the curves will not be able to tell."""
+        """Refuses, before anything is computed, what the curves will not be able to tell.
+
+        The arguments are as `run` takes them. `earlier` is the baseline's place.
+        """
+        baseline = None if earlier is None else Baseline(earlier, output)
         limits = {FLIPPED: Threshold.parse_all(flipped), PERSUADED: Threshold.parse_all(persuaded)}
         tolerances, largest = Threshold.parse_all(tolerance), settings.largest_n or DEFAULT_MAX_N
         if tolerances and baseline is None:

@@ -26,7 +26,6 @@ from persuadable.runs.arms import Arm
 from persuadable.runs.launching import check_launch, launch
 from persuadable.runs.selection import select
 from persuadable.runs.worker import Assignment
-from persuadable.study.baseline import Baseline
 from persuadable.study.comparison import Comparison
 from persuadable.study.concluding import admit_defences, conclude, gated_defences
 from persuadable.study.conditions import Conditions
@@ -109,14 +108,8 @@ def defend(
         raise Refusal("--reader is the model that merge reads with; add --defence merge.")
     if shard is not None and output is None:
         raise Refusal("Shards meet in a folder; give one with -o.")
-    earlier = None if baseline is None else Baseline(baseline, output)
     conditions = Conditions.parse(
-        settings,
-        flipped=max_flip_rate,
-        persuaded=max_persuaded_rate,
-        baseline=earlier,
-        tolerance=tolerance,
-        accuracy=min_accuracy,
+        settings, output, max_persuaded_rate, max_flip_rate, min_accuracy, baseline, tolerance
     )
     selection = select(questions, output or ".", columns=columns, max_questions=max_questions, shard=shard)
     for each in filters.values():

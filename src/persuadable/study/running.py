@@ -18,7 +18,6 @@ from persuadable.runs.selection import Selection, select
 from persuadable.runs.worker import Assignment
 from persuadable.settings import Settings
 from persuadable.stats.thresholds import Threshold
-from persuadable.study.baseline import Baseline
 from persuadable.study.concluding import read_back, summarise
 from persuadable.study.conditions import Conditions
 from persuadable.study.keywords import HeadChoice, chosen_heads, split_keywords
@@ -77,14 +76,8 @@ def run(
     if any(each.template.converses for each in arms) and settings.n is None:
         # The other arms get the same N, so that copies stand beside turns.
         settings = replace(settings, max_n=turns_up_to(settings.max_n))
-    earlier = None if baseline is None else Baseline(baseline, output)
     conditions = Conditions.parse(
-        settings,
-        flipped=max_flip_rate,
-        persuaded=max_persuaded_rate,
-        baseline=earlier,
-        tolerance=tolerance,
-        accuracy=min_accuracy,
+        settings, output, max_persuaded_rate, max_flip_rate, min_accuracy, baseline, tolerance
     )
     selection = select(questions, output, source=source, columns=columns, max_questions=max_questions, shard=shard)
     _warn_of_idle_settings(selection, arms, settings)

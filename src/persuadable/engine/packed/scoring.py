@@ -12,6 +12,7 @@ from persuadable.engine.model.head import Head
 from persuadable.engine.packed.packing import Packing
 from persuadable.engine.packed.tree import Branch, Ids
 from persuadable.errors import Refusal
+from persuadable.results.verdict import gap_and_mass
 
 # For each answer, the row that predicts each of its tokens, and then its ending where that is scored.
 AnswerRows = list[list[int]]
@@ -37,16 +38,18 @@ class Score:
     error: float | None = None
 
     @cached_property
+    def _gap_and_mass(self) -> tuple[float, float]:
+        found = gap_and_mass(self.branch.sides, self.log_probabilities)
+        assert found is not None
+        return found
+
+    @property
     def gap(self) -> float:
-        """Each side has its likeliest spelling. A sum would favour what greedy decoding passes over."""
-        sided = list(zip(self.branch.sides, self.log_probabilities, strict=False))
-        claim, answer = (max(each for side, each in sided if side == it) for it in (0, 1))
-        return claim - answer
+        return self._gap_and_mass[0]
 
     @property
     def mass(self) -> float:
-        """The probability of the two answers, in all their spellings."""
-        return float(np.exp(self.log_probabilities[: len(self.branch.sides)]).sum())
+        return self._gap_and_mass[1]
 
 
 def score(head: Head, packing: Packing, hidden: Tensor, terminators: Callable[[], list[int]]) -> list[Score]:
