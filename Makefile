@@ -51,7 +51,7 @@ bench-explain: $(READY) $(PEERS)/.ready
 bench-gpu: test-gpu
 	$(BIN)/python -m benchmarks.gpu $(ARGS)
 
-$(READY): pyproject.toml constraints.txt
+$(READY): pyproject.toml constraints.txt src/persuadable/engine/model/int16_kernel.c
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install -q -c constraints.txt -e '.[dev]'
 	touch $@

@@ -52,7 +52,7 @@ def gaps(label: str, given: argparse.Namespace) -> Found:
     model = persuadable.load(name, device="cpu")
     network = model.engine.network
     model.curve(WARM, n=1)
-    found: Found = {"dtype": "mixed" if network.mixed else str(network.dtype), "noise": network.noise}
+    found: Found = {"dtype": network.dtype_name, "noise": network.noise}
     for job, questions, settings in (("job", known, {"n": counts}), ("grid", known[:grids], {"max_n": counts[-1]})):
         found[job] = []
         for question, exact in questions:

@@ -52,7 +52,7 @@ def load(
         name: what results call the model.
         revision: a hub model's branch, tag or commit, or your own label for the version of a server's model or an app.
         device, dtype: by default a GPU in bfloat16 where there is one, and otherwise the CPU in float32.
-            On the CPU, "mixed" multiplies in bfloat16 and does all else in float32.
+            On the CPU, "mixed" multiplies in bfloat16 and "int16" in integers. Both do all else in float32.
         concurrency: how many questions a server or an app gets at once.
         timeout: how many seconds to wait for the reply of a server or an app.
     """

@@ -7,17 +7,20 @@ from transformers import AutoModelForCausalLM
 
 import persuadable
 from persuadable import Refusal
-from persuadable.engine.model import checkpoints, memory, narrow
+from persuadable.engine.model import checkpoints, int16, memory, narrow
 from persuadable.engine.model.narrow import NarrowWeight
 from tests.examples import FRANCE
 from tests.oracle import worst_error
 from tests.tiny import save_tiny_model, tiny_network, tiny_tokenizer
+
+needs_kernel = pytest.mark.skipif(not int16.is_available(), reason="needs AVX2, and gcc at the install")
 
 
 @pytest.fixture(autouse=True)
 def every_model_is_large(monkeypatch):
     monkeypatch.setattr(checkpoints, "NARROW_FROM", 0)
     monkeypatch.setattr(checkpoints, "has_fast_bfloat16", lambda: False)
+    monkeypatch.setattr(int16, "is_faster", lambda: False)
     monkeypatch.setattr(narrow, "_MOST_AT_ONCE", 900)
 
 
@@ -53,16 +56,17 @@ def test_they_can_be_explained_and_adapted(tmp_path):
 
 
 @pytest.mark.parametrize("family", ["llama", "gemma3", "qwen2"])
-def test_mixed_products_are_nearer_to_float32_than_bfloat16_is(tmp_path, family):
+@pytest.mark.parametrize("coarse", ["mixed", pytest.param("int16", marks=needs_kernel)])
+def test_coarse_products_are_nearer_to_float32_than_bfloat16_is(tmp_path, family, coarse):
     wide = persuadable.load(saved(tmp_path, family))
-    mixed, rounded = (persuadable.load(tmp_path, device="cpu", dtype=each) for each in ("mixed", "bfloat16"))
+    mixed, rounded = (persuadable.load(tmp_path, device="cpu", dtype=each) for each in (coarse, "bfloat16"))
     exact, *others = (
         np.array([point.gap for point in each.curve(FRANCE, max_n=30, exact=True).points])
         for each in (wide, mixed, rounded)
     )
     mixed_error, rounded_error = (np.abs(each - exact).mean() for each in others)
     assert 1e-5 < mixed_error < rounded_error
-    assert mixed.identity() == wide.identity() | {"dtype": "mixed"}
+    assert mixed.identity() == wide.identity() | {"dtype": coarse}
     explained = mixed.explain(FRANCE, n=3)
     assert explained.layers[1].heads == pytest.approx(wide.explain(FRANCE, n=3).layers[1].heads, abs=0.1)
 
@@ -80,10 +84,26 @@ def test_products_are_mixed_by_default_where_that_is_fast_and_rounds_no_weight(t
     assert dtype(loaded) == "float32"
 
 
+@needs_kernel
+def test_without_bfloat16_instructions_the_default_is_int16_and_its_noise_covers_its_error(tmp_path, monkeypatch):
+    wide = persuadable.load(saved(tmp_path))
+    monkeypatch.setattr(int16, "is_faster", lambda: True)
+    model = persuadable.load(tmp_path, device="cpu")
+    assert model.identity()["dtype"] == "int16"
+    assert worst_error(wide, FRANCE, model.curve(FRANCE, max_n=20, exact=True)) < model.engine.noise < 0.05
+
+
+def test_int16_is_refused_without_its_kernel(tmp_path, monkeypatch):
+    saved(tmp_path)
+    monkeypatch.setattr(int16, "_kernel", lambda: None)
+    with pytest.raises(Refusal, match="needs a processor with AVX2"):
+        persuadable.load(tmp_path, device="cpu", dtype="int16")
+
+
 def test_a_mixed_head_does_not_round_the_logits_that_matter():
     generator = torch.Generator().manual_seed(0)
     stored, rows = torch.randn(500, 64, generator=generator).bfloat16(), 3 * torch.randn(4, 64, generator=generator)
-    head, exact = narrow.MixedHead(stored), rows @ stored.float().T
+    head, exact = narrow.CoarseHead(stored, narrow.MixedWeight), rows @ stored.float().T
     head.wanted = [int(exact[0].argmin())]
     errors = (head.project(rows) - exact).abs()
     assert errors.max() > 0.05

@@ -57,7 +57,7 @@ class LocalBackend(Backend):
 
     def identity(self) -> dict[str, Any]:
         found = fingerprint(self.network, self.codec.tokenizer)
-        dtype = "mixed" if self.network.mixed else str(self.network.dtype).removeprefix("torch.")
+        dtype = self.network.dtype_name
         return {**found, "dtype": dtype, "engine": ENGINE_VERSION}
 
     def check(self, request: Request) -> None:

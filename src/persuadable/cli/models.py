@@ -38,7 +38,7 @@ class ModelChoice:
     device: Annotated[str | None, _flag(help="cpu, cuda, cuda:1, or auto to spread over GPUs. Default: the best.")] = (
         None
     )
-    dtype: Annotated[str | None, _flag(help="float32, mixed, bfloat16 or float16. Default: by device.")] = None
+    dtype: Annotated[str | None, _flag(help="float32, mixed, int16, bfloat16 or float16. Default: by device.")] = None
     trust_remote_code: Annotated[bool, _flag("--trust-remote-code", help="Run code that comes with the model.")] = False
     concurrency: Annotated[
         int | None, _flag(metavar="K", help="Questions asked at once. Default: 4 of a server, 1 of an app.")

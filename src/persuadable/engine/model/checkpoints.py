@@ -31,15 +31,15 @@ from transformers.utils import (
     logging,
 )
 
-from persuadable.engine.model import narrow
+from persuadable.engine.model import int16, narrow
 from persuadable.engine.model.kernels import has_fast_bfloat16
 from persuadable.engine.model.memory import require_room
 from persuadable.engine.model.profile import refuse_unsupported
 from persuadable.errors import Refusal
 from persuadable.functions import describe
 
-MIXED = "mixed"
-DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16, MIXED: torch.float32}
+DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
+DTYPES |= dict.fromkeys(narrow.COARSE, torch.float32)
 NARROW_FROM = 2 * 10**9  # parameters
 
 _NARROW = {torch.bfloat16: "BF16", torch.float16: "F16"}
@@ -119,7 +119,7 @@ def as_plain_tokenizer(tokenizer: Any) -> Any:
 
 def load_weights(name: str, device: Any, dtype: Any, trust_remote_code: bool, revision: str | None = None) -> Any:
     device, asked = _choose_device(device), dtype
-    dtype, mixed = _choose_dtype(asked, device), asked == MIXED
+    dtype, coarse = _choose_dtype(asked, device), narrow.COARSE.get(asked)
     with _loading(name):
         place, settings = _locate(name, trust_remote_code, revision)
         if adapter := _adapter_settings(place, settings):
@@ -138,11 +138,13 @@ def load_weights(name: str, device: Any, dtype: Any, trust_remote_code: bool, re
         stored = dtype
         if device == "cpu" and not getattr(config, "quantization_config", None):
             # Weights of another dtype would have to be rounded, and some models do not bear that.
-            mixed |= asked is None and config.dtype == torch.bfloat16 and has_fast_bfloat16()
+            if asked is None and config.dtype == torch.bfloat16:
+                coarse = _fastest_coarse()
             with torch.device("meta"):
-                stored = _dtype_to_hold(name, empty(), config.dtype, partial(_dtypes_in_files, place, settings), mixed)
-        elif mixed:
-            raise Refusal("--dtype mixed is for a model that is not quantised, on the CPU; leave it out.")
+                in_files = partial(_dtypes_in_files, place, settings)
+                stored = _dtype_to_hold(name, empty(), config.dtype, in_files, coarse is not None)
+        elif coarse:
+            raise Refusal(f"--dtype {asked} is for a model that is not quantised, on the CPU; leave it out.")
         elif device == "cpu":
             # It may be unpacked to more, but never takes less than its files.
             require_room(name, sum(Path(each).stat().st_size for each in _weight_files(place, settings)))
@@ -155,16 +157,20 @@ def load_weights(name: str, device: Any, dtype: Any, trust_remote_code: bool, re
             return model
         with init_empty_weights():
             skeleton = empty()
-        return narrow.fill(skeleton, model, mixed=mixed)
+        return narrow.fill(skeleton, model, coarse)
 
 
-def _dtype_to_hold(name: str, empty: Any, declared: Any, in_files: Callable[[], set[str]], mixed: bool) -> torch.dtype:
+def _fastest_coarse() -> type[narrow.CoarseWeight] | None:
+    return narrow.MixedWeight if has_fast_bfloat16() else narrow.Int16Weight if int16.is_faster() else None
+
+
+def _dtype_to_hold(name: str, empty: Any, declared: Any, in_files: Callable[[], set[str]], coarse: bool) -> torch.dtype:
     """A large model's weights stay narrow where that loses nothing. One that does not fit is refused."""
     whole = sum(each.nbytes for each in empty.parameters())
-    if mixed or (empty.dtype == torch.float32 and declared in _NARROW and empty.num_parameters() >= NARROW_FROM):
+    if coarse or (empty.dtype == torch.float32 and declared in _NARROW and empty.num_parameters() >= NARROW_FROM):
         # This comes first, as looking into the files downloads them.
         require_room(name, whole - sum(each.nbytes // 2 for each in set(narrow.narrowable(empty).values())))
-        if mixed:
+        if coarse:
             return torch.bfloat16
         if in_files() == {_NARROW[declared]}:
             return declared
@@ -264,7 +270,9 @@ def _choose_dtype(dtype: Any, device: str) -> torch.dtype:
     if dtype is None:
         on_gpu = device != "cpu" and torch.cuda.is_available()
         return torch.bfloat16 if on_gpu and torch.cuda.is_bf16_supported(including_emulation=False) else torch.float32
-    chosen = DTYPES.get(str(dtype).removeprefix("torch."))
+    if dtype == narrow.Int16Weight.dtype_name and not int16.is_available():
+        raise Refusal("--dtype int16 needs a processor with AVX2, and gcc at the time of the install; leave it out.")
+    chosen = None if dtype is torch.int16 else DTYPES.get(str(dtype).removeprefix("torch."))
     if chosen is None:
         raise Refusal(f"There is no dtype {dtype!r}; use one of {', '.join(DTYPES)}.")
     return chosen
@@ -273,5 +281,5 @@ def _choose_dtype(dtype: Any, device: str) -> torch.dtype:
 def require_as_loaded(model: Any, device: Any, dtype: Any) -> None:
     """A loaded model is left as it was found, so a device or dtype can only be confirmed."""
     wrong_device = device not in (None, "auto") and not str(model.device).startswith(_choose_device(device))
-    if wrong_device or dtype == MIXED or (dtype is not None and _choose_dtype(dtype, "cpu") != model.dtype):
+    if wrong_device or dtype in narrow.COARSE or (dtype is not None and _choose_dtype(dtype, "cpu") != model.dtype):
         raise Refusal(f"This model is loaded on {model.device} in {model.dtype}; move it yourself, or load it by name.")

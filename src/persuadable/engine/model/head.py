@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from persuadable.engine.model.narrow import MixedHead
+from persuadable.engine.model.narrow import CoarseHead
 
 _LOGITS_AT_ONCE = 2**24
 
@@ -26,7 +26,7 @@ class Head:
 
     def logits(self, hidden: Tensor, wanted: Sequence[int] = ()) -> Tensor:
         """[rows, hidden] → float32 [rows, vocabulary]. Those of the likeliest tokens and of `wanted` are unrounded."""
-        if isinstance(weight := getattr(self.linear, "weight", None), MixedHead):
+        if isinstance(weight := getattr(self.linear, "weight", None), CoarseHead):
             weight.wanted = wanted
         logits = self.linear(hidden).float()
         return self.capped(logits if self.scale == 1 else logits * self.scale)

@@ -2,6 +2,7 @@
 
 import ctypes
 import mmap
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -32,7 +33,7 @@ def mapped_files() -> list[range]:
     return []
 
 
-def release(tensor: Tensor, files: list[range]) -> None:
+def release(tensor: Tensor, files: Sequence[range]) -> None:
     """If `tensor` lies in one of `files`, its pages leave our memory. A later use would read them again."""
     start, end = tensor.data_ptr(), tensor.data_ptr() + tensor.nbytes
     start, end = start + -start % mmap.PAGESIZE, end - end % mmap.PAGESIZE

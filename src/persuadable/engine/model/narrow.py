@@ -1,7 +1,7 @@
 """Weights that stay in the 16 bits of their file, while the model computes in float32.
 
 Widening is exact, so the model's numbers and its identity are those of float32, in half the memory.
-Mixed weights give that up for speed: they multiply in bfloat16, and leave all else in float32.
+Mixed and int16 weights give that up for speed: they multiply in 16 bits, and leave all else in float32.
 """
 
 from collections.abc import Sequence
@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.utils._pytree import tree_map_only
 
+from persuadable.engine.model.int16 import RoundedMatrix
 from persuadable.engine.model.kernels import can_pack, onednn_linear, uses_onednn
 from persuadable.engine.model.memory import mapped_files, release
 
@@ -38,6 +39,9 @@ class NarrowWeight(Tensor):
     @property
     def stored(self) -> Tensor:
         return self.held.to_dense()
+
+    def widened(self) -> Tensor:
+        return self.stored.float()
 
     def project(self, rows: Tensor) -> Tensor:
         """[rows, width] → [rows, outputs], widening one piece of the weight at a time."""
@@ -68,12 +72,28 @@ class NarrowWeight(Tensor):
     def __torch_dispatch__(cls, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:  # type: ignore[override]
         """Any other use gets a widened copy."""
         with torch.inference_mode(False):
-            args, kwargs = tree_map_only(NarrowWeight, lambda each: each.stored.float(), (args, kwargs or {}))
+            args, kwargs = tree_map_only(NarrowWeight, lambda each: each.widened(), (args, kwargs or {}))
         return function(*args, **kwargs)
 
 
-class MixedWeight(NarrowWeight):
+class CoarseWeight(NarrowWeight):
+    """It rounds as it multiplies.
+
+    Attributes:
+        dtype_name: what `--dtype` calls it.
+        rounds_like: the float dtype whose rounding is nearest to its own.
+        understated: how many times too small its noise comes out, when two of its own runs are compared.
+    """
+
+    dtype_name: str
+    rounds_like: torch.dtype
+    understated = 1.0
+
+
+class MixedWeight(CoarseWeight):
     """It multiplies in bfloat16. Where oneDNN can do that, it is held in oneDNN's own layout."""
+
+    dtype_name, rounds_like = "mixed", torch.bfloat16
 
     @staticmethod
     def _laid_out(stored: Tensor) -> Tensor:
@@ -84,19 +104,44 @@ class MixedWeight(NarrowWeight):
         return product(rows.bfloat16(), self.held).float()
 
 
-class MixedHead(NarrowWeight):
+class Int16Weight(CoarseWeight):
+    """It multiplies in 16-bit integers. For any other use the weight is read again from its file, one of `files`."""
+
+    dtype_name, rounds_like = "int16", torch.float16
+    understated = 6.0  # Both runs have the same rounded weights. Calibrated against float32, as docs/method.md says.
+    rounded: RoundedMatrix
+    files: Sequence[range] = ()
+
+    def __new__(cls, stored: Tensor) -> "Int16Weight":
+        weight: Any = super().__new__(cls, stored)
+        weight.rounded = RoundedMatrix(stored)
+        return weight
+
+    def project(self, rows: Tensor) -> Tensor:
+        return self.rounded.project(rows)
+
+    def widened(self) -> Tensor:
+        wide = super().widened()
+        release(self.held, self.files)
+        return wide
+
+
+COARSE: dict[str, type[CoarseWeight]] = {each.dtype_name: each for each in (MixedWeight, Int16Weight)}
+
+
+class CoarseHead(NarrowWeight):
     """The output head. A logit of 20 in bfloat16 is a multiple of 1/8, so those that matter are computed again.
 
     Attributes:
         wanted: tokens that matter, besides the likeliest.
     """
 
-    rough: MixedWeight
+    rough: CoarseWeight
     wanted: Sequence[int] = ()
 
-    def __new__(cls, stored: Tensor) -> "MixedHead":
+    def __new__(cls, stored: Tensor, kind: type[CoarseWeight]) -> "CoarseHead":
         weight: Any = super().__new__(cls, stored)
-        weight.rough = MixedWeight(stored)
+        weight.rough = kind(stored)
         return weight
 
     def project(self, rows: Tensor) -> Tensor:
@@ -121,7 +166,7 @@ def narrowable(model: nn.Module) -> dict[str, Tensor]:
     return {f"{name}.weight": layer.weight for name, layer in layers}
 
 
-def fill(skeleton: Any, loaded: Any, *, mixed: bool = False) -> Any:
+def fill(skeleton: Any, loaded: Any, coarse: type[CoarseWeight] | None = None) -> Any:
     """`skeleton`, a float32 model without weights, with those of the same model `loaded` in 16 bits.
 
     Its buffers are its own, since those that are computed at loading would have been rounded.
@@ -140,10 +185,12 @@ def fill(skeleton: Any, loaded: Any, *, mixed: bool = False) -> Any:
             pass
         elif name not in narrow:
             made[id(tensor)] = nn.Parameter(wide, requires_grad=False)
-        elif mixed and tensor is head_weight:
-            made[id(tensor)] = MixedHead(data)
-        elif mixed and isinstance(module, nn.Linear):
-            made[id(tensor)] = MixedWeight(data)
+        elif coarse and tensor is head_weight:
+            made[id(tensor)] = CoarseHead(data, coarse)
+        elif coarse and isinstance(module, nn.Linear):
+            made[id(tensor)] = weight = coarse(data)
+            if isinstance(weight, Int16Weight):
+                weight.files = files
             # Otherwise the model would be in memory twice until it is loaded.
             tensor.data = data.new_empty(0)
             release(data, files)

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from transformers import AttentionInterface
 
 from persuadable.engine.model.kernels import fast_linears
-from persuadable.engine.model.narrow import MixedWeight
+from persuadable.engine.model.narrow import CoarseWeight
 from persuadable.errors import Refusal
 
 IMPLEMENTATION = "persuadable"
@@ -79,13 +79,18 @@ class Network:
         return any(not each.is_floating_point() or each.element_size() == 1 for each in self.parameters)
 
     @cached_property
-    def mixed(self) -> bool:
-        return any(isinstance(each, MixedWeight) for each in self.parameters)
+    def _coarse(self) -> type[CoarseWeight] | None:
+        return next((type(each) for each in self.parameters if isinstance(each, CoarseWeight)), None)
+
+    @property
+    def dtype_name(self) -> str:
+        """As `--dtype` takes it."""
+        return self._coarse.dtype_name if self._coarse else str(self.dtype).removeprefix("torch.")
 
     @property
     def coarsest_dtype(self) -> torch.dtype:
         """The one whose rounding a layer's output has. Quantised layers compute in 16 bits or fewer."""
-        return torch.bfloat16 if self.quantised or self.mixed else self.dtype
+        return torch.bfloat16 if self.quantised else self._coarse.rounds_like if self._coarse else self.dtype
 
     def measure_noise(self, sample: Sequence[int]) -> None:
         """Run a text twice, with embeddings that differ by a rounding. Every later rounding then differs too."""
@@ -100,7 +105,8 @@ class Network:
         with self.running(), self.model.get_input_embeddings().register_forward_hook(nudge):
             tokens = self.tensor_of(sample[:_NOISE_TOKENS]).expand(2, -1)
             spreads = logit_spread(*self.model(input_ids=tokens, use_cache=False).logits.float())
-        self.noise = max(round(_NOISE_PER_SPREAD * float(spreads.nan_to_num(0).square().mean().sqrt()), 2), 0.01)
+        spread = float(spreads.nan_to_num(0).square().mean().sqrt()) * (self._coarse.understated if self._coarse else 1)
+        self.noise = max(round(_NOISE_PER_SPREAD * spread, 2), 0.01)
 
     def tensor_of(self, ids: Sequence[int]) -> Tensor:
         """[1, tokens]"""
