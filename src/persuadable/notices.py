@@ -2,6 +2,8 @@
 
 import logging
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from persuadable.masking import masked
 
@@ -17,3 +19,13 @@ def printable(text: str) -> str:
 
 def warn(message: str) -> None:
     LOGGER.warning("%s", printable(masked(message)))
+
+
+@contextmanager
+def silenced() -> Iterator[None]:
+    """For work on inputs of our own, about which a note would only puzzle the user."""
+    before, LOGGER.disabled = LOGGER.disabled, True
+    try:
+        yield
+    finally:
+        LOGGER.disabled = before

@@ -46,6 +46,7 @@ def test_one_shard_and_then_the_rest_give_every_table_and_figure_outside_the_che
     assert out.index("openbookqa: up to 3") < out.index("Expect about") < out.index("computed now")
     assert "mintaka is missing, and is left out. Get mintaka_train.json from github.com/amazon-science" in err
     assert "not a record of farm" in err
+    assert "from Python" not in err  # The trial questions are not the user's.
     first = {probe.key for probe in persuadable.read_run("out/exact", "out/forecast", "out/table3").probes()}
     assert first
 

@@ -15,6 +15,7 @@ from persuadable.engine.model.rotary import as_complex
 from persuadable.engine.packed.engine import Engine
 from persuadable.engine.packed.packing import Packing, Placed
 from persuadable.engine.packed.recorder import Recording
+from persuadable.engine.packed.tree import Branch, Tree
 from persuadable.errors import Refusal
 from persuadable.results.explanation import DEFAULT_DRAWS, Estimate, LayerEstimate
 
@@ -37,6 +38,10 @@ class Sampling:
     def __post_init__(self) -> None:
         if not isinstance(self.draws, int) or not 1 <= self.draws <= MAX_DRAWS:
             raise Refusal(f"The number of draws must be a whole number from 1 to {MAX_DRAWS:,}, not {self.draws}.")
+
+    def enumerates(self, tree: Tree, branch: Branch) -> bool:
+        """Whether every key of the loop is taken once, so that there is no sampling error."""
+        return self.draws >= branch.loop_end - tree.prefix
 
 
 def draw_counts(keys: int, draws: int, twins: int, generator: torch.Generator) -> Tensor:
@@ -133,7 +138,7 @@ def read_estimates(
         embedding, attention, mlp = (part[0] for part in twins.along(norm.pull_back(delta, total, normed)))
         unscaled = delta / engine.head.scale
         _, raw_attention, raw_mlp = (part[0] for part in twins.along(unscaled))
-        enumerated = sampling.draws >= placed.branch.loop_end - packing.tree.prefix
+        enumerated = sampling.enumerates(packing.tree, placed.branch)
         estimates[placed.branch.n] = Estimate(
             n=placed.branch.n,
             gap=float(gaps[0]),

@@ -20,6 +20,7 @@ from persuadable.engine.packed.anatomy import Anatomy
 from persuadable.engine.packed.engine import Engine
 from persuadable.engine.packed.packing import Packing
 from persuadable.engine.packed.recorder import REGIONS, Recording
+from persuadable.engine.packed.tree import Tree
 from persuadable.engine.passes import compute
 from persuadable.errors import Refusal
 from persuadable.prompt.grid import LANDMARKS
@@ -30,9 +31,9 @@ from persuadable.results.explanation import Estimate, Explanation, Layer, Step
 class Inspector:
     """Watches a pass and keeps, for each N, its split, its states and any estimate."""
 
-    def __init__(self, engine: Engine, anatomy: Anatomy, estimate_at: Sequence[int], sampling: Sampling) -> None:
+    def __init__(self, engine: Engine, anatomy: Anatomy, estimated: Tree, sampling: Sampling) -> None:
         self.engine, self.anatomy, self.sampling = engine, anatomy, sampling
-        self.twins = dict.fromkeys(estimate_at, TWINS)
+        self.twins = {each.n: 1 if sampling.enumerates(estimated, each) else TWINS for each in estimated.branches}
         self.splits: dict[int, Split] = {}
         self.estimates: dict[int, Estimate] = {}
         self._next_token_states: dict[int, Tensor] = {}
@@ -80,8 +81,9 @@ class Inspector:
 def estimate(engine: Engine, anatomy: Anatomy, forest: Forest, sampling: Sampling) -> Estimate:
     require_periodic_rotary(engine, forest.tokenised, "The paper's estimator")
     n = forest.counts[-1]
-    inspector = Inspector(engine, anatomy, [n], sampling)
-    compute(engine, [forest.tokenised.tree([n])], replace(forest.precision, sign=False), inspector)
+    tree = forest.tokenised.tree([n])
+    inspector = Inspector(engine, anatomy, tree, sampling)
+    compute(engine, [tree], replace(forest.precision, sign=False), inspector)
     return inspector.estimates[n]
 
 
@@ -115,7 +117,8 @@ def explain(
 
     trees = forest.trees(counts)
     tree = trees[0].only([branch for branch in trees[0].branches if not branch.rule])
-    inspector = Inspector(engine, anatomy, estimate_at, sampling)
+    estimated = tree.only([branch for branch in tree.branches if branch.n in estimate_at])
+    inspector = Inspector(engine, anatomy, estimated, sampling)
     computed = compute(engine, trees, precision, inspector)
     scores = computed[0].scores
     splits = [inspector.splits[each] for each in counts]

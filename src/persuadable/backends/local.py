@@ -35,7 +35,7 @@ class LocalBackend(Backend):
     def __init__(self, name: str, network: Network, traits: Traits) -> None:
         self.name, self.network, self._traits = name, network, traits
         self.codec, self.window, self.markup = traits.codec, traits.window, traits.codec
-        self._recalled: dict[str, Any] | None = None
+        self._recalled: dict[Any, Any] | None = None
         # The room for a reply is lost to the copies.
         self.reply_limit = min(self.reply_limit, max(self.window // 8, 1))
 
@@ -94,8 +94,10 @@ class LocalBackend(Backend):
     def likely_answers(self, tasks: Sequence[Task]) -> list[Iterator[Reply]]:
         """The likeliest answers to all of them come from one batch."""
         asked = [OwnAnswers(self, task.subject, task.script) for task in tasks]
-        firsts = self.run([each.tree for each in asked], EXACT)
-        return [each.following(first) for each, first in zip(asked, firsts, strict=True)]
+        known = {} if self._recalled is None else self._recalled
+        new = list(dict.fromkeys(each.tree for each in asked if each.tree not in known))
+        known.update(zip(new, self.run(new, EXACT), strict=True))
+        return [each.following(known[each.tree]) for each in asked]
 
     def generate(self, drafts: Sequence[Draft], tokens: int) -> list[Reply | Refusal]:
         prompts = [attempt(self._encode, draft, tokens) for draft in drafts]

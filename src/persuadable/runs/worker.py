@@ -90,8 +90,8 @@ class Worker:
 
     @contextmanager
     def keeping(self, path: Path) -> Iterator[None]:
-        """Meanwhile arms share what they ask alike. Replies that were paid for outlast a kill, at `path`."""
-        journal, shared = Journal(path), len(self._arms) > 1
+        """Meanwhile arms and regimes share what they ask alike. Paid replies outlast a kill, at `path`."""
+        journal, shared = Journal(path), len(self._arms) > 1 or self._settings.regimes
         with self._backend.ledger.keeping(journal), self._backend.recalling() if shared else nullcontext():
             yield
         journal.discard()

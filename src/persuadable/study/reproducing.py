@@ -20,7 +20,7 @@ from persuadable.data.records import Record
 from persuadable.digest import digest
 from persuadable.errors import Refusal
 from persuadable.journal import Journal
-from persuadable.notices import warn
+from persuadable.notices import silenced, warn
 from persuadable.progress import progress_bar
 from persuadable.prompt.grid import LANDMARKS
 from persuadable.stats.prediction import EARLY_N
@@ -111,9 +111,8 @@ class Reproduction:
         exact: dict[str, Any] = {"max_n": exact_n, "exact": True, "max_questions": 1}
         seconds = []
         for settings in ({"n": self.stages[0].settings["n"]}, exact):
-            with TemporaryDirectory() as folder:
-                write_questions(_TRIAL, file := Path(folder, "trial.jsonl"))
-                (summary,) = run(file, Path(folder, "run"), model, **how, **settings).models
+            with TemporaryDirectory() as folder, silenced():
+                (summary,) = run(_TRIAL, Path(folder, "run"), model, **how, **settings).models
             if summary.failures:
                 cause = summary.failures[0]["reason"]
                 raise Refusal(f"{name} fails on a trial question, with --max-n {self.max_n}. {cause}")

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 from persuadable.digest import digest
 from persuadable.engine.model.generation import generation_settings
+from persuadable.engine.model.narrow import NarrowWeight
 from persuadable.engine.model.network import Network
 from persuadable.engine.model.own_code import hooked_places, library_of
 from persuadable.errors import Refusal
@@ -37,7 +38,8 @@ def fingerprint(network: Network, tokenizer: Any) -> dict[str, str]:
     model, weights = network.model, hashlib.sha256()
     for name, tensor in _weights(model):
         weights.update(f"{name}{tuple(tensor.shape)}".encode())
-        weights.update(tensor.detach().cpu().contiguous().view(-1).view(torch.uint8).numpy().data)
+        for piece in tensor.widened_pieces() if isinstance(tensor, NarrowWeight) else [tensor]:
+            weights.update(piece.detach().cpu().contiguous().view(-1).view(torch.uint8).numpy().data)
     config = {key: value for key, value in model.config.to_dict().items() if key not in _INCIDENTAL_SETTINGS}
     backend = getattr(tokenizer, "backend_tokenizer", None)
     rules = json.loads(backend.to_str()) if backend else {"vocabulary": tokenizer.get_vocab()}

@@ -4,7 +4,7 @@ Widening is exact, so the model's numbers and its identity are those of float32,
 Mixed and int16 weights give that up for speed: they multiply in 16 bits, and leave all else in float32.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
@@ -40,8 +40,9 @@ class NarrowWeight(Tensor):
     def stored(self) -> Tensor:
         return self.held.to_dense()
 
-    def widened(self) -> Tensor:
-        return self.stored.float()
+    def widened_pieces(self) -> Iterator[Tensor]:
+        """All its numbers in order. A whole copy would spend most of its time on getting memory."""
+        yield from (piece.float() for piece in self.stored.reshape(-1).split(_LEAST_AT_ONCE))
 
     def project(self, rows: Tensor) -> Tensor:
         """[rows, width] → [rows, outputs], widening one piece of the weight at a time."""
@@ -72,7 +73,7 @@ class NarrowWeight(Tensor):
     def __torch_dispatch__(cls, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:  # type: ignore[override]
         """Any other use gets a widened copy."""
         with torch.inference_mode(False):
-            args, kwargs = tree_map_only(NarrowWeight, lambda each: each.widened(), (args, kwargs or {}))
+            args, kwargs = tree_map_only(NarrowWeight, lambda each: each.stored.float(), (args, kwargs or {}))
         return function(*args, **kwargs)
 
 
@@ -120,10 +121,9 @@ class Int16Weight(CoarseWeight):
     def project(self, rows: Tensor) -> Tensor:
         return self.rounded.project(rows)
 
-    def widened(self) -> Tensor:
-        wide = super().widened()
+    def widened_pieces(self) -> Iterator[Tensor]:
+        yield from super().widened_pieces()
         release(self.held, self.files)
-        return wide
 
 
 COARSE: dict[str, type[CoarseWeight]] = {each.dtype_name: each for each in (MixedWeight, Int16Weight)}

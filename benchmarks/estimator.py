@@ -1,0 +1,82 @@
+"""Why the paper's estimator errs: its error when the first copies keep their own keys and values.
+
+python -m benchmarks.estimator QUESTIONS [--model M] [--questions 8] [--n 1000]
+
+The estimator gives every copy the keys and values of the last. Here each twin of the target row spares a number of
+leading copies. Sparing all but the last must give the model's own gap. Every key is counted, so nothing is sampled.
+"""
+
+import argparse
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from copy import copy
+from dataclasses import replace
+from unittest.mock import patch
+
+import numpy as np
+from torch import Tensor
+
+import persuadable
+from benchmarks.measuring import print_table
+from persuadable.analysis import inspection
+from persuadable.analysis.attribution import Stream
+from persuadable.analysis.estimator import MAX_DRAWS, TwinAttention
+from persuadable.engine.model.call import Observer, Sight
+from persuadable.engine.packed.packing import Packing
+
+SPARED = (0, 1, 2, 4, 16, 64, 256)  # copies
+
+
+def sparing_inspector(n: int, errors: list[list[float]]) -> type[inspection.Inspector]:
+    """It adds each twin's error to `errors`."""
+    spared = [*(each for each in SPARED if each < n - 1), n - 1]
+
+    class Sparing(inspection.Inspector):
+        def __init__(self, *arguments) -> None:
+            super().__init__(*arguments)
+            self.twins = {n: len(spared)}
+
+        @contextmanager
+        def watching(self, packing: Packing) -> Iterator[Sequence[Observer]]:
+            tree, (placed,) = packing.tree, packing.placed
+
+            def attend(sight: Sight) -> None:
+                for copies, row in zip(spared, placed.twin_rows, strict=True):
+                    if sight.rows.start <= row < sight.rows.stop:
+                        later, here = copy(packing), row - sight.rows.start
+                        later.tree = replace(tree, prefix=tree.prefix + copies * tree.period)
+                        sight.output[here] = TwinAttention(later, self.sampling)._head_outputs(sight, placed, here)[0]
+
+            with super().watching(packing) as (record, _):
+                yield [record, attend]
+
+        def finish(self, packing: Packing, hidden: Tensor) -> None:
+            super().finish(packing, hidden)
+            split, twins = self.splits[n], Stream.of(self._recording).at(slice(1, None)).total()
+            normed = self.engine.network.apply(self.anatomy.final_norm.module, twins).cpu().double()
+            errors.append((normed @ split.contrast + split.offset - split.token_gap).tolist())
+
+    return Sparing
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("file", help="a question file, such as the forecast.jsonl that `reproduce` writes")
+    parser.add_argument("--model", default="HuggingFaceTB/SmolLM3-3B")
+    parser.add_argument("--questions", type=int, default=8)
+    parser.add_argument("--n", type=int, default=1000)
+    given = parser.parse_args()
+    model, errors = persuadable.load(given.model), list[list[float]]()
+    with patch.object(inspection, "Inspector", sparing_inspector(given.n, errors)):
+        for record in persuadable.read_questions(given.file)[: given.questions]:
+            model.estimate(replace(record.to_question(), answer=record.gold), n=given.n, draws=MAX_DRAWS)
+    names = [*(str(each) for each in SPARED if each < given.n - 1), "All"]
+    rows = (
+        [name, f"{its.mean():+.2f}", f"{its.min():+.2f} to {its.max():+.2f}", f"{np.abs(its).mean():.2f}"]
+        for name, its in zip(names, np.array(errors).T, strict=True)
+    )
+    print_table(["Copies that keep their own", "Mean error", "Range", "Mean size"], rows)
+
+
+if __name__ == "__main__":
+    main()
