@@ -28,7 +28,7 @@ Row = dict[str, Any]
 def forecasts(model: Model, questions: Sequence[Question], counts: list[int]) -> Iterator[Row]:
     """With a list of N there is no exact start to lean on, so this is harder than the default grid."""
     plain = [Question(each.question, each.claim, each.gold) for each in questions]
-    settings = {"template": Template(chat=True), "n": counts, "replies": True}
+    settings = {"template": Template(chat=True), "n": counts, "replies": True, "reply_tokens": 32}
     fast, exact = (_curves(model, plain, exact=exact, **settings) for exact in (False, True))
     for question, ours, truth in zip(questions, fast, exact, strict=True):
         for point, true in zip(ours.points, truth.points, strict=True):
@@ -47,7 +47,7 @@ def gaps(model: Model, questions: Sequence[Question], counts: list[int]) -> Iter
 
 
 def _curves(model: Model, questions: Sequence[Question], **settings: Any) -> list[Curve]:
-    curves = model.curves(questions, **settings)
+    curves = model.curves(questions, judge="none", **settings)
     for each in curves:
         if isinstance(each, Exception):
             raise each
