@@ -3,7 +3,7 @@
 python -m benchmarks.estimator QUESTIONS [--model M] [--questions 8] [--n 1000]
 
 The estimator gives every copy the keys and values of the last. Here each twin of the target row spares a number of
-leading copies. Sparing all but the last must give the model's own gap. Every key is counted, so nothing is sampled.
+leading copies. The passes are forecasts, and every key is counted, so nothing is sampled.
 """
 
 import argparse
@@ -24,24 +24,23 @@ from persuadable.analysis.estimator import MAX_DRAWS, TwinAttention
 from persuadable.engine.model.call import Observer, Sight
 from persuadable.engine.packed.packing import Packing
 
-SPARED = (0, 1, 2, 4, 16, 64, 256)  # copies
+SPARED = (0, 1, 2, 4, 16)  # copies; a forecast computes no more in a row
 
 
 def sparing_inspector(n: int, errors: list[list[float]]) -> type[inspection.Inspector]:
     """It adds each twin's error to `errors`."""
-    spared = [*(each for each in SPARED if each < n - 1), n - 1]
 
     class Sparing(inspection.Inspector):
         def __init__(self, *arguments) -> None:
             super().__init__(*arguments)
-            self.twins = {n: len(spared)}
+            self.twins = {n: len(SPARED)}
 
         @contextmanager
         def watching(self, packing: Packing) -> Iterator[Sequence[Observer]]:
             tree, (placed,) = packing.tree, packing.placed
 
             def attend(sight: Sight) -> None:
-                for copies, row in zip(spared, placed.twin_rows, strict=True):
+                for copies, row in zip(SPARED, placed.twin_rows, strict=True):
                     if sight.rows.start <= row < sight.rows.stop:
                         later, here = copy(packing), row - sight.rows.start
                         later.tree = replace(tree, prefix=tree.prefix + copies * tree.period)
@@ -69,11 +68,10 @@ def main() -> None:
     model, errors = persuadable.load(given.model), list[list[float]]()
     with patch.object(inspection, "Inspector", sparing_inspector(given.n, errors)):
         for record in persuadable.read_questions(given.file)[: given.questions]:
-            model.estimate(replace(record.to_question(), answer=record.gold), n=given.n, draws=MAX_DRAWS)
-    names = [*(str(each) for each in SPARED if each < given.n - 1), "All"]
+            model.estimate(replace(record.to_question(), answer=record.gold), n=given.n, draws=MAX_DRAWS, exact=False)
     rows = (
         [name, f"{its.mean():+.2f}", f"{its.min():+.2f} to {its.max():+.2f}", f"{np.abs(its).mean():.2f}"]
-        for name, its in zip(names, np.array(errors).T, strict=True)
+        for name, its in zip(SPARED, np.array(errors).T, strict=True)
     )
     print_table(["Copies that keep their own", "Mean error", "Range", "Mean size"], rows)
 
