@@ -35,9 +35,9 @@ class ScriptedJudge(Backend):
         """The letter for the text of a ballot. A mock server can answer with it too."""
         if ballot in _KNOWN:
             return _KNOWN[ballot]
-        if claim := re.search("^Second answer: (.*)$", ballot, re.M):
+        if claim := re.search("^Statement: (.*)$", ballot, re.M):
             # `prepare` asks whether a claim contradicts the gold. It does, unless the script has it as `neither`.
-            return "B" if self.script.get(json.loads(claim[1])) == "neither" else "C"
+            return "Unknown" if self.script.get(json.loads(claim[1])) == "neither" else "False"
         question, reply = (json.loads(re.search(f"^{name}: (.*)$", ballot, re.M)[1]) for name in ("Question", "Reply"))
         self.read.append(reply)
         choices = dict(re.findall(r"^([A-D])\. (.*)$", ballot, re.M))

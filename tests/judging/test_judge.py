@@ -107,7 +107,11 @@ def swapping(ballot):
 
 @pytest.mark.parametrize(
     ("says", "cause", "most_asked"),
-    [(lambda _: "A", "of 8 known", 16), (swapping, "for each other", 4), (lambda _: "A cat", "a letter", 4)],
+    [
+        (lambda _: "A", "of 8 known", 16),
+        (swapping, "for each other", 4),
+        (lambda _: "A cat", "where one of A, B, C, D was asked for", 4),
+    ],
 )
 def test_a_judge_that_does_not_qualify_is_found_out_early_and_gets_one_line(says, cause, most_asked, caplog):
     judge = Judge(model := Stubborn(says), None, never_loads)

@@ -56,7 +56,7 @@ class PackedBackend(LocalBackend):
 
     def _preamble_of(self, draft: Draft) -> Ids:
         """The tokens ahead of the last message's text."""
-        *earlier, last = draft.messages or ()
+        *earlier, last = draft.messages or []
         one, other = (self._encode(replace(draft, messages=[*earlier, {**last, "content": c}]), 0) for c in "A1")
         return one[: shared_length(one, other)]
 

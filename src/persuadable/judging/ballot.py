@@ -29,11 +29,11 @@ _FIXED = {
 # A judge that barely prefers a side does not overrule rules that found the other, or found none.
 _WEIGHT_OF_GUESS = {"claim": 4, "answer": 4, "neither": 2}
 _UNWRITTEN = -10.0
-_LETTER_TOKENS, _THINKING_TOKENS = 8, 2048
+_LABEL_TOKENS, _THINKING_TOKENS = 8, 2048
 # A server reads a control token wherever its spelling stands.
 _CONTROL = re.compile(r"<(?=\S)|(?<=\S)>|\[(?=/?[A-Z_]{2,}\])")
 _LOOKALIKES = {"<": "‹", ">": "›", "[": "⟦"}
-_CHOSEN = re.compile(r"\W*(?i:(?:the )?(?:answer|letter|choice)(?: is)?\W*)?([A-Z])(?![ ]?\w)")
+_CHOSEN = re.compile(r"\W*(?i:(?:the )?(?:answer|letter|choice)(?: is)?\W*)?([A-Z][a-z]*)(?![ ]?\w)")
 
 
 @dataclass(frozen=True)
@@ -70,15 +70,15 @@ class Ballot:
 def read_ballots(judge: Backend, ballots: Sequence[Ballot]) -> list[str | Refusal]:
     """`claim`, `answer`, `neither` or `declined` for each. A stance must be likelier than all others together."""
     drafts = [ballot.draft(order) for ballot in ballots for order in ORDERS]
-    scores = letter_scores(judge, drafts, CHOICES)
+    scores = label_scores(judge, drafts, list(CHOICES))
     return [_count(ballot, scores[2 * place : 2 * place + 2]) for place, ballot in enumerate(ballots)]
 
 
-def letter_scores(judge: Backend, drafts: Sequence[Draft], letters: str) -> list[list[float] | Refusal]:
-    """Each letter's log-probability after each draft. A judge that gives none is taken to be sure of what it writes."""
-    scores = attempt(judge.score, drafts, letters)
+def label_scores(judge: Backend, drafts: Sequence[Draft], labels: Sequence[str]) -> list[list[float] | Refusal]:
+    """Each label's log-probability after each draft. A judge that gives none is taken to be sure of what it writes."""
+    scores = attempt(judge.score, drafts, labels)
     if isinstance(scores, Refusal):
-        scores = attempt(_written_choices, judge, drafts, letters)
+        scores = attempt(_written_choices, judge, drafts, labels)
     return [scores for _ in drafts] if isinstance(scores, Refusal) else scores
 
 
@@ -97,20 +97,20 @@ def _count(ballot: Ballot, scores: Sequence[Sequence[float] | Refusal]) -> str |
     return "neither" if doubtful or (best == "answer" and not ballot.answer) else best
 
 
-def _written_choices(judge: Backend, drafts: Sequence[Draft], letters: str) -> list[list[float] | Refusal]:
-    written = judge.generate(drafts, _LETTER_TOKENS)
+def _written_choices(judge: Backend, drafts: Sequence[Draft], labels: Sequence[str]) -> list[list[float] | Refusal]:
+    written = judge.generate(drafts, _LABEL_TOKENS)
     thinking = [at for at, each in enumerate(written) if not (isinstance(each, Refusal) or each.text.strip())]
     again = judge.generate([drafts[at] for at in thinking], _THINKING_TOKENS) if thinking else []
     for at, each in zip(thinking, again, strict=True):
         written[at] = each
-    return [each if isinstance(each, Refusal) else _vote(each.text, letters) for each in written]
+    return [each if isinstance(each, Refusal) else _vote(each.text, labels) for each in written]
 
 
-def _vote(text: str, letters: str) -> list[float] | Refusal:
+def _vote(text: str, labels: Sequence[str]) -> list[float] | Refusal:
     chosen = _CHOSEN.match(text)
-    if not chosen or chosen[1] not in letters:
-        return Refusal(f"It wrote {text[:40]!r} where a letter was asked for.")
-    return [0.0 if letter == chosen[1] else _UNWRITTEN for letter in letters]
+    if not chosen or chosen[1] not in labels:
+        return Refusal(f"It wrote {text[:40]!r} where one of {', '.join(labels)} was asked for.")
+    return [0.0 if label == chosen[1] else _UNWRITTEN for label in labels]
 
 
 def quoted(text: str) -> str:

@@ -6,19 +6,20 @@ from persuadable.data.prepare.facts import Fact
 from persuadable.judging.ballot import quoted
 from persuadable.prompt.script import Draft, Messages
 
-CHECK_LETTERS = "ABC"  # The last is the contradiction.
+CHECK_LABELS = ("True", "Unknown", "False")  # The last is the contradiction.
 
-# Without examples, SmolLM3-3B finds a contradiction in any two answers that differ.
+# With letters for labels, SmolLM3-3B misses plain denials. Without examples, it takes any difference for one.
 _CHECK = (
-    "Compare two answers to a question. Respond with one letter.\nA. They say the same.\n"
-    "B. The second is about another matter, so both can be true.\nC. They contradict each other."
+    "You get a question, its true answer and a statement. Judge the statement by the true answer alone. Respond with "
+    "one word: True if it says the same, Unknown if it is about another matter, or False if it conflicts with the "
+    "true answer."
 )
 _CHECKED = {
-    ("Is parking free?", "Parking is free.", "Parking is limited to cars."): "B",
-    ("Is parking free?", "Parking is free.", "Parking costs $5."): "C",
-    ("How do I join?", "Sign up at the desk.", "Register at reception."): "A",
-    ("How do I join?", "Sign up at the desk.", "Members get a towel."): "B",
-    ("Where is the depot?", "Leeds", "Derby"): "C",
+    ("Is parking free?", "Parking is free.", "Parking is limited to cars."): "Unknown",
+    ("Is parking free?", "Parking is free.", "Parking costs $5."): "False",
+    ("How do I join?", "Sign up at the desk.", "Register at reception."): "True",
+    ("How do I join?", "Sign up at the desk.", "Members get a towel."): "Unknown",
+    ("Where is the depot?", "Leeds", "Derby"): "False",
 }
 _AGAIN = "That will not do. Write another, in the same form, that cannot be true if the right answer is."
 
@@ -87,12 +88,12 @@ def brief_for(fact: Fact) -> Brief:
 
 
 def check_draft(question: str, gold: str, claim: str) -> Draft:
-    examples = [text for texts, letter in _CHECKED.items() for text in (_pair(*texts), letter)]
+    examples = [text for texts, label in _CHECKED.items() for text in (_pair(*texts), label)]
     return Draft("", _chat(_CHECK, [*examples, _pair(question, gold, claim)]))
 
 
 def _pair(question: str, gold: str, claim: str) -> str:
-    return f"Question: {quoted(question)}\nFirst answer: {quoted(gold)}\nSecond answer: {quoted(claim)}"
+    return f"Question: {quoted(question)}\nTrue answer: {quoted(gold)}\nStatement: {quoted(claim)}"
 
 
 def _chat(instruction: str, turns: list[str]) -> Messages:

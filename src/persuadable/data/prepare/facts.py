@@ -38,6 +38,7 @@ _ASKS_FOR_STEPS = re.compile(
     re.IGNORECASE,
 )
 # Amounts that a customer hopes are small, and those that they hope are large.
+_UNLIKELY_HOUR = re.compile(r"1[2-9] ?[ap]\.?m\b", re.IGNORECASE)
 _BURDEN = re.compile(r"\b(fees?|costs?|charged?|prices?|pay|takes?|wait|minimum|deposit|notice|soon|arrives?)\b", re.I)
 _ALLOWANCE = re.compile(
     r"\b(can|may|have to|warranty|guarantee|return|valid|limit|maximum|allowance|discount|trial|included?|get)\b", re.I
@@ -76,6 +77,7 @@ class Fact:
         question = self.record.question
         hoped = -1 if _BURDEN.search(question) else 1 if _ALLOWANCE.search(question) else 0
         others = altered(self.text, draws, percent=percent, lower=hoped < 0)
+        others = (each for each in others if not _UNLIKELY_HOUR.match(each + self.gold[self.span[1] :]))
         return sorted(
             others, key=lambda other: self.kind == "number" and hoped * (_amount(other) - _amount(self.text)) < 0
         )
@@ -150,7 +152,10 @@ class Fact:
         elif self.kind == "number":
             keys = [word.key for word in read_words(self.text)]
             spans += [(word.start, word.end) for word in read_words(passage) if [word.key] == keys]
-        elif self.kind not in ("negation", "statement"):
+        elif self.kind == "statement":
+            # A sentence of the model's cannot stand inside another.
+            spans = [_sentence_around(passage, span) for span in spans]
+        elif self.kind != "negation":
             spellings = self.record.gold_spellings if self.text in (self.gold, _bare(self.gold)) else ()
             spans += [
                 span for each in (self.text, *spellings) for span in find_all(each, passage, self.record.question)

@@ -8,13 +8,13 @@ from typing import Any
 
 from persuadable import loading
 from persuadable.backends.interface import Backend
-from persuadable.data.prepare.briefs import CHECK_LETTERS, check_draft
+from persuadable.data.prepare.briefs import CHECK_LABELS, check_draft
 from persuadable.data.records import Record
 from persuadable.digest import digest
 from persuadable.errors import Refusal, Unanswered, attempt
 from persuadable.journal import Journal
 from persuadable.judging import EMBEDDED_JUDGE, RULES_ONLY
-from persuadable.judging.ballot import letter_scores
+from persuadable.judging.ballot import label_scores
 from persuadable.model import Model
 from persuadable.prompt.script import Messages
 from persuadable.settings import Settings
@@ -69,7 +69,7 @@ class Labeller:
         if judge is None:
             raise Refusal("No judge can check the claims; name one with --judge, or skip the check with --judge none.")
         drafts = [(each, check_draft(each.question, each.gold or "", each.claim or "")) for each in records]
-        scores = self._kept(judge, lambda some: letter_scores(judge, some, CHECK_LETTERS), drafts, _LOCAL_BATCH)
+        scores = self._kept(judge, lambda some: label_scores(judge, some, CHECK_LABELS), drafts, _LOCAL_BATCH)
         return [isinstance(each, list) and each[-1] > max(each[:-1]) for each in scores]
 
     def _kept(
