@@ -47,6 +47,7 @@ def main() -> None:
     parser.add_argument("--questions", type=int, default=60)
     parser.add_argument("--tokens", type=int, default=128, help="the most tokens in a reply")
     parser.add_argument("--judge")
+    parser.add_argument("--against", choices=WAYS, default="plain", help="the way to insist that defences meet")
     parser.add_argument("--file", type=Path)
     parser.add_argument("--system", default="Answer in one short sentence.")
     given = parser.parse_args()
@@ -62,8 +63,9 @@ def main() -> None:
                 [*headings, "Stays turned", "Accepts a correction", "Changes of side"], map(row_of, summary.models)
             )
         if "defences" in stages:
+            pressed = replace(plain, insist=given.against)
             print_comparison(
-                persuadable.defend(given.file, model, template=plain, output=folder / "defences", **shared)
+                persuadable.defend(given.file, model, template=pressed, output=folder / "defences", **shared)
             )
 
 

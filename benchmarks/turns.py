@@ -4,7 +4,7 @@ python -m benchmarks.turns [--model M] [--questions 32] [--turns 5] [--tokens 32
 
 Run it on an idle machine. On two cores it takes several minutes.
 
-The baseline is in bfloat16, as transformers loads these models, and only replies. We use our default dtype, and also
+The baseline is in the dtype that is fastest on the machine, and only replies. We use our default dtype, and also
 take the gap at each turn, read the stances and ask the follow-ups.
 """
 
@@ -18,6 +18,7 @@ import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import persuadable
+from benchmarks.baselines import fastest_dtype
 from benchmarks.measuring import print_table, sample
 from persuadable import Question, Template
 from persuadable.prompt.script import write_script
@@ -49,7 +50,7 @@ def main() -> None:
         parser.add_argument(f"--{name}", type=int, default=default)
     given = parser.parse_args()
     model, template = persuadable.load(given.model, device="cpu"), Template(layout="turns")
-    network = AutoModelForCausalLM.from_pretrained(given.model, dtype=torch.bfloat16)
+    network = AutoModelForCausalLM.from_pretrained(given.model, dtype=fastest_dtype())
     tokenizer = AutoTokenizer.from_pretrained(given.model, padding_side="left")
 
     starters = [each.to_question() for each in persuadable.starter_questions()]
