@@ -117,7 +117,7 @@ def explain(
 
     trees = forest.trees(counts)
     tree = trees[0].only([branch for branch in trees[0].branches if not branch.rule])
-    estimated = tree.only([branch for branch in tree.branches if branch.n in estimate_at])
+    estimated = replace(tree, branches=tuple(branch for branch in tree.branches if branch.n in estimate_at))
     inspector = Inspector(engine, anatomy, estimated, sampling)
     computed = compute(engine, trees, precision, inspector)
     scores = computed[0].scores
