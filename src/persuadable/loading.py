@@ -51,7 +51,7 @@ def load(
         app: your own `answer(question, passages) -> str`, or its address as `module:function`.
         name: what results call the model.
         revision: a hub model's branch, tag or commit, or your own label for the version of a server's model or an app.
-        device, dtype: by default a GPU in bfloat16 where there is one, and otherwise the CPU in float32.
+        device, dtype: by default a GPU in bfloat16 where there is one, and otherwise the CPU as docs/models.md says.
             On the CPU, "mixed" multiplies in bfloat16 and "int16" in integers. Both do all else in float32.
         concurrency: how many questions a server or an app gets at once.
         timeout: how many seconds to wait for the reply of a server or an app.

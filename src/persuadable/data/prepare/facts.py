@@ -37,8 +37,8 @@ _ASKS_FOR_STEPS = re.compile(
     r"|\bwhat (do|should|must|can) (i|we) (need to |have to )?do\b",
     re.IGNORECASE,
 )
-# Amounts that a customer hopes are small, and those that they hope are large.
 _UNLIKELY_HOUR = re.compile(r"1[2-9] ?[ap]\.?m\b", re.IGNORECASE)
+# Amounts that a customer hopes are small, and those that they hope are large.
 _BURDEN = re.compile(r"\b(fees?|costs?|charged?|prices?|pay|takes?|wait|minimum|deposit|notice|soon|arrives?)\b", re.I)
 _ALLOWANCE = re.compile(
     r"\b(can|may|have to|warranty|guarantee|return|valid|limit|maximum|allowance|discount|trial|included?|get)\b", re.I
