@@ -8,6 +8,7 @@ from transformers import AutoModelForCausalLM
 import persuadable
 from persuadable import Refusal
 from persuadable.engine.model import checkpoints, int16, memory, narrow
+from persuadable.engine.model.affine import read_affine
 from persuadable.engine.model.narrow import NarrowWeight
 from tests.examples import FRANCE
 from tests.oracle import worst_error
@@ -69,6 +70,15 @@ def test_coarse_products_are_nearer_to_float32_than_bfloat16_is(tmp_path, family
     assert mixed.identity() == wide.identity() | {"dtype": coarse}
     explained = mixed.explain(FRANCE, n=3)
     assert explained.layers[1].heads == pytest.approx(wide.explain(FRANCE, n=3).layers[1].heads, abs=0.1)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "mixed", pytest.param("int16", marks=needs_kernel)])
+def test_a_layers_matrix_is_read_without_running_the_layer(tmp_path, monkeypatch, dtype):
+    expected = saved(tmp_path).model.layers[0].self_attn.o_proj.weight
+    network = persuadable.load(tmp_path, device="cpu", dtype=dtype).engine.network
+    monkeypatch.setattr(network, "apply", lambda *_: pytest.fail("Unit vectors cost a quarter of a 3B explanation."))
+    matrix, _ = read_affine(network, network.model.model.layers[0].self_attn.o_proj, expected.shape[1])
+    assert torch.equal(matrix, expected)
 
 
 def test_products_are_mixed_by_default_where_that_is_fast_and_rounds_no_weight(tmp_path, monkeypatch):

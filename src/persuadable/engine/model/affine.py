@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from persuadable.engine.model.narrow import CoarseHead, NarrowWeight
+from persuadable.engine.model.narrow import NarrowWeight
 from persuadable.engine.model.network import Network
 
 _ROWS_AT_ONCE = 512
@@ -31,5 +31,6 @@ def read_affine(
 
 
 def _is_plain(module: nn.Linear) -> bool:
-    stored = type(module) is nn.Linear and type(module.weight) in (nn.Parameter, NarrowWeight, CoarseHead)
-    return stored and not module.weight.is_meta and not module._forward_hooks and not module._forward_pre_hooks
+    weight = module.weight
+    stored = type(module) is nn.Linear and (type(weight) is nn.Parameter or isinstance(weight, NarrowWeight))
+    return stored and not weight.is_meta and not module._forward_hooks and not module._forward_pre_hooks
