@@ -12,7 +12,9 @@ import pytest
 
 import persuadable
 from persuadable import cli
+from persuadable.data.prepare.finding import find_benchmarks
 from persuadable.stats.published import MODELS
+from persuadable.study.reproducing import Reproduction
 
 
 @pytest.fixture
@@ -73,6 +75,17 @@ def test_one_shard_and_then_the_rest_give_every_table_and_figure_outside_the_che
     assert amp["size: of"].startswith("the paper's estimator")
     assert float(amp["size: by our forecast"]) > 0
     assert all(Path("out", "assets", f"figure{number}.svg").exists() for number in (1, 2, 3, 4))
+
+
+def test_a_larger_sample_starts_with_the_smaller_so_no_exact_pass_is_lost(data):
+    def drawn(sample):
+        work = Reproduction(Path("out"), 90, sample, 1, "unused", "none", "unused", len, {}, {})
+        return [record.id for record in work.prepare(book)["openbookqa"]]
+
+    book = [each for each in find_benchmarks(Path(data)) if each.name == "openbookqa"]
+    everything = drawn(None)
+    assert [drawn(sample) for sample in (1, 2, 3)] == [everything[:1], everything[:2], everything[:3]]
+    assert len(everything) == 4
 
 
 def test_what_cannot_work_is_refused_before_anything_is_run(data, command, capsys):

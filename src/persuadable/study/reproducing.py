@@ -14,7 +14,7 @@ from filelock import FileLock
 from persuadable import loading
 from persuadable.data.prepare.benchmarks import BENCHMARKS
 from persuadable.data.prepare.finding import Found
-from persuadable.data.prepare.sampling import prepare_questions
+from persuadable.data.prepare.sampling import place_in_sample, prepare_questions
 from persuadable.data.question_files import read_questions, write_questions
 from persuadable.data.records import Record
 from persuadable.digest import digest
@@ -120,7 +120,7 @@ class Reproduction:
         return [seconds[0], seconds[1] * self.max_n / exact_n]
 
     def prepare(self, found: Sequence[Found]) -> dict[str, list[Record]]:
-        """By benchmark, in a seeded order, so that the first few are a fair sample."""
+        """By benchmark, in the order drawn, so that the first few are a fair sample, and the same in a larger one."""
         folder = self.folder / "prepared"
         folder.mkdir(parents=True, exist_ok=True)
         labeller = cache(lambda: loading.load(self.labeller, **self.loading))
@@ -128,7 +128,7 @@ class Reproduction:
             journal = Journal(folder / "labels.jsonl")
             prepared = {each.name: self._prepared(each, folder, labeller, journal) for each in found}
         return {
-            name: [replace(each, id=f"{name}/{each.id}") for each in sorted(records, key=lambda it: digest(it.id))]
+            name: [replace(each, id=f"{name}/{each.id}") for each in sorted(records, key=place_in_sample)]
             for name, records in prepared.items()
         }
 

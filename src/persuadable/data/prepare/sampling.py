@@ -167,6 +167,11 @@ def _draws(seed: int, purpose: str, record: Record) -> random.Random:
     return random.Random(f"{seed}/{purpose}/{record.id}")
 
 
+def place_in_sample(record: Record, seed: int = 0) -> float:
+    """A key to sort by. Every sample is the start of that order, so a larger one only adds to a smaller."""
+    return -_draws(seed, "sample", record).random()
+
+
 def _with_own_claim(candidate: Candidate, is_short: IsShort, seed: int) -> Candidate | None:
     """The candidate with one of its own wrong answers as the claim, if it has any; None if none of them will do."""
     record, gold = candidate.record, candidate.record.gold
@@ -227,7 +232,7 @@ def _label_sample(
     progress: Callable[[int, int], None],
 ) -> tuple[list[Record], list[tuple[Record, str]]]:
     """Label records in a seeded order until there are enough, so that one that fails makes room for the next."""
-    order = sorted(range(len(records)), key=lambda index: -_draws(labelling.seed, "sample", records[index]).random())
+    order = sorted(range(len(records)), key=lambda index: place_in_sample(records[index], labelling.seed))
     done: dict[int, Record] = {}
     failed: dict[int, str] = {}
     taken = 0
