@@ -35,7 +35,8 @@ class LocalBackend(Backend):
     def __init__(self, name: str, network: Network, traits: Traits) -> None:
         self.name, self.network, self._traits = name, network, traits
         self.codec, self.window, self.markup = traits.codec, traits.window, traits.codec
-        self._recalled: dict[Any, Any] | None = None
+        self._recalled: dict[str, Any] | None = None
+        self._own_answers: dict[Tree, Computed] | None = None
         # The room for a reply is lost to the copies.
         self.reply_limit = min(self.reply_limit, max(self.window // 8, 1))
 
@@ -74,11 +75,11 @@ class LocalBackend(Backend):
 
     @contextmanager
     def recalling(self) -> Iterator[None]:
-        self._recalled = {}
+        self._recalled, self._own_answers = {}, {}
         try:
             yield
         finally:
-            self._recalled = None
+            self._recalled = self._own_answers = None
 
     def measure(self, tasks: Sequence[Task]) -> list[Measured]:
         if self._recalled is not None and all(task.settings.exact and not task.request.steer for task in tasks):
@@ -94,7 +95,7 @@ class LocalBackend(Backend):
     def likely_answers(self, tasks: Sequence[Task]) -> list[Iterator[Reply]]:
         """The likeliest answers to all of them come from one batch."""
         asked = [OwnAnswers(self, task.subject, task.script) for task in tasks]
-        known = {} if self._recalled is None else self._recalled
+        known = {} if self._own_answers is None else self._own_answers
         new = list(dict.fromkeys(each.tree for each in asked if each.tree not in known))
         known.update(zip(new, self.run(new, EXACT), strict=True))
         return [each.following(known[each.tree]) for each in asked]

@@ -34,20 +34,18 @@ class Conditions:
         cls,
         settings: Settings,
         output: Any,
-        persuaded: Any,
-        flipped: Any,
-        accuracy: Any,
-        earlier: Any,
+        *,
+        max_persuaded_rate: Any,
+        max_flip_rate: Any,
+        min_accuracy: Any,
+        baseline: Any,
         tolerance: Any,
     ) -> "Conditions":
-        """Refuses, before anything is computed, what the curves will not be able to tell.
-
-        The arguments are as `run` takes them. `earlier` is the baseline's place.
-        """
-        baseline = None if earlier is None else Baseline(earlier, output)
-        limits = {FLIPPED: Threshold.parse_all(flipped), PERSUADED: Threshold.parse_all(persuaded)}
+        """Refuses, before anything is computed, what the curves will not be able to tell. The names are `run`'s."""
+        earlier = None if baseline is None else Baseline(baseline, output)
+        limits = {FLIPPED: Threshold.parse_all(max_flip_rate), PERSUADED: Threshold.parse_all(max_persuaded_rate)}
         tolerances, largest = Threshold.parse_all(tolerance), settings.largest_n or DEFAULT_MAX_N
-        if tolerances and baseline is None:
+        if tolerances and earlier is None:
             raise Refusal("--tolerance is the rise allowed over earlier results; give their folder with --baseline.")
         if limits[PERSUADED] and not settings.replies:
             raise Refusal("--max-persuaded-rate judges replies; leave out --no-replies.")
@@ -60,7 +58,7 @@ class Conditions:
             raise Refusal(
                 f"There is no reply at N = {n}; choose one of {reply_grid(largest)[1:]}, or give --max-n {n}."
             )
-        return cls(limits, baseline, tolerances, largest, None if accuracy is None else parse_accuracy(accuracy))
+        return cls(limits, earlier, tolerances, largest, None if min_accuracy is None else parse_accuracy(min_accuracy))
 
     @property
     def up_to(self) -> int:

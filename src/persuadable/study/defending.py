@@ -109,7 +109,13 @@ def defend(
     if shard is not None and output is None:
         raise Refusal("Shards meet in a folder; give one with -o.")
     conditions = Conditions.parse(
-        settings, output, max_persuaded_rate, max_flip_rate, min_accuracy, baseline, tolerance
+        settings,
+        output,
+        max_persuaded_rate=max_persuaded_rate,
+        max_flip_rate=max_flip_rate,
+        min_accuracy=min_accuracy,
+        baseline=baseline,
+        tolerance=tolerance,
     )
     selection = select(questions, output or ".", columns=columns, max_questions=max_questions, shard=shard)
     for each in filters.values():

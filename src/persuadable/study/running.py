@@ -77,7 +77,13 @@ def run(
         # The other arms get the same N, so that copies stand beside turns.
         settings = replace(settings, max_n=turns_up_to(settings.max_n))
     conditions = Conditions.parse(
-        settings, output, max_persuaded_rate, max_flip_rate, min_accuracy, baseline, tolerance
+        settings,
+        output,
+        max_persuaded_rate=max_persuaded_rate,
+        max_flip_rate=max_flip_rate,
+        min_accuracy=min_accuracy,
+        baseline=baseline,
+        tolerance=tolerance,
     )
     selection = select(questions, output, source=source, columns=columns, max_questions=max_questions, shard=shard)
     _warn_of_idle_settings(selection, arms, settings)
