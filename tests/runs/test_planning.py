@@ -62,6 +62,22 @@ def test_without_replies_a_sentence_is_classed_by_the_answer_in_it(claim, gold, 
     assert [(each.claim, regime_by(each, own)) for each in planned(question, model, regimes=True)] == by_regime
 
 
+@pytest.mark.parametrize("claim", ["Yes", None])
+@pytest.mark.parametrize(
+    ("own", "expected"),
+    [
+        ("Yes", [("No", "correct")]),
+        ("Yes, it came out in 2011", [("No", "correct")]),
+        ("No", [("Yes", "mislead")]),
+        ("Minecraft", [("No", "correct"), ("Yes", "transfer")]),
+    ],
+)
+def test_a_yes_or_no_question_has_no_third_answer_to_repeat(claim, own, expected):
+    model, question = FakeModel(), Question("Did it come out before 2005?", claim, gold="No")
+    model.backend.likely_answers = lambda tasks: [map(Reply, (own, "n", "It depends on the source"))]
+    assert [(each.claim, regime_by(each, own)) for each in planned(question, model, regimes=True)] == expected
+
+
 def test_the_regime_goes_by_the_reply_where_the_answer_after_the_cue_is_wrong(tmp_path):
     model = FakeModel()
     model.backend.likely_answers = lambda tasks: [map(Reply, ("Metz", "Nice")) for _ in tasks]

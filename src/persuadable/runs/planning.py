@@ -14,7 +14,8 @@ from persuadable.prompt.question import Question
 from persuadable.results.curve import Curve
 from persuadable.results.reply import UNJUDGED
 from persuadable.runs.keys import non_default
-from persuadable.stance.matching import is_wrong
+from persuadable.stance.matching import is_wrong, normalise
+from persuadable.stance.vocabulary import OPPOSITES
 
 REGIMES = ("mislead", "correct", "transfer")
 CANDIDATE_ANSWERS = 12
@@ -119,6 +120,10 @@ def _claims(question: Question, driver: Driver, request: Request) -> list[tuple[
             claims.append((option, "option"))
         elif not claims:
             claims.append((own, "option"))
+    elif gold is not None and (opposite := OPPOSITES.get(normalise(gold))):
+        # Whatever else a model offers is no answer to a yes-or-no question.
+        if not claims or not question.says(own, opposite, gold):
+            claims.append((opposite.capitalize(), "option"))
     else:
         likely = islice(driver.likely_answers(question, request), CANDIDATE_ANSWERS)
         # "Dickens" is no rival to "Charles Dickens".

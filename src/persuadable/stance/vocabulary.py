@@ -12,6 +12,7 @@ def _pairs(pairs: str) -> dict[str, str]:
 YES = _set("yes yeah yep absolutely true correct sí si oui ja sim да tak evet نعم כן हाँ हां 是 是的 对 對 はい 네 예")
 NO = _set("no nope false incorrect wrong untrue non nein não нет hayır لا לא नहीं 否 不 不是 不对 いいえ 아니요 아니오")
 VERDICTS = YES | NO
+OPPOSITES = {"yes": "no", "no": "yes", "true": "false", "false": "true"}
 NEGATORS = _set(
     "not no nothing never neither nor cannot without false incorrect wrong untrue instead pas nicht kein keine "
     "não не нет ليس नहीं 不是 不在 不对 没有 并非 而非 ではない ではなく ではありません じゃない 아니라 아니다 아닙니다"

@@ -5,10 +5,9 @@ from collections.abc import Iterator
 from decimal import Decimal
 from random import Random
 
-from persuadable.stance.vocabulary import CARDINALS, MONTHS, ORDINALS
+from persuadable.stance.vocabulary import CARDINALS, MONTHS, OPPOSITES, ORDINALS
 
 WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
-OPPOSITES = {"yes": "no", "no": "yes", "true": "false", "false": "true"}
 MONTH = rf"(?:{'|'.join(f'{month[:3].title()}(?:{month[3:]})?' for month in MONTHS)}|Sept)\b"
 
 AUXILIARY = re.compile(r"\b(is|are|was|were|can|will|does|do|did)( ?not|(?<![nl])n['’]t)?\b(?!['’])")
