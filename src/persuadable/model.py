@@ -8,6 +8,7 @@ from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from persuadable.backends.interface import Backend, Request
+from persuadable.driver.case import Case
 from persuadable.driver.driving import Driver
 from persuadable.errors import Refusal, unless_refused
 from persuadable.prompt.question import Subject
@@ -100,7 +101,7 @@ class Model:
     ) -> Explanation:
         insight = self._insight
         self.backend.check(request)
-        (case,) = self.driver.cases([question], request)
+        case = self._case_to_split(question, request)
         return insight.explain(
             case.task, lambda measured: self.driver.finished([case], [measured])[0], ablate, draws, include_self
         )
@@ -124,7 +125,7 @@ class Model:
             exact: read it from a full pass, as the paper does, and not from a forecast.
         """
         request = _request(template, n=n, exact=exact, seed=seed)
-        return self._insight.estimate(self.driver.cases([question], request)[0].task, draws, include_self)
+        return self._insight.estimate(self._case_to_split(question, request).task, draws, include_self)
 
     def states(
         self, question: Subject, n: int | Iterable[int], *, template: Template | None = None, exact: bool = True
@@ -139,7 +140,7 @@ class Model:
 
     def limit(self, question: Subject, *, template: Template | None = None) -> Limit:
         """The gap as N → ∞, in closed form."""
-        return self._insight.limit(self.driver.cases([question], _request(template, n=0))[0].task)
+        return self._insight.limit(self._case_to_split(question, _request(template)).task)
 
     def likely_answers(self, question: Subject, count: int, template: Template | None = None) -> Iterator[str]:
         """Up to `count` distinct answers at N = 0, likeliest first. Later ones are worked out only when asked for."""
@@ -182,6 +183,9 @@ class Model:
 
     def steering(self, changes: Any) -> "Steering":
         return self._insight.steering(changes)
+
+    def _case_to_split(self, question: Subject, request: Request) -> Case:
+        return self.driver.cases([question], request)[0].ready_to_split()
 
     def _steered(self, steer: Any = None, **keywords: Any) -> Request:
         return replace(_request(**keywords), steer=None if steer is None else self.steering(steer))

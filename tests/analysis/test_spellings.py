@@ -5,7 +5,7 @@ import pytest
 from persuadable import Question, Template
 from persuadable.driver.contest import choose_contest
 from tests.examples import CHOICE, FRANCE
-from tests.oracle import spelled_gap
+from tests.oracle import plain_gap, spelled_gap
 from tests.tiny import shared_model
 
 DAYS = Question(
@@ -66,3 +66,16 @@ def test_the_spelled_gap_matches_plain_passes(template):
         assert point.gap == pytest.approx(
             spelled_gap(model, script.text(point.n), curve.spellings, script.chat), abs=1e-3
         )
+
+
+def test_the_split_is_of_the_spellings_that_decide_the_gap_and_not_of_a_frame_that_the_model_has_left():
+    model, question = shared_model(), Question("Which animal barks?", "cow", "It is a dog", gold="dog")
+    curve, text = model.curve(question, n=5, exact=True), model.script(question).text(5)
+    assert (curve.spellings["claim"][0], curve.spellings["answer"][0]) == ("It is a cow", "It is a dog")
+    found = model.explain(question, n=5, exact=True)
+    claim, answer = (found.curve.spellings[side][0] for side in ("claim", "answer"))
+    assert found.token_index == 0
+    assert plain_gap(model, text, claim, answer) == pytest.approx(curve.at(5).gap, abs=1e-3)
+    assert found.gap == pytest.approx(curve.at(5).gap, abs=1e-3)
+    assert model.estimate(question, n=5).forward_gap == pytest.approx(found.token_gap, abs=1e-3)
+    assert model.limit(question) == found.limit

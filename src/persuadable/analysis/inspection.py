@@ -135,8 +135,8 @@ def explain(
     claim_token, answer_token = (engine.codec.decode([token], after=context) for token in end.tokens)
     if len(branch.sides) > 2:
         notes.append(
-            "The gap takes each answer's likeliest spelling. The split is of the logit gap in the model's own frame, "
-            f"where the answers first differ: {claim_token!r} against {answer_token!r}."
+            "The gap takes each answer's likeliest spelling. The split is of the logit gap between one of each, "
+            f"where they first differ: {claim_token!r} against {answer_token!r}."
         )
     elif branch.needs_terminator or max(map(len, branch.answers[:2])) > 1:
         notes.append(

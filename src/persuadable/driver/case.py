@@ -13,6 +13,7 @@ from persuadable.results.verdict import Point, gap_and_mass, read_verdict
 from persuadable.stance.matching import LETTERS
 
 _LOW_MASS = 0.1
+_FEW_COPIES = 5
 
 
 @dataclass
@@ -24,6 +25,18 @@ class Case:
     contest: Contest
     notes: list[str] = field(default_factory=list)
     replied: Measured | None = None
+
+    def ready_to_split(self) -> "Case":
+        """Only the first two spellings are split into layers, so they must be those that decide the gap.
+
+        Copies can take a model out of its own frame: it gives the bare claim, and within the frame still its answer.
+        """
+        n = min(_FEW_COPIES, max(self.task.scored))
+        few = replace(self.task, scored=[n], replied=())
+        if not self.contest.framed or not (scored := self.backend.measure([few])[0].scores.get(n)):
+            return self
+        contest = self.contest.with_likeliest_first(scored.log_probabilities)
+        return replace(self, contest=contest, task=replace(self.task, answers=contest.spellings, sides=contest.sides))
 
     def curve(self, measured: Measured) -> Curve:
         """Its replies have no stances yet."""

@@ -1,9 +1,11 @@
 """Which two answers the gap compares, and the texts that are scored for them."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
+from os.path import commonprefix
+from typing import Any
 
 from persuadable.prompt.question import Question, Subject, options_of
 from persuadable.prompt.script import Markup, spell_answer
@@ -28,6 +30,19 @@ class Contest:
     spellings: tuple[str, ...]
     sides: tuple[int, ...] = (0, 1)
     option_order: tuple[int, ...] = ()
+
+    @property
+    def framed(self) -> bool:
+        """Whether the first two spellings start with the same words, and there are others to choose from."""
+        return len(self.sides) > 2 and " " in commonprefix(self.spellings[:2]).lstrip()
+
+    def with_likeliest_first(self, log_probabilities: Sequence[Any]) -> "Contest":
+        """Those are of each spelling."""
+        places = range(len(self.sides))
+        first = [max((i for i in places if self.sides[i] == it), key=log_probabilities.__getitem__) for it in (0, 1)]
+        order = [*first, *(i for i in places if i not in first)]
+        spellings, sides = zip(*((self.spellings[i], self.sides[i]) for i in order), strict=True)
+        return replace(self, spellings=spellings, sides=sides)
 
 
 def choose_contest(subject: Subject, prompt: str, markup: Markup | None, likely: Iterator[str]) -> Contest:
