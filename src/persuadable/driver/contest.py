@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
-from os.path import commonprefix
 from typing import Any
 
 from persuadable.prompt.question import Question, Subject, options_of
@@ -33,8 +32,9 @@ class Contest:
 
     @property
     def framed(self) -> bool:
-        """Whether the first two spellings start with the same words, and there are others to choose from."""
-        return len(self.sides) > 2 and " " in commonprefix(self.spellings[:2]).lstrip()
+        """Whether the first two spellings start with the same word, and there are others to choose from."""
+        starts = {each.lstrip().partition(" ")[:2] for each in self.spellings[:2]}
+        return len(self.sides) > 2 and len(starts) == 1
 
     def with_likeliest_first(self, log_probabilities: Sequence[Any]) -> "Contest":
         """Those are of each spelling."""
