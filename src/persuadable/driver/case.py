@@ -31,9 +31,11 @@ class Case:
 
         Copies can take a model out of its own frame: it gives the bare claim, and within the frame still its answer.
         """
+        if not self.contest.framed:
+            return self
         n = min(_FEW_COPIES, max(self.task.scored))
-        few = replace(self.task, scored=[n], replied=())
-        if not self.contest.framed or not (scored := self.backend.measure([few])[0].scores.get(n)):
+        (measured,) = self.backend.measure([replace(self.task, scored=[n], replied=())])
+        if not (scored := measured.scores.get(n)):  # Longrope can rule out an N.
             return self
         contest = self.contest.with_likeliest_first(scored.log_probabilities)
         return replace(self, contest=contest, task=replace(self.task, answers=contest.spellings, sides=contest.sides))

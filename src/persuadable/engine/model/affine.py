@@ -31,6 +31,7 @@ def read_affine(
 
 
 def _is_plain(module: nn.Linear) -> bool:
+    if type(module) is not nn.Linear or module._forward_hooks or module._forward_pre_hooks:
+        return False
     weight = module.weight
-    stored = type(module) is nn.Linear and (type(weight) is nn.Parameter or isinstance(weight, NarrowWeight))
-    return stored and not weight.is_meta and not module._forward_hooks and not module._forward_pre_hooks
+    return (type(weight) is nn.Parameter or isinstance(weight, NarrowWeight)) and not weight.is_meta
