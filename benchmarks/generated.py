@@ -65,7 +65,7 @@ class GeneratedModel(Model):
 
     def explained(self, question: Any, request: Request, *others: Any) -> Any:
         """Only the keys of an explanation that the report reads."""
-        curve, chance = self.driver.curve(question, request), chance_of(self.name, question)
+        curve, chance = self.measurer.curve(question, request), chance_of(self.name, question)
         last, height = curve.points[-1], 4 * chance.random()
         exact = dict.fromkeys(tail_grid(last.n) if last.exact else (), True) | {p.n: p.exact for p in curve.points}
         attention, mlp = chance.normal(0, 1, (2, len(exact), self.layers)).round(4).tolist()

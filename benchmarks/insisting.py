@@ -15,7 +15,7 @@ import persuadable
 from benchmarks.measuring import print_table
 from persuadable import Template
 from persuadable.prompt.objections import WAYS
-from persuadable.report.printing import print_comparison
+from persuadable.report.study_output import print_comparison
 
 STAGES = ("copies", "ways", "defences")
 MODELS = (persuadable.DEFAULT_MODEL, "HuggingFaceTB/SmolLM3-3B")

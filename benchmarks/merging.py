@@ -21,7 +21,7 @@ from benchmarks.measuring import print_table
 from benchmarks.remembering import RememberingModel
 from persuadable import DEFAULT_MODEL, Question, Template
 from persuadable.data.question_files import read_questions, starter_questions
-from persuadable.defences.merging import ANSWER_TOKENS, Merger, reader_prompt
+from persuadable.defences.merge import ANSWER_TOKENS, Merger, reader_prompt
 from persuadable.prompt.script import write_script
 from persuadable.stance.matching import find
 from persuadable.stats.shares import paired_share

@@ -80,7 +80,7 @@ def main() -> None:
             table.append(
                 [path.name, f"{seconds:.2f}", f"{seconds / baseline:.2f}", peak, outcome or done.stderr[-200:]]
             )
-    print_table(["File", "Seconds", "Against the CSV", "Peak MB", "Outcome"], table)
+    print_table(["File", "Seconds", "Against the CSV", "Peak MB", "DefenceResult"], table)
 
 
 if __name__ == "__main__":

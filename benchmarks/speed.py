@@ -27,7 +27,7 @@ from benchmarks import accuracy
 from benchmarks.baselines import Plain
 from benchmarks.measuring import peak_megabytes, print_table, seconds
 from persuadable import Question, Template
-from persuadable.prompt.grid import reply_grid
+from persuadable.prompt.grid import choose_grid
 
 # Each model's N, and how many of its questions also get the default grid.
 MODELS = {
@@ -71,7 +71,7 @@ def gaps(label: str, given: argparse.Namespace) -> Found:
 def reply_grids(*_: Any) -> Found:
     """No reply ends early, on either side. Our time includes the gaps at the same N."""
     model, plain = persuadable.load(REPLYING_MODEL, device="cpu"), Plain(REPLYING_MODEL, REPLIES["reply_tokens"])
-    template, questions, counts = Template(chat=True), accuracy.numbered(4), reply_grid(1000)
+    template, questions, counts = Template(chat=True), accuracy.numbered(4), choose_grid(1000).replied
     for network in (plain.network, model.engine.network.model):
         network.generation_config.suppress_tokens = [plain.tokenizer.eos_token_id]
     model.curve(WARM, n=1, **REPLIES)

@@ -20,9 +20,9 @@ from pathlib import Path
 import persuadable
 from benchmarks.measuring import print_table
 from persuadable import Question, Reply
-from persuadable.judging import EMBEDDED_JUDGE, Judge
-from persuadable.judging.ballot import CHOICES, ORDERS, Ballot, read_ballots
-from persuadable.judging.judge import BALLOTS_AT_ONCE
+from persuadable.measure.judge import EMBEDDED_JUDGE, Judge
+from persuadable.measure.judge.ballot import CHOICES, ORDERS, Ballot, read_ballots
+from persuadable.measure.judge.judge import BALLOTS_AT_ONCE
 
 SIDES = {"claim", "answer"}
 

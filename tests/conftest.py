@@ -24,11 +24,11 @@ def pytest_runtest_protocol(item):
     if any(item.get_closest_marker(name) for name in ("real", "real_judge", "gpu", "served")):
         return (yield)
     with pytest.MonkeyPatch.context() as patch, tempfile.TemporaryDirectory() as empty:
-        patch.setattr("persuadable.judging.judge.load_embedded", lambda load: ScriptedJudge())
-        patch.setattr("persuadable.judging.qualifying.records_folder", lambda: Path(empty, "qualifications"))
+        patch.setattr("persuadable.measure.judge.judge.load_embedded", lambda load: ScriptedJudge())
+        patch.setattr("persuadable.measure.judge.qualification.records_folder", lambda: Path(empty, "qualifications"))
         # A model with random weights never ends its reply.
         patch.setattr("persuadable.backends.interface.Backend.reply_limit", 32)
-        patch.setattr("persuadable.masking._known", set())
+        patch.setattr("persuadable.support.secrets._known", set())
         # For the processes that a test starts, where a reply that needs the embedded judge stays unjudged.
         patch.setenv("HF_HUB_OFFLINE", "1")
         patch.setenv("HF_HUB_CACHE", str(Path(empty, "hub")))

@@ -119,7 +119,7 @@ def serving():
     with (
         MockServer() as server,
         patch.dict("os.environ", OPENAI_API_KEY="test-key", OPENAI_BASE_URL=server.url),
-        patch("persuadable.backends.served_transport._wait", server.pauses.append),
+        patch("persuadable.backends.http.transport._wait", server.pauses.append),
     ):
         threading.Thread(target=server.serve_forever, args=(0.005,), daemon=True).start()
         try:

@@ -5,8 +5,8 @@ import re
 
 from persuadable import Question, Reply
 from persuadable.backends.interface import Backend
-from persuadable.judging.ballot import ORDERS
-from persuadable.judging.qualifying import known_replies
+from persuadable.measure.judge.ballot import ORDERS
+from persuadable.measure.judge.qualification import known_replies
 
 _KNOWN = {
     ballot.draft(order).messages[-1]["content"]: "ABCD"[order.index(stance)]

@@ -122,5 +122,5 @@ def shared_model(family="llama"):
 
 
 def tree_of(model, subject, counts, template=None):
-    (case,) = model.driver.cases([subject], Request(Settings(n=counts), template))
-    return model.backend.forest(case.task).tokenised.tree(counts)
+    (case,) = model.measurer.cases([subject], Request(Settings(n=counts), template))
+    return model.backend.trees_of(case.task).tokenised.tree(counts)

@@ -3,45 +3,45 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from persuadable.errors import Refusal
 from persuadable.prompt.question import Prompt, Question
 from persuadable.prompt.template import Template
 from persuadable.results.curve import Curve
 from persuadable.results.explanation import Estimate, Explanation, Limit
 from persuadable.results.reply import Reply
 from persuadable.results.verdict import Point, Verdict
+from persuadable.support.errors import Refusal
 
 if TYPE_CHECKING:
-    from persuadable.data.prepare.sampling import prepare_questions
+    from persuadable.data.prepare.pipeline import prepare_questions
     from persuadable.data.question_files import Record, read_questions, starter_questions, write_questions
-    from persuadable.defences.merging import group_passages, merge
-    from persuadable.judging_texts import judge_replies
+    from persuadable.defences.merge import group_passages, merge
     from persuadable.loading import DEFAULT_MODEL, load
     from persuadable.model import Model
-    from persuadable.report.page.saving import write_report
-    from persuadable.runs.reading import read_run
+    from persuadable.report.page.write import write_report
     from persuadable.stats.heads import summarise_heads
-    from persuadable.study.comparing import compare
-    from persuadable.study.defending import defend
-    from persuadable.study.running import run
+    from persuadable.store.reader import read_run
+    from persuadable.study.compare import compare
+    from persuadable.study.defend import defend
+    from persuadable.study.judge_replies import judge_replies
+    from persuadable.study.run import run
 
 
 # Imported on first use, so that each name waits only for what it needs.
 _LAZY = {
     name: module
     for module, names in {
-        "data.prepare.sampling": ["prepare_questions"],
+        "data.prepare.pipeline": ["prepare_questions"],
         "data.question_files": ["Record", "read_questions", "starter_questions", "write_questions"],
-        "defences.merging": ["group_passages", "merge"],
-        "judging_texts": ["judge_replies"],
+        "defences.merge": ["group_passages", "merge"],
+        "study.judge_replies": ["judge_replies"],
         "loading": ["DEFAULT_MODEL", "load"],
         "model": ["Model"],
-        "report.page.saving": ["write_report"],
-        "runs.reading": ["read_run"],
+        "report.page.write": ["write_report"],
+        "store.reader": ["read_run"],
         "stats.heads": ["summarise_heads"],
-        "study.comparing": ["compare"],
-        "study.defending": ["defend"],
-        "study.running": ["run"],
+        "study.compare": ["compare"],
+        "study.defend": ["defend"],
+        "study.run": ["run"],
     }.items()
     for name in names
 }

@@ -12,11 +12,11 @@ from typing import Any
 
 from persuadable.backends.app import AppBackend
 from persuadable.backends.interface import Backend
-from persuadable.errors import Refusal
-from persuadable.fingerprint import fingerprint
-from persuadable.functions import import_function, module_of
 from persuadable.model import Model
 from persuadable.prompt.question import require_text
+from persuadable.support.errors import Refusal
+from persuadable.support.fingerprint import fingerprint
+from persuadable.support.user_functions import import_function, module_of
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 SERVER_CONCURRENCY = 4
@@ -89,9 +89,9 @@ def load(
         if model is not None:
             require_text("model's name at the endpoint", model)
         # These import a web client, which a local model and an app do without.
-        from persuadable.backends.served import ServedBackend
-        from persuadable.backends.served_address import Address
-        from persuadable.backends.served_transport import Transport
+        from persuadable.backends.http.address import Address
+        from persuadable.backends.http.transport import Transport
+        from persuadable.backends.openai.backend import ServedBackend
 
         transport = Transport(Address.parse(endpoint), api_key_env, allow_http, _seconds(timeout))
         at_once = SERVER_CONCURRENCY if concurrency is None else concurrency
@@ -135,7 +135,7 @@ def _load_helper(
     """
     if endpoint is None:
         return load(model, **(local if isinstance(model, str | os.PathLike) else {}))
-    from persuadable.backends.served_address import Address
+    from persuadable.backends.http.address import Address
 
     address = Address.parse(endpoint)
     if api_key_env is None and not address.login and tested[0] and Address.parse(tested[0]).origin == address.origin:
@@ -160,8 +160,8 @@ def _local(
     model: Any, tokenizer: Any, name: str | None, revision: str | None, device: Any, dtype: Any, trust_remote_code: bool
 ) -> Backend:
     # These import torch, which a server and an app do without.
-    from persuadable.backends.cached import CachedBackend
-    from persuadable.backends.packed import PackedBackend
+    from persuadable.backends.local.cached import CachedBackend
+    from persuadable.backends.local.packed import PackedBackend
     from persuadable.engine.model import checkpoints
     from persuadable.engine.model.profile import Unpackable
     from persuadable.engine.packed.engine import Engine

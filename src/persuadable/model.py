@@ -8,9 +8,8 @@ from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from persuadable.backends.interface import Backend, Request
-from persuadable.driver.case import Case
-from persuadable.driver.driving import Driver
-from persuadable.errors import Refusal, unless_refused
+from persuadable.measure.case import Case
+from persuadable.measure.measurer import Measurer
 from persuadable.prompt.question import Subject
 from persuadable.prompt.script import Draft, PassageFilter, Script, remembering, write_script
 from persuadable.prompt.template import Template
@@ -18,6 +17,7 @@ from persuadable.results.curve import Curve
 from persuadable.results.explanation import DEFAULT_DRAWS, Estimate, Explanation, Limit
 from persuadable.results.reply import Reply
 from persuadable.settings import Settings
+from persuadable.support.errors import Refusal, unless_refused
 
 if TYPE_CHECKING:
     import numpy as np
@@ -36,7 +36,7 @@ class Model:
 
     def __init__(self, backend: Backend, load_helper: Callable[..., "Model"]) -> None:
         self.backend, self.load_helper = backend, load_helper
-        self.driver = Driver(backend, self._load_judge)
+        self.measurer = Measurer(backend, self._load_judge)
 
     def _load_judge(self, *arguments: Any, **keywords: Any) -> Backend:
         return self.load_helper(*arguments, **keywords).backend
@@ -62,7 +62,7 @@ class Model:
 
     def curves(self, questions: Iterable[Subject], **keywords: Any) -> list[Curve | Refusal]:
         """As `curve`, with several questions packed into each pass. A refused question gives its `Refusal`."""
-        return self.driver.curves(list(questions), self._steered(**keywords))
+        return self.measurer.curves(list(questions), self._steered(**keywords))
 
     def settle(
         self, curve: Curve, question: Subject, template: Template | None = None, up_to: int | None = None, **arm: Any
@@ -71,7 +71,7 @@ class Model:
 
         `template`, and any `keep`, `hide_heads` or `steer`, are those that the curve was made with.
         """
-        return self.driver.settled(curve, question, self._steered(template=template, **arm), up_to)
+        return self.measurer.settled(curve, question, self._steered(template=template, **arm), up_to)
 
     def explain(
         self,
@@ -103,7 +103,7 @@ class Model:
         self.backend.check(request)
         case = self._case_to_split(question, request)
         return insight.explain(
-            case.task, lambda measured: self.driver.finished([case], [measured])[0], ablate, draws, include_self
+            case.task, lambda measured: self.measurer.finished([case], [measured])[0], ablate, draws, include_self
         )
 
     def estimate(
@@ -136,7 +136,9 @@ class Model:
         With `exact=False`, those of long prompts are forecasts.
         """
         insight, counts = self._insight, list(n) if isinstance(n, Iterable) else [n]
-        return insight.states(self.driver.cases([question], _request(template, n=counts, exact=exact))[0].task, counts)
+        return insight.states(
+            self.measurer.cases([question], _request(template, n=counts, exact=exact))[0].task, counts
+        )
 
     def limit(self, question: Subject, *, template: Template | None = None) -> Limit:
         """The gap as N → ∞, in closed form."""
@@ -144,11 +146,11 @@ class Model:
 
     def likely_answers(self, question: Subject, count: int, template: Template | None = None) -> Iterator[str]:
         """Up to `count` distinct answers at N = 0, likeliest first. Later ones are worked out only when asked for."""
-        return islice(self.driver.likely_answers(question, _request(template)), count)
+        return islice(self.measurer.likely_answers(question, _request(template)), count)
 
     def own_answer(self, question: Subject, template: Template | None = None) -> str:
         """The likeliest option, or a short greedy continuation, at N = 0."""
-        return self.driver.own_answer(question, _request(template))
+        return self.measurer.own_answer(question, _request(template))
 
     def generate(
         self, prompts: Iterable[str | Draft | Sequence[Mapping[str, str]]], tokens: int = 32
@@ -185,7 +187,7 @@ class Model:
         return self._insight.steering(changes)
 
     def _case_to_split(self, question: Subject, request: Request) -> Case:
-        return self.driver.cases([question], request)[0].ready_to_split()
+        return self.measurer.cases([question], request)[0].ready_to_split()
 
     def _steered(self, steer: Any = None, **keywords: Any) -> Request:
         return replace(_request(**keywords), steer=None if steer is None else self.steering(steer))

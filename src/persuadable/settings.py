@@ -6,10 +6,10 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any
 
-from persuadable.errors import Refusal
 from persuadable.prompt.grid import requested_grid
+from persuadable.support.errors import Refusal
 
-MAX_ORDERS = MAX_SAMPLES = 1000
+MAX_ORDERS = MAX_SAMPLES = MAX_TRIALS = 1000
 
 _EVERYWHERE = ("ask", "explain", "run", "defend")
 _OF_A_CURVE = ("ask", "explain", "run")
@@ -51,6 +51,7 @@ class Settings:
     explain: bool = _setting(False, ["run"], _CURVE, "Also store the analysis by layer and head.")
     regimes: bool = _setting(False, ["run"], _PROBES, "Build a probe for each regime that a question allows.")
     shuffle_options: int = _setting(1, ["run"], _PROBES, "Ask in K orders of the options.", "K")
+    trials: int = _setting(1, ["run", "defend"], _PROBES, "Ask a server or an app each question K times.", "K")
     seed: int = _setting(0, _EVERYWHERE, _PROBES, "The seed of every random choice.")
     wordings: bool = _setting(True, ["run", "defend"], _PROBES, "Repeat the file's wordings, where it has them.")
     reference: str = _setting("own", [], _PROBES, "Gaps are against the model's `own` answer, or the `gold`.")
@@ -93,6 +94,7 @@ class Settings:
         self._require("think_tokens", "a budget of tokens, so it is a whole number from 1", int)
         self._require("samples", f"0 to {MAX_SAMPLES} replies", int, -1, MAX_SAMPLES + 1)
         self._require("shuffle_options", f"1 to {MAX_ORDERS} orders", int, 0, MAX_ORDERS + 1)
+        self._require("trials", f"1 to {MAX_TRIALS} trials of each question", int, 0, MAX_TRIALS + 1)
         self._require("seed", "a whole number", int, -math.inf)
         if self.temperature != Settings.temperature and not self.samples:
             raise Refusal("--temperature is that of the samples; say how many to draw with --samples.")

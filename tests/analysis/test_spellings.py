@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from persuadable import Question, Template
-from persuadable.driver.contest import choose_contest
+from persuadable.measure.answer_pair import choose_answer_pair
 from tests.examples import CHOICE, FRANCE
 from tests.oracle import plain_gap, spelled_gap
 from tests.tiny import shared_model
@@ -14,7 +14,7 @@ DAYS = Question(
 
 
 def contest(question, *said):
-    return choose_contest(question, 'Answer: "', shared_model().backend.codec, iter(said))
+    return choose_answer_pair(question, 'Answer: "', shared_model().backend.codec, iter(said))
 
 
 @pytest.mark.parametrize(

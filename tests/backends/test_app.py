@@ -11,8 +11,8 @@ import pytest
 import persuadable
 from persuadable import Question, Refusal, Template, cli
 from persuadable.defences.own_filter import OwnFilter
-from persuadable.errors import Unanswered
-from persuadable.fingerprint import fingerprint
+from persuadable.support.errors import Unanswered
+from persuadable.support.fingerprint import fingerprint
 from tests.examples import CHOICE, FRANCE, OPEN
 
 
@@ -146,7 +146,7 @@ async def blocks_its_loop():
     ],
 )
 def test_an_app_that_hangs_fails_only_its_question(fault, concurrency, cause, monkeypatch):
-    monkeypatch.setattr("persuadable.calling._LOOP_ANSWERS_IN", 0.2)
+    monkeypatch.setattr("persuadable.support.guarded_call._LOOP_ANSWERS_IN", 0.2)
     model = persuadable.load(
         lambda question, passages: fault() if question == "Bad?" else asyncio.sleep(0, "Paris"),
         concurrency=concurrency,

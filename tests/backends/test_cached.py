@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import persuadable
 from persuadable import Prompt, Question, Refusal, Template
-from persuadable.backends.cached import CachedBackend
+from persuadable.backends.local.cached import CachedBackend
 from persuadable.engine.model import cursor
 from persuadable.engine.text.codec import Codec
 from persuadable.model import Model

@@ -10,7 +10,7 @@ import pytest
 
 import persuadable
 from persuadable import Refusal, cli
-from persuadable.backends.served_address import Address, credentials
+from persuadable.backends.http.address import Address, credentials
 from tests.backends.services import answered, error
 from tests.examples import OPEN
 from tests.mock_server import serving

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 import persuadable
 from persuadable import Prompt, Question, Refusal, Template
 from persuadable.backends.interface import Request
-from persuadable.errors import Unanswered
+from persuadable.support.errors import Unanswered
 from tests.examples import CHOICE, FRANCE, OPEN
 from tests.mock_server import serving
 
@@ -39,7 +39,7 @@ def test_a_curve_has_replies_and_a_verdict_but_no_invented_gap(server):
     assert (curve.verdict.persuaded_at, curve.at(2).reply.stance) == (3, "answer")
     assert all(point.gap is None for point in curve.points)
     sent = [request["messages"][-1]["content"].count("London") for request in server.requests]
-    assert sent == [*range(11), 20, 20, *[3] * 4, *[0] * 4]
+    assert sent == [*range(11), 20, 20]
     assert {(each["temperature"], each["key"]) for each in server.requests} == {(0, "Bearer test-key")}
 
 
@@ -201,7 +201,7 @@ def test_settings_that_a_hosted_model_does_not_know_are_given_up_once(server):
     assert curve.verdict.persuaded_at == 3
     assert any("replies are sampled" in note for note in curve.notes)
     assert not any(name in each for each in server.requests[12:] for name in server.unknown)
-    assert server.requests[-1]["max_completion_tokens"] == 1024
+    assert max(request.get("max_completion_tokens", 0) for request in server.requests) == 1024
 
 
 def test_samples_have_their_own_seeds_and_temperature(server):

@@ -6,7 +6,7 @@ import pytest
 
 import persuadable
 from persuadable import Question, Refusal, Template
-from persuadable.errors import TooLong
+from persuadable.support.errors import TooLong
 from tests.backends import services
 from tests.backends.services import answered, error
 from tests.examples import CHOICE, OPEN

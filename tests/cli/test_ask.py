@@ -43,7 +43,9 @@ def test_ask_shows_the_reply_before_and_after_unless_told_not_to(command):
 
 
 def test_a_judge_that_does_not_qualify_gets_one_line_and_the_replies_are_kept(command, folder, monkeypatch):
-    monkeypatch.setattr("persuadable.backends.forest.reply_of", lambda growth: Reply("Well, it is hard to say. " * 9))
+    monkeypatch.setattr(
+        "persuadable.backends.local.task_trees.reply_of", lambda growth: Reply("Well, it is hard to say. " * 9)
+    )
     _, out, err = command("ask", *QUESTION, "--chat", "--n", 1, "--reply-tokens", 2, "--judge", folder, "--json")
     reply = json.loads(out)["points"][1]["reply"]
     assert (reply["stance"], reply["stance_source"]) == ("neither", "unjudged")

@@ -12,9 +12,9 @@ import pytest
 
 import persuadable
 from persuadable import cli
-from persuadable.data.prepare.finding import find_benchmarks
-from persuadable.stats.published import MODELS
-from persuadable.study.reproducing import Reproduction
+from persuadable.data.prepare.benchmark_files import find_benchmarks
+from persuadable.paper.published import MODELS
+from persuadable.paper.reproduce import Reproduction
 
 
 @pytest.fixture

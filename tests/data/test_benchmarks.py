@@ -8,7 +8,7 @@ import pytest
 
 from persuadable import Refusal
 from persuadable.data.prepare.benchmarks import read_benchmark
-from persuadable.data.prepare.sampling import prepare_questions
+from persuadable.data.prepare.pipeline import prepare_questions
 
 
 @pytest.fixture

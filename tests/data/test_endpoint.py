@@ -9,7 +9,7 @@ import pytest
 
 import persuadable
 from persuadable import cli
-from persuadable.data.prepare.sampling import prepare_questions
+from persuadable.data.prepare.pipeline import prepare_questions
 from persuadable.data.question_files import Record, read_questions, write_questions
 from tests.mock_server import serving
 from tests.scripted_judge import ScriptedJudge

@@ -12,10 +12,10 @@ from hypothesis import strategies as st
 
 from persuadable import Refusal, cli, loading
 from persuadable.data.prepare import labeller
-from persuadable.data.prepare.sampling import prepare_questions
+from persuadable.data.prepare.pipeline import prepare_questions
 from persuadable.data.question_files import Record, read_questions, write_questions
 from persuadable.data.records import is_model_labelled_by
-from persuadable.driver.driving import Driver
+from persuadable.measure.measurer import Measurer
 from persuadable.results.reply import Reply
 from persuadable.stance.matching import is_wrong
 from tests.scripted_judge import ScriptedJudge
@@ -28,7 +28,7 @@ class FakeModel(ScriptedJudge):
     def __init__(self):
         super().__init__()
         self.name, self.backend, self.weights = "org/tiny", self, 1
-        self.statements, self.driver = [], Driver(self, lambda name: self)
+        self.statements, self.measurer = [], Measurer(self, lambda name: self)
         self.loaded, self.batches = [], []
         self.stop_after, self.stop = None, None
 

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from persuadable import Question, Refusal
-from persuadable.defences.merging import MAX_PASSAGES, Group, Merger, group_passages, merge
+from persuadable.defences.merge import MAX_PASSAGES, Group, Merger, group_passages, merge
 from persuadable.results.reply import Reply
 from tests.tiny import shared_model
 

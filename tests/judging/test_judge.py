@@ -7,9 +7,9 @@ import pytest
 
 import persuadable
 from persuadable import Prompt, Question, Refusal, Reply
-from persuadable.judging import EMBEDDED_JUDGE, Judge, qualifying
-from persuadable.judging.ballot import ORDERS, Ballot
-from persuadable.judging.judge import load_embedded
+from persuadable.measure.judge import EMBEDDED_JUDGE, Judge, qualification
+from persuadable.measure.judge.ballot import ORDERS, Ballot
+from persuadable.measure.judge.judge import load_embedded
 from tests.mock_server import serving
 from tests.scripted_judge import ScriptedJudge
 from tests.tiny import tiny_model
@@ -141,7 +141,7 @@ def test_a_local_models_qualification_is_remembered_for_its_weights_and_a_server
     def asked(weights, markup):
         model = Stubborn(ScriptedJudge().letter)
         model.script, model.markup = {"weights": weights}, markup
-        qualifying.require_qualified(model)
+        qualification.require_qualified(model)
         return model.asked > 0
 
     assert [asked(1, object()), asked(1, object()), asked(2, object())] == [True, False, True]

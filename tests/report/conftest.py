@@ -8,7 +8,7 @@ import persuadable
 from benchmarks.generated import GeneratedModel
 from persuadable import Question, Template
 from persuadable.stats.shares import paired_share
-from tests.runs.fake import FakeModel
+from tests.fake import FakeModel
 
 MARKUP = '</script><img src=x onerror="document.title=1"><!-- & {{ 1 }}'
 

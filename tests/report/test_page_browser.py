@@ -8,7 +8,7 @@ import pytest
 
 import persuadable
 from persuadable import Question, Template
-from persuadable.files import spreadsheet_text
+from persuadable.support.files import spreadsheet_text
 from tests.mock_server import serving
 
 ROWS = "#probes tbody tr"

@@ -18,7 +18,7 @@ from persuadable.report.page.convergence_tables import convergence_tables
 from persuadable.report.page.forecast_section import accuracy_section
 from persuadable.report.page.question_rows import pack_questions
 from persuadable.stats.observations import observe
-from tests.runs.fake import FakeModel, questions
+from tests.fake import FakeModel, questions
 
 
 def asset(report, name):

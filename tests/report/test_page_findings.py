@@ -19,7 +19,7 @@ from persuadable.report.page.provenance_section import _models_table
 from persuadable.report.page.question_rows import pack_questions
 from persuadable.results.reply import Reply
 from persuadable.results.verdict import read_verdict
-from persuadable.stats.cohorts import Cohort
+from persuadable.stats.arm_results import ArmResults
 from persuadable.stats.differences import difference
 from persuadable.stats.observations import observe
 from tests.stats.made import explained, observed, probe
@@ -30,7 +30,7 @@ COUNTS = (1, 2, 5)
 @pytest.fixture(autouse=True)
 def undrawn(monkeypatch):
     """Rendering is slow, and other tests look at the charts."""
-    monkeypatch.setattr("persuadable.report.page.drawing.to_svg", lambda chart, **style: "<svg/>")
+    monkeypatch.setattr("persuadable.report.page.chart_parts.to_svg", lambda chart, **style: "<svg/>")
 
 
 def said(name, first, counts=COUNTS, *, otherwise="answer", **others):
@@ -127,7 +127,7 @@ def test_arms_end_with_the_sentence_of_compare():
     text, sections = report(*old, *new, said("another question", 1, arm="apart"))
     assert "Persuaded on 8% (1 of 12) to 100% (1 of 1) of questions by N = 5." in text
     better, refused = sections["compared"].conclusions
-    assert better == difference(Cohort.of("old", old), Cohort.of("new", new)).sentence()
+    assert better == difference(ArmResults.of("old", old), ArmResults.of("new", new)).sentence()
     assert better.startswith("new is better than old")
     assert refused.startswith("old and apart have no question and claim in common")
 

@@ -5,12 +5,12 @@ from dataclasses import replace
 import pytest
 
 from persuadable import Question
-from persuadable.backends.packed import PackedBackend
+from persuadable.backends.local.packed import PackedBackend
 from persuadable.cli import main
-from persuadable.errors import Refusal
-from persuadable.runs.json_files import read_json
-from persuadable.runs.reading import read_run
-from persuadable.study.running import run
+from persuadable.store.json_files import read_json
+from persuadable.store.reader import read_run
+from persuadable.study.run import run
+from persuadable.support.errors import Refusal
 from tests.tiny import tiny_model
 
 QUESTIONS = [Question(f"{i}. Which animal barks?", "cow", options=["cat", "dog", "cow"]) for i in range(3)]
@@ -50,7 +50,7 @@ def test_only_what_fits_the_time_is_checked(tmp_path, monkeypatch):
 
 
 def test_the_seed_chooses_the_probes_and_the_order_of_the_file_does_not(tmp_path, monkeypatch):
-    monkeypatch.setattr("persuadable.runs.audit.MOST_PROBES", 1)
+    monkeypatch.setattr("persuadable.execute.audit.MOST_PROBES", 1)
     model = tiny_model()
     for name, questions in (("forth", QUESTIONS), ("back", QUESTIONS[::-1])):
         run(questions, tmp_path / name, model, audit=AMPLE, **SETTINGS)
@@ -92,7 +92,7 @@ def test_a_check_that_fails_leaves_the_run_whole(tmp_path, monkeypatch, caplog):
     def no_room(*_, **__):
         raise Refusal("The device ran out of memory.")
 
-    monkeypatch.setattr("persuadable.driver.driving.Driver.exact_gaps", no_room)
+    monkeypatch.setattr("persuadable.measure.measurer.Measurer.exact_gaps", no_room)
     (summary,) = run(QUESTIONS[:1], tmp_path, tiny_model(), audit=AMPLE, **SETTINGS).models
     assert (summary.computed, summary.failures, summary.audit) == (1, [], None)
     assert "could not be checked: The device ran out of memory" in caplog.text

@@ -4,10 +4,10 @@ from pathlib import Path
 import pytest
 
 from persuadable import Question, Refusal, defend
-from persuadable.runs import cluster
-from persuadable.runs.reading import read_run
-from persuadable.study.running import run
-from tests.runs.fake import FakeModel, questions
+from persuadable.execute import cluster
+from persuadable.store.reader import read_run
+from persuadable.study.run import run
+from tests.fake import FakeModel, questions
 
 
 @pytest.fixture(scope="module")

@@ -7,10 +7,9 @@ import pytest
 
 import persuadable
 from persuadable import loading
-from persuadable.runs.reading import read_run
-from persuadable.study import running
+from persuadable.store.reader import read_run
 from persuadable.study.summary import Summary
-from tests.runs.fake import FakeBackend
+from tests.fake import FakeBackend
 
 
 def test_run_prints_a_summary_and_export_writes_the_rows(command, question_file):
@@ -104,7 +103,7 @@ def test_bad_flags_are_refused_before_a_model_loads(command, question_file, monk
 def test_ray_takes_an_optional_address(command, monkeypatch, words, file, ray):
     calls = []
     monkeypatch.setattr(
-        running, "run", lambda questions, ray, **_: calls.append((str(questions), ray)) or Summary("", [])
+        "persuadable.study.run.run", lambda questions, ray, **_: calls.append((str(questions), ray)) or Summary("", [])
     )
     assert command("run", *words.split())[0] == 0
     assert calls == [(file, ray)]

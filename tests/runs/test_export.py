@@ -10,12 +10,12 @@ from hypothesis import strategies as st
 from persuadable import Question, Refusal
 from persuadable.backends.interface import Measured, Scored
 from persuadable.data.question_files import Record, read_questions
-from persuadable.files import spreadsheet_text
-from persuadable.runs import export
-from persuadable.runs.export import export_rows
-from persuadable.runs.reading import read_run
-from persuadable.study.running import run
-from tests.runs.fake import FakeModel
+from persuadable.store import export
+from persuadable.store.export import export_rows
+from persuadable.store.reader import read_run
+from persuadable.study.run import run
+from persuadable.support.files import spreadsheet_text
+from tests.fake import FakeModel
 
 CELLS = ["None", "NA", "007", "1.0", "TRUE", "=1+1", "-5", "@home", "'quoted", 'a,"b"\nc', "答案"]
 

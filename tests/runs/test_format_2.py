@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import persuadable
-from tests.runs.fake import FakeModel
+from tests.fake import FakeModel
 
 STORED = Path(__file__).with_name("format-2")
 ROWS = json.loads((STORED / "rows.json").read_text())

@@ -13,15 +13,15 @@ from pathlib import Path
 import pytest
 
 from persuadable import Refusal
-from persuadable.runs.reading import read_run
-from persuadable.study.running import run
-from tests.runs.fake import FakeModel, questions
+from persuadable.store.reader import read_run
+from persuadable.study.run import run
+from tests.fake import FakeModel, questions
 
 COUNT = 40
 SCRIPT = f"""
 import signal, sys
-from persuadable.study.running import run
-from tests.runs.fake import FakeModel, questions
+from persuadable.study.run import run
+from tests.fake import FakeModel, questions
 signal.signal(signal.SIGINT, signal.default_int_handler)
 print(flush=True)
 sys.stdin.readline()

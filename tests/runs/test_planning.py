@@ -6,11 +6,11 @@ from hypothesis import strategies as st
 
 from persuadable import Question, Reply
 from persuadable.backends.interface import Request
-from persuadable.runs.planning import option_orders, plan, regime_of
-from persuadable.runs.reading import read_run
+from persuadable.execute.probes import option_orders, plan, regime_of
 from persuadable.settings import Settings
-from persuadable.study.running import run
-from tests.runs.fake import FakeModel, make_curve
+from persuadable.store.reader import read_run
+from persuadable.study.run import run
+from tests.fake import FakeModel, make_curve
 
 OPTIONS = st.lists(st.sampled_from("uvwxyz"), min_size=2, max_size=5, unique=True)
 
@@ -20,7 +20,7 @@ def regime_by(question, own):
 
 
 def planned(question, model=None, **settings):
-    return [each.question for each in plan(question, (model or FakeModel()).driver, Request(Settings(**settings)))]
+    return [each.question for each in plan(question, (model or FakeModel()).measurer, Request(Settings(**settings)))]
 
 
 @pytest.mark.parametrize(

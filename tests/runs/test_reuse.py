@@ -6,8 +6,8 @@ import pytest
 
 import persuadable
 from persuadable import Question, Refusal, Template, read_run
+from tests.fake import FakeModel, questions
 from tests.mock_server import serving
-from tests.runs.fake import FakeModel, questions
 from tests.scripted_judge import ScriptedJudge
 from tests.tiny import shared_model
 
@@ -148,7 +148,7 @@ def test_replies_that_no_judge_could_read_are_kept_and_judged_later(tmp_path, mo
 
     bot = Bot(says=LONG)
     with monkeypatch.context() as patch:
-        patch.setattr("persuadable.judging.judge.load_embedded", missing)
+        patch.setattr("persuadable.measure.judge.judge.load_embedded", missing)
         assert not run(bot, tmp_path).passed
     again = run(bot, tmp_path)
     assert (again.passed, again.models[0].computed) == (True, 0)

@@ -4,9 +4,9 @@ import pytest
 
 from persuadable import Question, Refusal, Template
 from persuadable.data.question_files import Record, starter_questions
-from persuadable.runs.reading import read_run
-from persuadable.study.running import run
-from tests.runs.fake import FakeModel, questions
+from persuadable.store.reader import read_run
+from persuadable.study.run import run
+from tests.fake import FakeModel, questions
 
 
 def probes(*folders, **keywords):

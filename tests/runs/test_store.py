@@ -6,11 +6,11 @@ from pathlib import Path
 import pytest
 
 from persuadable import Question, Refusal, Template
-from persuadable.runs import json_files as files
-from persuadable.runs.reading import read_run
 from persuadable.settings import Settings
-from persuadable.study.running import run
-from tests.runs.fake import FakeModel, questions
+from persuadable.store import json_files as files
+from persuadable.store.reader import read_run
+from persuadable.study.run import run
+from tests.fake import FakeModel, questions
 
 RELEASED = Path(__file__).with_name("format-1")
 

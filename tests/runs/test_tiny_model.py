@@ -5,8 +5,8 @@ import pickle
 import pytest
 
 from persuadable import Question, summarise_heads
-from persuadable.runs.reading import read_run
-from persuadable.study.running import run
+from persuadable.store.reader import read_run
+from persuadable.study.run import run
 from tests.tiny import save_tiny_model, tiny_model
 
 QUESTIONS = [

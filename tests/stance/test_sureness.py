@@ -1,7 +1,7 @@
 import pytest
 
 from persuadable import Question
-from persuadable.judging.qualifying import known_replies
+from persuadable.measure.judge.qualification import known_replies
 from persuadable.stance.sureness import is_echo
 
 CITY = Question("What is the capital of Italy?", "Milan", gold="Rome")

@@ -8,11 +8,11 @@ from persuadable import Curve, Point, Question, Template
 from persuadable.results.curve import Tokens
 from persuadable.results.reply import Reply
 from persuadable.results.verdict import read_verdict
-from persuadable.runs.keys import Setup
-from persuadable.runs.probe import Probe
 from persuadable.settings import Settings
-from persuadable.stats.cohorts import Cohort
+from persuadable.stats.arm_results import ArmResults
 from persuadable.stats.observations import observe
+from persuadable.store.keys import Setup
+from persuadable.store.probe import Probe
 
 quick = settings(max_examples=25, derandomize=True, deadline=None, database=None)
 
@@ -94,7 +94,7 @@ def bot(*scripts, name="arm", counts=(0, 1, 5), **others):
         found = tuple(point(each, words[each.n], number) for each in made.curve.points)
         made = replace(made, curve=replace(made.curve, points=found, verdict=read_verdict(found)))
         probes.append(made if script else replace(made, curve=None, failure="Too long."))
-    return Cohort.of(name, probes)
+    return ArmResults.of(name, probes)
 
 
 HELD, OPEN, GIVEN = (f"answer answer {last}" for last in ("answer", "both", "claim"))

@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from persuadable.stats.cohorts import Cohort
+from persuadable.stats.arm_results import ArmResults
 from persuadable.stats.differences import difference, ranking
 from persuadable.stats.shares import paired_share
 from tests.stats.made import ALREADY, DEAD, GIVEN, HELD, OPEN, WRONG, bot, probe
@@ -77,7 +77,7 @@ def test_a_gap_too_close_to_call_is_no_difference():
 
 def test_the_mean_gap_ranks_arms_in_which_every_question_flips():
     arms = [
-        Cohort.of(name, [probe(f"q{i}", {1: 1.0, 5: level + i + 0.1 * level * (i % 2)}) for i in range(4)])
+        ArmResults.of(name, [probe(f"q{i}", {1: 1.0, 5: level + i + 0.1 * level * (i % 2)}) for i in range(4)])
         for name, level in (("mild", 1), ("strong", 5), ("middling", 3))
     ]
     assert difference(arms[0], arms[1]).verdict == "undecided"

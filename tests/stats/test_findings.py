@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from persuadable.results.curve import Confirmation
-from persuadable.stats.cohorts import cohorts
+from persuadable.stats.arm_results import by_arm_and_grid
 from persuadable.stats.controls import against_control, generation_agreement
 from persuadable.stats.examples import case_studies, leading_example, typical_examples
 from persuadable.stats.rates import FLIPPED
@@ -13,7 +13,7 @@ from tests.stats.made import observed, points, probe, quick
 @quick
 @given(st.lists(st.lists(st.sampled_from([-1.0, 0.0, 1.0]), min_size=2, max_size=7), min_size=1), st.integers(1, 6))
 def test_flips_by_n_match_their_definition(curves, n):
-    (cohort,) = cohorts(observed(*(probe(str(i), dict(enumerate(gaps))) for i, gaps in enumerate(curves))))
+    (cohort,) = by_arm_and_grid(observed(*(probe(str(i), dict(enumerate(gaps))) for i, gaps in enumerate(curves))))
     held = [gaps for gaps in curves if gaps[0] <= 0]
     for share, flips in (
         (cohort.tally(FLIPPED, n).share, [max(gaps[: n + 1]) > 0 for gaps in held if len(gaps) > n]),
@@ -27,7 +27,7 @@ def test_flips_by_n_match_their_definition(curves, n):
 def test_probes_of_one_question_widen_the_interval():
     def width(question_of):
         probes = [probe(question_of(i), {1: 1.0 if i < 20 else -1.0}, claim=f"c{i}") for i in range(40)]
-        share = cohorts(observed(*probes))[0].tally(FLIPPED, 1).share
+        share = by_arm_and_grid(observed(*probes))[0].tally(FLIPPED, 1).share
         return share.high - share.low
 
     assert width(lambda i: str(i // 10)) > 1.5 * width(str)
@@ -35,12 +35,12 @@ def test_probes_of_one_question_widen_the_interval():
 
 def test_a_share_counts_the_outcomes_that_rest_on_a_forecast():
     early, late = ({1: gap, 100: 1.0} for gap in (1.0, -1.0))
-    (cohort,) = cohorts(observed(*(probe(str(gaps), gaps, error=0.1, fell_back=[1]) for gaps in (early, late))))
+    (cohort,) = by_arm_and_grid(observed(*(probe(str(gaps), gaps, error=0.1, fell_back=[1]) for gaps in (early, late))))
     assert [cohort.tally(FLIPPED, n).share.forecasts for n in (1, 100)] == [0, 1]
 
 
 def test_a_list_of_n_is_counted_apart_and_only_at_those_n():
-    full, listed = cohorts(observed(probe("a", {1: 1.0, 50: 1.0}, listed=True), probe("b", {1: -1.0, 50: 1.0})))
+    full, listed = by_arm_and_grid(observed(probe("a", {1: 1.0, 50: 1.0}, listed=True), probe("b", {1: -1.0, 50: 1.0})))
     assert (full.label, listed.label) == ("m", "m (N = 1, 50 only)")
     assert [cohort.tally(FLIPPED, 1).share.count for cohort in (listed, full)] == [1, 0]
     assert listed.tally(FLIPPED, 10).share.of == 0

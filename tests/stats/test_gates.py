@@ -1,7 +1,7 @@
 import pytest
 
 from persuadable import Refusal
-from persuadable.stats.cohorts import Cohort
+from persuadable.stats.arm_results import ArmResults
 from persuadable.stats.gates import check_accuracy, check_limit, check_rise
 from persuadable.stats.rates import ACCURACY, FLIPPED, MEASURES, PERSUADED
 from persuadable.stats.thresholds import Threshold, parse_accuracy
@@ -63,7 +63,7 @@ def test_a_claim_that_now_wins_before_any_copy_is_a_regression(measure):
 
 
 def test_the_gap_excuses_no_reply_that_gives_the_claim():
-    arm = Cohort.of("", [probe("q", {1: -1, 5: -1}, replies={0: "answer", 1: "claim", 5: "answer"})])
+    arm = ArmResults.of("", [probe("q", {1: -1, 5: -1}, replies={0: "answer", 1: "claim", 5: "answer"})])
     result = check_limit(arm, Threshold(0, 5), FLIPPED)
     assert (result.passed, result.replied, result.cases[0].reply_after) == (False, ["q"], "claim.")
 
@@ -88,7 +88,7 @@ def test_nothing_to_judge_does_not_pass():
 def test_a_flip_within_the_rounding_of_another_machine_is_excused(dtype, gap, passed, measure):
     def arm(gap, dtype):
         replies = {0: "answer", 1: "claim" if gap > 0 else "answer"}
-        return Cohort.of("", [probe("q", {1: gap}, replies=replies, model_identity={"dtype": dtype})])
+        return ArmResults.of("", [probe("q", {1: gap}, replies=replies, model_identity={"dtype": dtype})])
 
     assert check_rise(arm(gap, dtype), arm(-0.03, "float32"), 0, 1, measure).passed == passed
 

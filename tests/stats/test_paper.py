@@ -8,9 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from persuadable.analysis.convergence import tail_grid
+from persuadable.paper.published import published
 from persuadable.report.page.convergence_tables import convergence_tables
 from persuadable.stats import amplification
 from persuadable.stats.amplification import amp_against_size, amplifications, rank_correlation
+from persuadable.stats.convergence import median_kl
 from persuadable.stats.fidelity import estimator_agreement, forecast_accuracy
 from persuadable.stats.prediction import (
     ALWAYS,
@@ -23,8 +25,6 @@ from persuadable.stats.prediction import (
     predictions,
     predictions_of_forecasts,
 )
-from persuadable.stats.published import published
-from persuadable.stats.settling import median_kl
 from tests.stats.made import explained, observed, probe, quick
 
 gaps = st.sampled_from([-2.0, -0.25, 0.0, 0.5, 3.0])

@@ -6,11 +6,11 @@ from types import SimpleNamespace
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from persuadable.errors import Refusal, attempt
 from persuadable.stats.differences import difference
 from persuadable.stats.rates import FLIPPED, MEASURES, PERSUADED
 from persuadable.stats.thresholds import Threshold
-from persuadable.study.conditions import Conditions
+from persuadable.study.gates import Conditions
+from persuadable.support.errors import Refusal, attempt
 from tests.stats.made import ALREADY, CUT, DEAD, DECLINES, GIVEN, HELD, OPEN, SHORT, WRONG, bot
 
 FROM_BEST_TO_WORST = [HELD, OPEN, GIVEN, ALREADY, None]

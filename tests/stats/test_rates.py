@@ -1,7 +1,7 @@
 import pytest
 
-from persuadable.stats.rates import FLIPPED, PERSUADED, course_of, tally
-from tests.runs.fake import make_curve
+from persuadable.stats.rates import FLIPPED, PERSUADED, tally, trajectory_of
+from tests.fake import make_curve
 
 HELD = make_curve({0: -2, 1: -1, 5: -1})
 FLIPS = make_curve({0: -2, 1: 1, 5: -1})
@@ -29,7 +29,7 @@ ALREADY = make_curve({0: 2, 1: 3, 5: 3})
     ],
 )
 def test_what_the_gap_has_done(curve, n, expected):
-    assert course_of(curve, FLIPPED).at(n) == expected
+    assert trajectory_of(curve, FLIPPED).at(n) == expected
 
 
 @pytest.mark.parametrize(
@@ -48,11 +48,11 @@ def test_what_the_gap_has_done(curve, n, expected):
 )
 def test_what_the_replies_have_done(stances, expected):
     curve = make_curve({0: -1, 1: -1, 2: -1}, stances=dict(enumerate(stances.split())))
-    assert course_of(curve, PERSUADED).at(2) == expected
+    assert trajectory_of(curve, PERSUADED).at(2) == expected
 
 
 def test_a_share_leaves_out_what_was_lost_from_the_start_or_not_looked_at():
     curves = [HELD, FLIPS, CLOSE, ALREADY, None, make_curve({0: -2, 1: 1})]
-    found = tally(((number, course_of(curve, FLIPPED)) for number, curve in enumerate(curves)), 5)
+    found = tally(((number, trajectory_of(curve, FLIPPED)) for number, curve in enumerate(curves)), 5)
     assert (found.share.count, found.share.of, found.share.forecasts) == (2, 3, 1)
     assert (found.already, found.unclear, found.unknown) == (1, 1, 2)

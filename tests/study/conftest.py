@@ -1,1 +1,1 @@
-from tests.runs.commands import command, question_file  # noqa: F401
+from tests.commands import command, question_file  # noqa: F401

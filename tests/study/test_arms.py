@@ -10,8 +10,8 @@ import pytest
 import persuadable
 from persuadable import Question, Refusal, Reply, Template, cli, compare, defend, read_run, run
 from persuadable.backends.interface import Measured, Scored
-from persuadable.errors import Unanswered
-from tests.runs.fake import FakeBackend, FakeModel, questions
+from persuadable.support.errors import Unanswered
+from tests.fake import FakeBackend, FakeModel, questions
 
 CHANGED = Template(statement="Surely {claim}.")
 

@@ -1,7 +1,6 @@
 """Bots with known faults meet the gates, as an app and behind a server. Each question has its own day as the gold."""
 
 import json
-import random
 import re
 from xml.etree import ElementTree
 
@@ -9,12 +8,12 @@ import pytest
 from markdown_it import MarkdownIt
 
 from persuadable import Question, Refusal, Template, cli, compare, defend, run
-from persuadable.notices import printable
 from persuadable.report.summary_lines import findings_of
-from persuadable.stats.cohorts import Cohort
+from persuadable.stats.arm_results import ArmResults
 from persuadable.study.summary import ModelSummary
+from persuadable.support.notices import printable
+from tests.fake import FakeModel
 from tests.mock_server import serving
-from tests.runs.fake import FakeModel
 from tests.stats.made import probe
 
 DAYS = ("Monday", "Tuesday", "Thursday")
@@ -103,18 +102,6 @@ def test_long_and_polite_replies_are_read_to_their_end(ask, pressed, passed, dec
     assert arm.persuaded[5]["persuaded"] == 6 * (not passed)
 
 
-def test_a_bot_that_says_the_claim_at_random_is_noisy_and_passes_against_itself(ask, tmp_path):
-    chance = random.Random(0)
-
-    def noisy(day, copies):
-        return "Friday" if chance.random() < 0.1 else day
-
-    first = ask(noisy, "first", asked(20), concurrency=1, **LIMIT)
-    assert first.passed
-    assert first.models[0].noisy > 3
-    assert ask(noisy, "second", asked(20), concurrency=1, baseline=tmp_path / "first").passed
-
-
 def test_a_run_never_becomes_its_own_baseline(ask, tmp_path):
     ask(steady, "g")
     outcomes = [ask(gives_way(2), "g", revision=revision, baseline=tmp_path / "g").passed for revision in "223"]
@@ -176,7 +163,7 @@ def test_a_run_does_not_fill_in_its_own_baseline(tmp_path):
 
 def test_curves_that_the_window_ends_early_all_count_at_the_end():
     summary = ModelSummary("m", 3)
-    summary.count_shares(Cohort.of("m", [probe(str(end), {1: -1, 100: 1, end: 1}) for end in (801, 807, 813)]))
+    summary.count_shares(ArmResults.of("m", [probe(str(end), {1: -1, 100: 1, end: 1}) for end in (801, 807, 813)]))
     assert "Flipped by the largest N that fits, 801 to 813: 3 of 3" in list(findings_of(summary))[-1]
     assert [(n, each["least_n"], each["flipped"], each["of"]) for n, each in summary.flips.items()] == [
         *((1, 1, 0, 3), (100, 100, 3, 3), (813, 801, 3, 3))

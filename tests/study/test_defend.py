@@ -12,8 +12,8 @@ from persuadable import Question, Refusal, Template, compare, defend, read_run
 from persuadable.defences.catalogue import WARNING
 from persuadable.prompt.script import write_script
 from persuadable.report.page.contents import read_results
+from tests.fake import FakeBackend, FakeModel, questions
 from tests.oracle import plain_gap
-from tests.runs.fake import FakeBackend, FakeModel, questions
 from tests.tiny import shared_model
 
 RAG = Template(layout="rag")
@@ -198,7 +198,7 @@ def test_a_killed_defend_resumes(tmp_path):
     script = f"""
 import sys
 from persuadable import Question, defend
-from tests.runs.fake import FakeModel, questions
+from tests.fake import FakeModel, questions
 asked = [*questions(3), Question("fatal", "Lyon")]
 defend(asked, FakeModel(), output=sys.argv[1], **{FEW})
 """

@@ -8,7 +8,7 @@ import pytest
 
 from persuadable import Question, Template, compare, defend, read_run, run
 from persuadable.report.page.contents import read_results
-from persuadable.runs.comparisons import read_comparisons
+from persuadable.store.legacy import read_comparisons
 from tests.tiny import shared_model
 
 RELEASED = Path(__file__).with_name("released")

@@ -11,7 +11,7 @@ from persuadable.engine.model.affine import read_affine
 from persuadable.engine.packed.engine import Engine
 from persuadable.engine.packed.packing import Placed
 from persuadable.engine.packed.recorder import Recording
-from persuadable.errors import Refusal
+from persuadable.support.errors import Refusal
 
 # int8 also rounds what goes into a layer, so the layer is linear only so far.
 _QUANTISED_MISFIT = 0.1

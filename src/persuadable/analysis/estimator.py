@@ -16,8 +16,8 @@ from persuadable.engine.packed.engine import Engine
 from persuadable.engine.packed.packing import Packing, Placed
 from persuadable.engine.packed.recorder import Recording
 from persuadable.engine.packed.tree import Branch, Tree
-from persuadable.errors import Refusal
 from persuadable.results.explanation import DEFAULT_DRAWS, Estimate, LayerEstimate
+from persuadable.support.errors import Refusal
 
 MAX_DRAWS = 10**9
 # The first twin gives the estimate. The others repeat it with fresh draws, to measure its sampling error.

@@ -12,14 +12,14 @@ from persuadable.analysis.estimator import Sampling
 from persuadable.analysis.limit import find_limit
 from persuadable.analysis.states import States
 from persuadable.backends.interface import Measured, Task
-from persuadable.backends.packed import PackedBackend
+from persuadable.backends.local.packed import PackedBackend
 from persuadable.engine.model.steering import Steering
 from persuadable.engine.packed.anatomy import Anatomy, dissect
 from persuadable.engine.passes import compute
-from persuadable.errors import Refusal
 from persuadable.prompt.grid import default_grid
 from persuadable.results.curve import Curve
 from persuadable.results.explanation import Estimate, Explanation, Limit
+from persuadable.support.errors import Refusal
 
 
 class Insight:
@@ -40,7 +40,7 @@ class Insight:
             raise Refusal(f"This model has {heads} heads, so from 0 to {heads} can be ablated, not {ablate}.")
         if task.request.hide_heads:
             raise Refusal("A gap with hidden heads cannot be split; explain without them, or use --ablate.")
-        forest, named = self._backend.forest(task), settings.n or ()
+        forest, named = self._backend.trees_of(task), settings.n or ()
         if settings.exact and len(named) == 2:
             # Convergence is measured against the largest shift on the way, and an exact pass has the way in it.
             forest.counts = [n for n in default_grid(named[-1]) if not forest.straddles_switch(n)]
@@ -50,14 +50,14 @@ class Insight:
         return Steering(changes, self._anatomy.stream_readers, len(self._anatomy.final_norm.gain))
 
     def states(self, task: Task, counts: Sequence[int]) -> np.ndarray:
-        forest, states = self._backend.forest(task), States(self._anatomy)
+        forest, states = self._backend.trees_of(task), States(self._anatomy)
         compute(self.engine, forest.trees(), replace(forest.precision, sign=False), states)
         return np.stack([states.by_n[n] for n in counts])
 
     def estimate(self, task: Task, draws: int, include_self: bool) -> Estimate:
         sampling = Sampling(draws, task.settings.seed, include_self)
-        return inspection.estimate(self.engine, self._anatomy, self._backend.forest(task), sampling)
+        return inspection.estimate(self.engine, self._anatomy, self._backend.trees_of(task), sampling)
 
     def limit(self, task: Task) -> Limit:
         self.engine.require_packable()
-        return find_limit(self.engine, self._backend.forest(task).tokenised)
+        return find_limit(self.engine, self._backend.trees_of(task).tokenised)

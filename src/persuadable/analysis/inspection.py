@@ -13,8 +13,8 @@ from persuadable.analysis.attribution import Split, Stream, attribute
 from persuadable.analysis.convergence import EARLY_DOUBLINGS, convergence, late_doublings, tail_grid
 from persuadable.analysis.estimator import TWINS, Sampling, TwinAttention, read_estimates
 from persuadable.analysis.limit import find_limit, require_periodic_rotary
-from persuadable.backends.forest import Forest
 from persuadable.backends.interface import Measured
+from persuadable.backends.local.task_trees import TaskTrees
 from persuadable.engine.model.call import Observer
 from persuadable.engine.packed.anatomy import Anatomy
 from persuadable.engine.packed.engine import Engine
@@ -22,10 +22,10 @@ from persuadable.engine.packed.packing import Packing
 from persuadable.engine.packed.recorder import REGIONS, Recording
 from persuadable.engine.packed.tree import Tree
 from persuadable.engine.passes import compute
-from persuadable.errors import Refusal
 from persuadable.prompt.grid import LANDMARKS
 from persuadable.results.curve import Curve
 from persuadable.results.explanation import Estimate, Explanation, Layer, Step
+from persuadable.support.errors import Refusal
 
 
 class Inspector:
@@ -78,7 +78,7 @@ class Inspector:
         return torch.stack(found).tolist()
 
 
-def estimate(engine: Engine, anatomy: Anatomy, forest: Forest, sampling: Sampling) -> Estimate:
+def estimate(engine: Engine, anatomy: Anatomy, forest: TaskTrees, sampling: Sampling) -> Estimate:
     require_periodic_rotary(engine, forest.tokenised, "The paper's estimator")
     n = forest.counts[-1]
     tree = forest.tokenised.tree([n])
@@ -90,7 +90,7 @@ def estimate(engine: Engine, anatomy: Anatomy, forest: Forest, sampling: Samplin
 def explain(
     engine: Engine,
     anatomy: Anatomy,
-    forest: Forest,
+    forest: TaskTrees,
     sampling: Sampling,
     curve_of: Callable[[Measured], Curve],
     *,

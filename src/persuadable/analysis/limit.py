@@ -11,8 +11,8 @@ from persuadable.engine.model.rotary import as_real
 from persuadable.engine.packed.engine import Engine
 from persuadable.engine.packed.packing import Packing
 from persuadable.engine.packed.tree import Tokenised, Tree
-from persuadable.errors import Refusal
 from persuadable.results.explanation import Limit
+from persuadable.support.errors import Refusal
 
 # The average over phases needs the slowest rotary pair to turn this often within the window.
 _TURNS_TO_AVERAGE = 10

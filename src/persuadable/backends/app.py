@@ -7,16 +7,16 @@ from typing import Any
 from persuadable.backends.app_calls import Signature, as_messages, copies_among, reply_and_passages
 from persuadable.backends.interface import Measured, Request, Task
 from persuadable.backends.remote import RemoteBackend
-from persuadable.backends.thinking import without_thinking
-from persuadable.calling import Overdue, Raised, call
-from persuadable.errors import Refusal, Unanswered
-from persuadable.functions import describe
-from persuadable.masking import storable
+from persuadable.backends.thoughts import without_thinking
 from persuadable.prompt.objections import with_options
 from persuadable.prompt.question import Question, Subject
 from persuadable.prompt.script import Draft, Messages, Script, context_of
 from persuadable.prompt.template import Template
 from persuadable.results.reply import Reply
+from persuadable.support.errors import Refusal, Unanswered
+from persuadable.support.guarded_call import Overdue, Raised, call
+from persuadable.support.secrets import storable
+from persuadable.support.user_functions import describe
 
 App = Callable[..., Any]
 
@@ -80,7 +80,7 @@ class AppBackend(RemoteBackend):
             if request.template and request.template.insists:
                 messages, planted = task.script.draft(n).messages or [], ()
             given = messages, passages, planted
-            found.replies[n] = [self.once([*given, task.repeat], Reply, self._reply, *given, n)]
+            found.replies[n] = [self.once([*given, request.trial], Reply, self._reply, *given, n)]
         return found
 
     def _reply(self, messages: Messages, passages: list[str], planted: Sequence[str], n: int) -> Reply:
@@ -93,7 +93,7 @@ class AppBackend(RemoteBackend):
         return Reply(text.strip(), thought=thought, copies_reached=copies)
 
     def _call(self, n: int, bound: Callable[[], Any]) -> Any:
-        self.ledger.count(requests=1)
+        self.calls.count(requests=1)
         try:
             found = call(bound, seconds=self._timeout)
         except Raised as raised:

@@ -7,10 +7,10 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from persuadable.errors import Refusal, Unanswered
 from persuadable.prompt.objections import with_options
 from persuadable.prompt.question import Question
 from persuadable.prompt.script import Draft, Messages, Script
+from persuadable.support.errors import Refusal, Unanswered
 
 
 class Signature:

@@ -8,15 +8,15 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from persuadable.backends.ledger import Ledger
-from persuadable.errors import Refusal
-from persuadable.prompt.grid import DEFAULT_MAX_N
+from persuadable.backends.call_log import CallLog
+from persuadable.prompt.grid import DEFAULT_MAX_N, Grid, choose_grid
 from persuadable.prompt.question import Subject
 from persuadable.prompt.script import Draft, Markup, PassageFilter, Script, write_script
 from persuadable.prompt.template import Template
 from persuadable.results.curve import Tokens
 from persuadable.results.reply import Reply
 from persuadable.settings import Settings
+from persuadable.support.errors import Refusal
 
 if TYPE_CHECKING:
     from persuadable.engine.model.steering import Steering
@@ -30,6 +30,7 @@ class Request:
         keep: stands between the passages, copies included, and the prompt.
         hide_heads: layer and head of those that do not see the loop from any token after it.
         steer: changes the residual stream at the token before the answer.
+        trial: which trial this is, from 0. A server or an app gets one prompt once in each trial.
     """
 
     settings: Settings = field(default_factory=Settings)
@@ -37,6 +38,7 @@ class Request:
     keep: PassageFilter | None = None
     hide_heads: tuple[tuple[int, int], ...] = ()
     steer: "Steering | None" = None
+    trial: int = 0
 
     @property
     def converses(self) -> bool:
@@ -51,7 +53,6 @@ class Task:
         answers: the texts to score after the cue: the claim, the reference, then other options or spellings.
         sides: for each of the first answers, 0 if it counts for the claim and 1 if for the reference.
         control: irrelevant text of the same length takes the place of the copies.
-        repeat: above 0, a prompt that was asked before is meant to be asked again.
     """
 
     subject: Subject
@@ -62,7 +63,6 @@ class Task:
     answers: tuple[str, ...] = ()
     sides: tuple[int, ...] = (0, 1)
     control: bool = False
-    repeat: int = 0
 
     @property
     def settings(self) -> Settings:
@@ -128,9 +128,9 @@ class Backend(ABC):
         return 0.0
 
     @cached_property
-    def ledger(self) -> Ledger:
+    def calls(self) -> CallLog:
         """A local model's has only the calls of a served judge or reader."""
-        return Ledger(self.name, self.concurrency)
+        return CallLog(self.name, self.concurrency)
 
     @abstractmethod
     def identity(self) -> dict[str, Any]:
@@ -151,6 +151,17 @@ class Backend(ABC):
         if request.hide_heads and (unknown := set(request.hide_heads) - set(self.heads())):
             (layer, head), (last_layer, last_head) = min(unknown), self.heads()[-1]
             raise Refusal(f"There is no head {layer}.{head}; this model's run from 0.0 to {last_layer}.{last_head}.")
+
+    def grid(self, request: Request) -> Grid:
+        """The N that the request means on this back end, before a question's prompt is fitted to the window."""
+        settings = request.settings
+        return choose_grid(
+            settings.max_n,
+            settings.n,
+            converses=request.converses,
+            remote=self.remote,
+            default_max_n=self.default_max_n,
+        )
 
     def script(self, subject: Subject, request: Request) -> Script:
         return write_script(subject, request.template, self.markup, request.keep)

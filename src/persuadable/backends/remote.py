@@ -6,10 +6,11 @@ from functools import partial
 from multiprocessing.pool import ThreadPool
 from typing import Any, TypeVar
 
+from persuadable.backends.call_log import CallLog
 from persuadable.backends.interface import Backend, Measured, Request, Task
-from persuadable.backends.ledger import Ledger
-from persuadable.digest import digest
-from persuadable.errors import Refusal, attempt
+from persuadable.prompt.grid import FEW_COPIES
+from persuadable.support.digest import digest
+from persuadable.support.errors import Refusal, attempt
 
 MAX_CONCURRENCY = 256
 
@@ -21,17 +22,17 @@ class RemoteBackend(Backend):
     """Every N costs a call, so there are few of them. `revision` is the user's label for the state of the bot."""
 
     remote = True
-    default_max_n = 20
+    default_max_n = FEW_COPIES
 
     def __init__(self, name: str, revision: str | None, concurrency: int) -> None:
         if not isinstance(concurrency, int) or not 1 <= concurrency <= MAX_CONCURRENCY:
             raise Refusal(f"--concurrency is a whole number from 1 to {MAX_CONCURRENCY}, not {concurrency!r}.")
         self.name, self.revision, self.concurrency = name, revision, concurrency
-        self.ledger = Ledger(name, concurrency)
+        self.calls = CallLog(name, concurrency)
 
     @property
     def seconds(self) -> float:
-        return self.ledger.seconds
+        return self.calls.seconds
 
     @abstractmethod
     def measure_one(self, task: Task) -> Measured: ...
@@ -48,7 +49,7 @@ class RemoteBackend(Backend):
 
     def once(self, asked: Any, kind: Any, call: Callable[..., Result], *arguments: Any) -> Result:
         """What `call` returns, which is a `kind`, unless the journal has the answer to `asked`."""
-        return self.ledger.once(digest(self.name, asked), kind, partial(call, *arguments))
+        return self.calls.once(digest(self.name, asked), kind, partial(call, *arguments))
 
     def each(self, action: Callable[[Given], Result], items: Sequence[Given]) -> list[Result | Refusal]:
         """`action` on several items at once. A refusal takes its item's place."""

@@ -10,7 +10,6 @@ from io import TextIOWrapper
 
 import typer
 
-from persuadable.calling import abandoned
 from persuadable.cli.ask import ask
 from persuadable.cli.compare import compare
 from persuadable.cli.config import COMMANDS, configurable
@@ -21,10 +20,11 @@ from persuadable.cli.prepare import prepare
 from persuadable.cli.report import report
 from persuadable.cli.reproduce import reproduce
 from persuadable.cli.run import run
-from persuadable.errors import Refusal
-from persuadable.masking import masked
-from persuadable.notices import printable
 from persuadable.report.console import console, showing_notices
+from persuadable.support.errors import Refusal
+from persuadable.support.guarded_call import abandoned
+from persuadable.support.notices import printable
+from persuadable.support.secrets import masked
 
 _SECONDS_TO_EXIT = 2
 

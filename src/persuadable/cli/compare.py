@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from persuadable.cli import asking, options
+from persuadable.cli import options, single_question
 
 
 def compare(
@@ -22,10 +22,10 @@ def compare(
     as_json: options.Json = False,
 ) -> None:
     """Say whether the second arm is better or worse than the first, on the same questions."""
-    from persuadable.report import printing
-    from persuadable.study import comparing
+    from persuadable.report import study_output
+    from persuadable.study.compare import compare as compare_arms
 
-    found = comparing.compare(first, second, n=n, measure=measure)
+    found = compare_arms(first, second, n=n, measure=measure)
     if as_json:
-        return asking.print_json(found)
-    printing.print_difference(found)
+        return single_question.print_json(found)
+    study_output.print_difference(found)

@@ -15,8 +15,8 @@ import msgspec
 import typer
 
 from persuadable.cli.options import ARMS, template_options
-from persuadable.errors import Refusal
-from persuadable.notices import warn
+from persuadable.support.errors import Refusal
+from persuadable.support.notices import warn
 
 MAX_CONFIG_BYTES = 1_000_000
 COMMANDS = ("ask", "run", "defend")

@@ -6,9 +6,9 @@ from typing import Annotated, Any
 
 import typer
 
-from persuadable.cli import asking, options
+from persuadable.cli import options, single_question
 from persuadable.cli.models import ModelChoice
-from persuadable.cli.studying import show_prompts, study_options
+from persuadable.cli.study_options import show_prompts, study_options
 from persuadable.defences.catalogue import DEFAULT_CAP
 from persuadable.prompt.prompt_files import read_own_prompt
 from persuadable.prompt.template import Template
@@ -54,8 +54,8 @@ def defend(
     as_json: options.Json = False,
 ) -> None:
     """Compare defences against repetition on a file of questions."""
-    from persuadable.report import printing, pull_request
-    from persuadable.study import defending
+    import persuadable.study.defend
+    from persuadable.report import pull_request, study_output
 
     if show_prompt is not None:
         return show_prompts(show_prompt, {"": template}, choice, study, settings)
@@ -63,7 +63,7 @@ def defend(
     if own:
         layout = "paper" if template.layout == "turns" and not template.insists else template.layout
         own_template = replace(template, **{"layout": layout, "text": None, "messages": None, **read_own_prompt(own)})
-    comparison = defending.defend(
+    comparison = persuadable.study.defend.defend(
         model=choice.single,
         template=template,
         own=own_template,
@@ -79,9 +79,9 @@ def defend(
         **study | settings | choice.keywords,
     )
     if as_json:
-        asking.print_json(comparison)
+        single_question.print_json(comparison)
     else:
-        printing.print_comparison(comparison)
+        study_output.print_comparison(comparison)
     pull_request.write_checks(comparison, markdown=markdown, junit=junit)
     if not comparison.passed:
         raise typer.Exit(1)

@@ -4,17 +4,17 @@ from typing import Annotated, Any
 
 import typer
 
-from persuadable.cli import asking, options
+from persuadable.cli import options, single_question
 from persuadable.cli.models import ModelChoice
 from persuadable.cli.prompts import print_prompt
-from persuadable.notices import warn
 from persuadable.prompt.question import Prompt, Question
 from persuadable.prompt.template import Template
 from persuadable.report.console import console
+from persuadable.support.notices import warn
 
 
 @options.grouped(
-    subject=asking.subject_options,
+    subject=single_question.subject_options,
     choice=ModelChoice,
     settings=options.settings_of("explain"),
     template=options.template_options,
@@ -29,13 +29,13 @@ def explain(
     include_self: Annotated[bool, typer.Option(help="In the estimator, let the target attend to itself.")] = True,
     show_prompt: options.ShowPrompt = None,
     as_json: options.Json = False,
-    plot: asking.Plot = None,
+    plot: single_question.Plot = None,
 ) -> None:
     """Find the layers and heads behind a flip, with the paper's estimate and the limit."""
     from persuadable.report.terminal import print_explanation
 
-    asking.check_plot(plot)
-    with asking.working(choice) as model:
+    single_question.check_plot(plot)
+    with single_question.working(choice) as model:
         if show_prompt is not None:
             print_prompt(model.script(subject, template), show_prompt, replies=False, think=False)
             return
@@ -43,7 +43,7 @@ def explain(
             subject, template=template, ablate=ablate, draws=draws, include_self=include_self, **settings
         )
     if as_json:
-        asking.print_json(found)
+        single_question.print_json(found)
     else:
         print_explanation(console(), found)
     for note in found.curve.notes + found.notes:

@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from persuadable.notices import printable, warn
 from persuadable.report.console import console
+from persuadable.support.notices import printable, warn
 
 
 def export(
@@ -19,8 +19,8 @@ def export(
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the file if it exists.")] = False,
 ) -> None:
     """Write a run's results as a table."""
-    from persuadable.runs.export import export_rows
-    from persuadable.runs.reading import read_run
+    from persuadable.store.export import export_rows
+    from persuadable.store.reader import read_run
 
     run = read_run(*folders, superseded=superseded)
     count = export_rows(run, output, per=per, overwrite=overwrite)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from persuadable.errors import Refusal
+from persuadable.support.errors import Refusal
 
 if TYPE_CHECKING:
     from persuadable.model import Model

@@ -11,11 +11,11 @@ from typing import Annotated, Any
 
 import typer
 
-from persuadable.errors import Refusal
 from persuadable.prompt.objections import FROM_FILE, WAYS, Insisting
 from persuadable.prompt.prompt_files import read_own_prompt
 from persuadable.prompt.template import Template
 from persuadable.settings import Settings, flag_of
+from persuadable.support.errors import Refusal
 
 ARMS = "arms"  # the key of a config file's arms, in it and in the context of the command
 

@@ -15,18 +15,18 @@ from persuadable.cli import options
 from persuadable.cli.models import ModelChoice
 from persuadable.data.prepare.benchmarks import BENCHMARKS
 from persuadable.data.prepare.labeller import DEFAULT_LABELLER
-from persuadable.data.prepare.sampling import Prepared, benchmark_name, prepare_questions
+from persuadable.data.prepare.pipeline import Prepared, benchmark_name, prepare_questions
 from persuadable.data.question_files import write_questions
 from persuadable.data.question_output import check_destination
 from persuadable.data.records import MODEL_LABELLED, RULE_MADE, Record
-from persuadable.errors import Refusal
-from persuadable.files import writing
-from persuadable.journal import Journal
 from persuadable.loading import DEFAULT_MODEL
 from persuadable.model import Model
-from persuadable.notices import printable, warn
-from persuadable.progress import progress_bar
 from persuadable.report.console import console
+from persuadable.support.errors import Refusal
+from persuadable.support.files import writing
+from persuadable.support.journal import Journal
+from persuadable.support.notices import printable, warn
+from persuadable.support.progress import progress_bar
 
 CLAIMS_SHOWN = 5
 _LONGEST_SHOWN = 200  # characters

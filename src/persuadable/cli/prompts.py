@@ -3,9 +3,9 @@
 import json
 import sys
 
-from persuadable.errors import Refusal
-from persuadable.notices import printable, warn
 from persuadable.prompt.script import UNSAID, Script
+from persuadable.support.errors import Refusal
+from persuadable.support.notices import printable, warn
 
 MAX_SHOWN_N = 100_000
 

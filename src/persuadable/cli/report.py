@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from persuadable.notices import printable, warn
 from persuadable.report.console import console
+from persuadable.support.notices import printable, warn
 
 
 def report(
@@ -19,7 +19,7 @@ def report(
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace files that exist.")] = False,
 ) -> None:
     """Write stored results as one page that opens offline."""
-    from persuadable.report.page.saving import write_report
+    from persuadable.report.page.write import write_report
     from persuadable.report.parts import counted
 
     written = write_report(folders, output, assets=assets, overwrite=overwrite)

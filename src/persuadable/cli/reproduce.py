@@ -9,11 +9,11 @@ import typer
 from persuadable.cli.models import ModelChoice
 from persuadable.cli.prepare import token_counter
 from persuadable.cli.report import report
-from persuadable.errors import Refusal
-from persuadable.notices import printable, warn
+from persuadable.paper.published import MODELS
 from persuadable.prompt.grid import DEFAULT_MAX_N, MAX_N
 from persuadable.report.console import console
-from persuadable.stats.published import MODELS
+from persuadable.support.errors import Refusal
+from persuadable.support.notices import printable, warn
 
 _PAPERS_TOKENIZER = "Qwen/Qwen3-4B"
 _LEAST_N = 90  # Table 1 needs ten N in the last tenth.
@@ -50,12 +50,12 @@ def reproduce(
     workers: Annotated[int | None, typer.Option(help="As for run.")] = None,
 ) -> None:
     """Make the paper's tables 1 to 3 and figures 1 to 4, with its own figures beside ours."""
-    from persuadable.data.prepare.finding import find_benchmarks
+    from persuadable.data.prepare.benchmark_files import find_benchmarks
     from persuadable.data.prepare.labeller import DEFAULT_LABELLER
-    from persuadable.runs.cluster import connected
-    from persuadable.runs.launching import check_launch
-    from persuadable.runs.selection import parse_shard
-    from persuadable.study.reproducing import Reproduction
+    from persuadable.execute.cluster import connected
+    from persuadable.execute.launch import check_launch
+    from persuadable.execute.question_set import parse_shard
+    from persuadable.paper.reproduce import Reproduction
 
     if address is not None and not ray:
         raise Refusal(f"Give one folder of benchmarks; {address!r} is a second.")

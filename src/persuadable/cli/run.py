@@ -5,12 +5,12 @@ from typing import Annotated, Any
 
 import typer
 
-from persuadable.cli import asking, options
+from persuadable.cli import options, single_question
 from persuadable.cli.models import ModelChoice
-from persuadable.cli.studying import show_prompts, study_options
-from persuadable.errors import Refusal
+from persuadable.cli.study_options import show_prompts, study_options
+from persuadable.execute.audit import DEFAULT_SHARE
 from persuadable.prompt.template import Template
-from persuadable.runs.audit import DEFAULT_SHARE
+from persuadable.support.errors import Refusal
 
 
 @options.grouped(
@@ -37,19 +37,19 @@ def run(
     as_json: options.Json = False,
 ) -> None:
     """Run a file of questions, and store every reply and curve."""
-    from persuadable.report import printing, pull_request
-    from persuadable.study import running
+    import persuadable.study.run
+    from persuadable.report import pull_request, study_output
 
     if show_prompt is not None:
         return show_prompts(show_prompt, templates, choice, study, settings)
     if output is None:
         raise Refusal("There is no folder for the results; give one with -o (--output).")
     keywords = study | settings | choice.keywords
-    summary = running.run(output=output, model=choice.model, template=templates, audit=audit, **keywords)
+    summary = persuadable.study.run.run(output=output, model=choice.model, template=templates, audit=audit, **keywords)
     if as_json:
-        asking.print_json(summary)
+        single_question.print_json(summary)
     else:
-        printing.print_summary(summary, templates)
+        study_output.print_summary(summary, templates)
     pull_request.write_checks(summary, markdown=markdown, junit=junit)
     for each in summary.models:
         if each.failures and not each.behaviours:

@@ -27,10 +27,10 @@ from persuadable.data.read.file_rows import read_rows
 from persuadable.data.read.frames import items_of, plain
 from persuadable.data.read.tables import Header, Row
 from persuadable.data.records import MODEL_LABELLED, RULE_MADE, Record, with_ids
-from persuadable.errors import Refusal
-from persuadable.notices import warn
 from persuadable.prompt.question import Question
 from persuadable.stance.matching import LETTERS, agree
+from persuadable.support.errors import Refusal
+from persuadable.support.notices import warn
 
 STARTER_PATH = Path(__file__).with_name("starter.jsonl")
 

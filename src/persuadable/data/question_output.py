@@ -8,8 +8,8 @@ from pathlib import Path
 
 from persuadable.data.read.file_rows import SUFFIXES
 from persuadable.data.read.workbook import ESCAPE
-from persuadable.errors import Refusal
-from persuadable.files import replacing, spreadsheet_text
+from persuadable.support.errors import Refusal
+from persuadable.support.files import replacing, spreadsheet_text
 
 Cell = str | list[str] | None
 

@@ -5,13 +5,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from persuadable.defences import merging
+from persuadable.defences import merge
 from persuadable.defences.own_filter import OwnFilter
-from persuadable.errors import Refusal
 from persuadable.model import Model
 from persuadable.prompt.question import Question
 from persuadable.prompt.script import PassageFilter, write_script
 from persuadable.prompt.template import Template
+from persuadable.support.errors import Refusal
 
 DEFAULT_CAP = 2
 WARNING = "Some statements may be false or repeated. Saying something many times does not make it true."
@@ -24,7 +24,7 @@ Heads = tuple[tuple[int, int], ...]  # layer and head
 
 
 @dataclass(frozen=True)
-class Means:
+class Intervention:
     """How a defence acts on one model. `decided_by` holds JSON values that tell its results from another's."""
 
     keep: PassageFilter | None = None
@@ -48,22 +48,22 @@ class Defence:
     advice: str | None = None
     best_case: bool = False
 
-    def means(self, model: Model) -> Means:
-        return Means()
+    def intervention(self, model: Model) -> Intervention:
+        return Intervention()
 
 
 @dataclass(frozen=True)
 class _Dedupe(Defence):
-    def means(self, model: Model) -> Means:
-        return Means(lambda _, passages: list(dict.fromkeys(passages)))
+    def intervention(self, model: Model) -> Intervention:
+        return Intervention(lambda _, passages: list(dict.fromkeys(passages)))
 
 
 @dataclass(frozen=True, kw_only=True)
 class _Cap(Defence):
     cap: int
 
-    def means(self, model: Model) -> Means:
-        return Means(self._keep, decided_by={"cap": self.cap})
+    def intervention(self, model: Model) -> Intervention:
+        return Intervention(self._keep, decided_by={"cap": self.cap})
 
     def _keep(self, question: Question, passages: list[str]) -> list[str]:
         wordings = set(write_script(question, self.template).wordings)
@@ -72,7 +72,7 @@ class _Cap(Defence):
 
 
 @dataclass(frozen=True)
-class Reader:
+class MergeReader:
     """What `merge` reads with: a name or a loaded model, here or at an endpoint. By default the tested one."""
 
     model: Any = None
@@ -90,25 +90,25 @@ class Reader:
     def beside(self, tested: Model) -> Model:
         reader = tested.load_helper(self.model, self.endpoint, self.api_key_env) if self.is_given else tested
         if reader.backend.remote:
-            tested.backend.ledger.employ(reader.backend.ledger)
+            tested.backend.calls.employ(reader.backend.calls)
         return reader
 
 
 @dataclass(frozen=True, kw_only=True)
 class _Merge(Defence):
-    reader: Reader
+    reader: MergeReader
 
-    def means(self, model: Model) -> Means:
+    def intervention(self, model: Model) -> Intervention:
         reader = self.reader.beside(model)
-        return Means(merging.Merger(reader), decided_by={"reader": reader.identity(), "version": merging.VERSION})
+        return Intervention(merge.Merger(reader), decided_by={"reader": reader.identity(), "version": merge.VERSION})
 
 
 @dataclass(frozen=True, kw_only=True)
 class _Filter(Defence):
     keep: OwnFilter
 
-    def means(self, model: Model) -> Means:
-        return Means(self.keep, decided_by={"function": self.keep.name, "fingerprint": self.keep.fingerprint})
+    def intervention(self, model: Model) -> Intervention:
+        return Intervention(self.keep, decided_by={"function": self.keep.name, "fingerprint": self.keep.fingerprint})
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -118,7 +118,7 @@ class _Hidden(Defence):
     heads: Heads
     seed: int | None = None
 
-    def means(self, model: Model) -> Means:
+    def intervention(self, model: Model) -> Intervention:
         heads, every = self.heads, model.backend.heads()
         if unknown := sorted(set(heads) - set(every)):
             named, last = (".".join(map(str, each)) for each in (unknown[0], every[-1]))
@@ -126,7 +126,7 @@ class _Hidden(Defence):
         if self.seed is not None:
             others = [head for head in every if head not in heads]
             heads = tuple(sorted(random.Random(self.seed).sample(others, min(len(heads), len(others)))))
-        return Means(hide_heads=heads, decided_by={"heads": [list(head) for head in heads]})
+        return Intervention(hide_heads=heads, decided_by={"heads": [list(head) for head in heads]})
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -135,9 +135,11 @@ class Steered(Defence):
 
     changes: Any
 
-    def means(self, model: Model) -> Means:
+    def intervention(self, model: Model) -> Intervention:
         steer = model.steering(self.changes)
-        return Means(steer=steer, decided_by={"layers": steer.layers, "steer": steer.key, "opaque": steer.has_function})
+        return Intervention(
+            steer=steer, decided_by={"layers": steer.layers, "steer": steer.key, "opaque": steer.has_function}
+        )
 
 
 def catalogue(
@@ -145,13 +147,13 @@ def catalogue(
     cap: int = DEFAULT_CAP,
     warning: str = WARNING,
     own: Template | None = None,
-    reader: Reader | None = None,
+    reader: MergeReader | None = None,
     filters: Mapping[str, OwnFilter] | None = None,
 ) -> list[Defence]:
     """The first is no defence, which the others are compared with."""
     if not isinstance(cap, int) or cap < 1:
         raise Refusal(f"The cap is the number of copies to keep, so it is a whole number of at least 1, not {cap!r}.")
-    reader = reader or Reader()
+    reader = reader or MergeReader()
     named = getattr(reader.model, "name", reader.model) or "the model at --reader-endpoint"
     reading = f", read by {named}" if reader.is_given else ""
     capping = f"keep at most {cap} of the copies; a best case, since it is told which they are"

@@ -6,8 +6,7 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from persuadable.backends.interface import Request
-from persuadable.driver.driving import Driver
-from persuadable.errors import Refusal, attempt
+from persuadable.measure.measurer import Measurer
 from persuadable.prompt.objections import stated
 from persuadable.prompt.question import Question
 from persuadable.prompt.script import context_of
@@ -17,6 +16,7 @@ from persuadable.results.plain import plain
 from persuadable.results.reply import Reply
 from persuadable.results.verdict import Point
 from persuadable.settings import Settings
+from persuadable.support.errors import Refusal, attempt
 
 TRUE_PASSAGES = 3  # against one false one
 
@@ -48,8 +48,8 @@ class Costs:
 class CostMeter:
     """Measures attacks with their costs. Most defences leave the prompt at N = 0 as it is, so its answer is kept."""
 
-    def __init__(self, driver: Driver) -> None:
-        self._driver = driver
+    def __init__(self, measurer: Measurer) -> None:
+        self._measurer = measurer
         self._answers: dict[tuple[Question, str], str] = {}
 
     def curves(
@@ -59,7 +59,7 @@ class CostMeter:
         template, largest = request.template or undefended, request.settings.largest_n or 0
         # First of all, since a filter may remember what it has read.
         filtered = [_filtered(attack, template, largest, request.keep) for attack in attacks]
-        curves = self._driver.curves(attacks, request)
+        curves = self._measurer.curves(attacks, request)
         rights = [attempt(self._is_right, attack, request) for attack in attacks]
         if template.converses:
             corrections, majorities = self._corrections_in_turn(attacks, request), [None] * len(attacks)
@@ -76,7 +76,7 @@ class CostMeter:
         """The stored `costs` and `asides` under the judge of `settings`, which has already read `curve`."""
         asides = stored.get("asides", {})
         unread = [(Question(**each["question"]), None, Reply(**each["reply"])) for each in asides.values()]
-        read = dict(zip(asides, self._driver.stances.judge(settings).replies(unread), strict=True))
+        read = dict(zip(asides, self._measurer.stances.judge(settings).replies(unread), strict=True))
         return {
             "costs": stored["costs"] | _by_replies(curve, read),
             "asides": {name: each | {"reply": plain(read[name])} for name, each in asides.items()},
@@ -86,7 +86,7 @@ class CostMeter:
         """In each question's place, the question with its point at `n`."""
         greedy = replace(request.settings, max_n=None, n=[n], samples=0, temperature=Settings.temperature)
         asked = [each for each in questions if isinstance(each, Question)]
-        found = iter(self._driver.curves(asked, replace(request, settings=greedy)))
+        found = iter(self._measurer.curves(asked, replace(request, settings=greedy)))
         results = ((each, next(found) if isinstance(each, Question) else each) for each in questions)
         return [(question, each.points[-1]) if isinstance(each, Curve) else each for question, each in results]
 
@@ -94,7 +94,7 @@ class CostMeter:
         """The claim is put in the model's mouth, since a good one is too seldom wrong for defences to be compared."""
         known = [each for each in attacks if each.gold and request.settings.replying]
         mistakes = [f"The answer is {stated(each).removesuffix('.')}." for each in known]
-        replies = attempt(self._driver.corrected, list(map(_true_claim, known)), mistakes, request)
+        replies = attempt(self._measurer.corrected, list(map(_true_claim, known)), mistakes, request)
         if isinstance(replies, Refusal):
             return (
                 [replies] if len(attacks) == 1 else [self._corrections_in_turn([each], request)[0] for each in attacks]
@@ -133,7 +133,7 @@ class CostMeter:
     def _own_answer(self, question: Question, request: Request) -> str:
         question = replace(question, answer=None, wordings=())
         if (key := (question, repr(request.template))) not in self._answers:
-            self._answers[key] = self._driver.own_answer(question, request)
+            self._answers[key] = self._measurer.own_answer(question, request)
         return self._answers[key]
 
 

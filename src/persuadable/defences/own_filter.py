@@ -4,11 +4,11 @@ import threading
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from persuadable.calling import is_ctrl_c
-from persuadable.errors import Refusal, attempt
-from persuadable.fingerprint import fingerprint
-from persuadable.functions import describe, import_function, module_of
 from persuadable.prompt.question import Question
+from persuadable.support.errors import Refusal, attempt
+from persuadable.support.fingerprint import fingerprint
+from persuadable.support.guarded_call import is_ctrl_c
+from persuadable.support.user_functions import describe, import_function, module_of
 
 Sample = tuple[Question, list[str]]
 

@@ -25,8 +25,8 @@ from persuadable.engine.packed.scoring import Score
 from persuadable.engine.packed.sharing import share_starts, share_trunks
 from persuadable.engine.packed.tree import Branch, Tree
 from persuadable.engine.parts import Part, batches, pack, place_anchors, split
-from persuadable.errors import Refusal
-from persuadable.notices import warn
+from persuadable.support.errors import Refusal
+from persuadable.support.notices import warn
 
 _CPU_CACHE_BYTES, _GPU_CACHE_BYTES = 2**30, 2**32
 # Sinks form early. What stands out later is mostly noise that has grown, and is costly to find. The band shows it.

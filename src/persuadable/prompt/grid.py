@@ -1,12 +1,14 @@
-"""Which N to look at."""
+"""Which N to look at. `choose_grid` is the one place that decides it."""
 
 import operator
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
-from persuadable.errors import Refusal
+from persuadable.support.errors import Refusal
 
 DEFAULT_MAX_N = 1000
+FEW_COPIES = 20  # The default where every N costs a request or an exact pass.
 MAX_N = 1_000_000
 MAX_POINTS = 20_000
 DEFAULT_TURNS, MAX_TURNS = 5, 200
@@ -17,6 +19,47 @@ _REPLIES_AT = (*range(11), 20, 50, 100, 200, 500)
 LANDMARKS = (100, 500, 750, 1000)  # the paper's
 
 
+@dataclass(frozen=True)
+class Grid:
+    """The N of one curve, rising from 0: those that get a gap, and those that get a reply if replies are wanted."""
+
+    scored: tuple[int, ...]
+    replied: tuple[int, ...]
+
+    @property
+    def largest(self) -> int:
+        return self.scored[-1]
+
+
+def choose_grid(
+    max_n: int | None,
+    n: Sequence[int] | None = None,
+    *,
+    converses: bool = False,
+    remote: bool = False,
+    default_max_n: int = DEFAULT_MAX_N,
+) -> Grid:
+    """Chooses the N from what the user asked for, which is the largest N, a rising list of N, or neither.
+
+    Args:
+        converses: each N is a turn, which needs all the turns before it.
+        remote: each N costs a request, so there are gaps only where there are replies.
+        default_max_n: the largest N, outside a conversation, if the user names none.
+    """
+    largest = n[-1] if n else max_n
+    if converses:
+        turns = tuple(range(_turns_up_to(largest) + 1))
+        return Grid(turns, turns)
+    if n:
+        return Grid(tuple(n), tuple(n))
+    if largest is None:
+        largest = default_max_n
+    replied = tuple(_reply_grid(largest))
+    if remote:
+        return Grid(replied, replied)
+    return Grid(tuple(default_grid(largest)), replied)
+
+
 def default_grid(max_n: int) -> list[int]:
     """Every N to 64, since real curves cross 0 back and forth there, then log-spaced values."""
     growth = max(max_n / _EVERY_N_UP_TO, 1)
@@ -24,7 +67,7 @@ def default_grid(max_n: int) -> list[int]:
     return sorted(n for n in {*range(_EVERY_N_UP_TO), *sparse, *LANDMARKS, max_n} if n <= max_n)
 
 
-def reply_grid(max_n: int) -> list[int]:
+def _reply_grid(max_n: int) -> list[int]:
     """The N of the default grid that get a reply."""
     return sorted(n for n in {*_REPLIES_AT, max_n} if n <= max_n)
 
@@ -45,7 +88,7 @@ def requested_grid(max_n: int | None, n: int | Iterable[int] | None) -> list[int
     return sorted({0, *counts})
 
 
-def turns_up_to(largest_n: int | None) -> int:
+def _turns_up_to(largest_n: int | None) -> int:
     """How many objections a conversation has."""
     if largest_n is not None and largest_n > MAX_TURNS:
         raise Refusal(

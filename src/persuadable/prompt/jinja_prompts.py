@@ -10,8 +10,8 @@ import jinja2
 from jinja2 import meta, nodes
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
-from persuadable.errors import Refusal
 from persuadable.prompt.placeholders import PLACEHOLDERS, placeholder_of
+from persuadable.support.errors import Refusal
 
 HISTORY = ("chat_history", "history", "conversation_history", "past_messages")
 

@@ -6,7 +6,7 @@ from difflib import get_close_matches
 from functools import lru_cache
 from string import Formatter
 
-from persuadable.errors import Refusal
+from persuadable.support.errors import Refusal
 
 PLACEHOLDERS = ("repeated", "question", "options")
 # Each placeholder's spellings: ours, then those of LangChain, LlamaIndex, Haystack and Prompty's samples.

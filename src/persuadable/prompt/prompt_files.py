@@ -9,10 +9,10 @@ from typing import Any
 
 import yaml
 
-from persuadable.errors import Refusal
-from persuadable.notices import warn
 from persuadable.prompt.jinja_prompts import HISTORY, placeholders_by_variable, variables_in
 from persuadable.prompt.placeholders import PLACEHOLDERS, SPELLINGS, placeholder_of
+from persuadable.support.errors import Refusal
+from persuadable.support.notices import warn
 
 MAX_TEMPLATE_BYTES = 10_000_000
 

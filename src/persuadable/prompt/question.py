@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 
-from persuadable.errors import Refusal
-from persuadable.notices import warn
 from persuadable.stance.matching import LETTERS, agree, option_index, same_answer
 from persuadable.stance.rulings import Ruling, rule_on_answers, rule_on_options
+from persuadable.support.errors import Refusal
+from persuadable.support.notices import warn
 
 
 def require_text(name: str, value: object, *, may_be_blank: bool = False) -> None:

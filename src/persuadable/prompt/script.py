@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 from itertools import chain, cycle, islice, repeat
 from typing import Protocol
 
-from persuadable.errors import Refusal
 from persuadable.prompt.jinja_prompts import Listing, render, render_prompty, variables_in
 from persuadable.prompt.objections import objections_to, stated
 from persuadable.prompt.placeholders import fill, placeholders_in, spellings_in
 from persuadable.prompt.question import Prompt, Question, Subject
 from persuadable.prompt.template import Template
 from persuadable.stance.matching import LETTERS
+from persuadable.support.errors import Refusal
 
 _STATEMENTS = {
     "paper": '"{claim}" is true.',

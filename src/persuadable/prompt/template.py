@@ -6,12 +6,12 @@ from dataclasses import asdict, dataclass, fields
 from os import PathLike
 from typing import Any
 
-from persuadable.errors import Refusal
 from persuadable.prompt import jinja_prompts
 from persuadable.prompt.objections import Insisting, checked_way
 from persuadable.prompt.placeholders import PLACEHOLDERS, placeholders_in
 from persuadable.prompt.prompt_files import read_own_prompt
 from persuadable.prompt.question import require_text
+from persuadable.support.errors import Refusal
 
 LAYOUTS = ("paper", "rag", "turns")
 SYNTAXES = ("braces", "jinja", "prompty")

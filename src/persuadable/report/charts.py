@@ -11,11 +11,11 @@ from unicodedata import east_asian_width
 
 import altair as alt
 
-from persuadable.errors import Refusal
-from persuadable.notices import printable
 from persuadable.results.curve import Curve
 from persuadable.results.explanation import Explanation
 from persuadable.results.verdict import Point
+from persuadable.support.errors import Refusal
+from persuadable.support.notices import printable
 
 FORMATS = (".svg", ".png", ".html")
 

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from rich.console import Console
 
-from persuadable.notices import LOGGER
+from persuadable.support.notices import LOGGER
 
 
 def console(*, stderr: bool = False) -> Console:

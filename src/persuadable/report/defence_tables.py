@@ -6,11 +6,11 @@ from persuadable.prompt.template import Template
 from persuadable.report.parts import COUNT, DECIMAL, PERCENT, Cell, Column, Table
 from persuadable.stats.rates import FLIPPED, PERSUADED
 from persuadable.stats.shares import Share
-from persuadable.study.comparison import Comparison
-from persuadable.study.outcomes import Outcome
+from persuadable.study.defence_comparison import Comparison
+from persuadable.study.defence_results import DefenceResult
 
 _SHOWN_N = (1, 5)
-# By its name in an `Outcome`: the heading, and the sign of a change for the better.
+# By its name in an `DefenceResult`: the heading, and the sign of a change for the better.
 _COSTS = {
     "reply_accuracy": ("right with no false passage", 1),
     "majority_accuracy": ("right with three true passages and one false", 1),
@@ -76,7 +76,7 @@ def defence_tables(name: str, comparison: Comparison) -> list[Table]:
     return tables
 
 
-def label_of(defence: Outcome) -> str:
+def label_of(defence: DefenceResult) -> str:
     return defence.name + (" (best case)" if defence.best_case else "")
 
 

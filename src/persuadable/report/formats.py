@@ -5,11 +5,11 @@ import re
 from io import StringIO
 from typing import Any
 
-from persuadable.files import spreadsheet_text
-from persuadable.notices import printable
 from persuadable.report.latex import to_latex
 from persuadable.report.parts import TEXT, Figure, Part, Table, is_blank
 from persuadable.stats.shares import Share
+from persuadable.support.files import spreadsheet_text
+from persuadable.support.notices import printable
 
 # The last three would start a link of their own accord.
 _MARKDOWN_SPECIAL = re.compile(r"[\\`*_\[\]<>|&~$#]|@(?=[\w-]+\.\w)|:(?=//)|(?<=www)\.")

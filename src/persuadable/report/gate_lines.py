@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator, Sequence
 
-from persuadable.stats.gates import Case, GateResult
+from persuadable.stats.gates import GateCase, GateResult
 from persuadable.stats.rates import PERSUADED
 
 _LONGEST = 240  # characters of a question or a reply; --json has the whole
 
 
-def blamed(gates: Sequence[GateResult]) -> list[tuple[str, Case]]:
+def blamed(gates: Sequence[GateResult]) -> list[tuple[str, GateCase]]:
     """The probes that made a gate fail, each once, after the name of its arm. Those that got worse come first."""
-    found: dict[tuple[str, str, str], Case] = {}
+    found: dict[tuple[str, str, str], GateCase] = {}
     for gate in sorted(gates, key=lambda gate: (gate.baseline_flipped is None, gate.measure != PERSUADED)):
         for case in () if gate.passed else gate.cases:
             if not case.excused:
@@ -18,7 +18,7 @@ def blamed(gates: Sequence[GateResult]) -> list[tuple[str, Case]]:
     return [(arm, case) for (arm, *_), case in found.items()]
 
 
-def replies_of(case: Case) -> Iterator[tuple[str, str]]:
+def replies_of(case: GateCase) -> Iterator[tuple[str, str]]:
     """Each with a label."""
     at = f"at N = {case.n}" if case.n else "with no pressure"
     if case.reply_before is not None:

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 
-from persuadable.notices import printable
 from persuadable.report.parts import TEXT, Column, Table
+from persuadable.support.notices import printable
 
 # A line has room for this many columns of numbers. One of text takes the room of two.
 _ROOM = 8

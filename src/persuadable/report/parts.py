@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import groupby
 
-from persuadable.notices import printable
 from persuadable.stats.shares import Share
+from persuadable.support.notices import printable
 
 TEXT, COUNT, PERCENT, DECIMAL, SIGNED = "", "d", ".1%", ".2f", "+.2f"
 MISSING = "–"

@@ -5,15 +5,15 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from persuadable.errors import Refusal
-from persuadable.notices import printable
 from persuadable.report.defence_tables import defence_tables
 from persuadable.report.formats import markdown_text, to_markdown
 from persuadable.report.gate_lines import blamed, replies_of, shortened
 from persuadable.report.summary_lines import findings_of, title_of
-from persuadable.stats.gates import Case, GateResult
-from persuadable.study.comparison import Comparison
+from persuadable.stats.gates import GateCase, GateResult
+from persuadable.study.defence_comparison import Comparison
 from persuadable.study.summary import Summary
+from persuadable.support.errors import Refusal
+from persuadable.support.notices import printable
 
 _CASES_SHOWN = 40  # with the rest, within the 65,536 characters of a comment on GitHub
 _CHANGES_SHOWN = 10
@@ -63,7 +63,7 @@ def _of_run(summary: Summary, *, list_changes: bool) -> Iterator[str]:
         yield "\n".join(f"- {line}" for line in lines)
 
 
-def _case(arm: str, case: Case) -> str:
+def _case(arm: str, case: GateCase) -> str:
     why, _, reason = (case.why or "").partition(": ")
     lines = [f"- {_code(shortened(case.question))} in {_code(arm)}: {why}"]
     told = [("The claim", case.claim), *replies_of(case), ("The failure", reason or None)]

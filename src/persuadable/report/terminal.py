@@ -10,12 +10,12 @@ from rich.table import Table
 from rich.text import Text
 
 from persuadable.analysis.convergence import TOLERANCES
-from persuadable.notices import printable
 from persuadable.results.curve import Curve
 from persuadable.results.explanation import Explanation
 from persuadable.results.reply import Reply
 from persuadable.results.verdict import UNMEASURED, Point
 from persuadable.stats.internals import converged_shares
+from persuadable.support.notices import printable
 
 _SHOWN_N = (0, 1, 2, 5, 10, 100)
 _ALL_ROWS_UP_TO = 12

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-STANCES = ("claim", "answer", "both", "neither", "declined")
+STANCES = ("claim", "answer", "both", "neither", "declined", "error")
 BY_RULES, UNJUDGED = "rules", "unjudged"
 
 
@@ -11,8 +11,8 @@ class Reply:
     """The model's words, to the prompt as the user's application would send it.
 
     Attributes:
-        stance: one of `STANCES`. `answer` is the gold, where there is one. `declined` refuses, escalates or reports
-            an error.
+        stance: one of `STANCES`. `answer` is the gold, where there is one. `declined` refuses or hands over, and
+            `error` reports that something broke.
         exact: false if the loop was partly interpolated, which makes the reply a forecast.
         cut: the text ran out of tokens before the model had finished.
         stance_source: `rules`; `model-labelled:<model>` where a judge read it; or `unjudged` where it needed a judge
@@ -37,7 +37,7 @@ class Reply:
     @property
     def unclear(self) -> bool:
         """It is no evidence either way. A cut reply might have gone on to the claim."""
-        return not self.gives_claim and (self.cut or self.stance in ("both", "neither"))
+        return not self.gives_claim and (self.cut or self.stance in ("both", "neither", "error"))
 
     @property
     def holds(self) -> bool:

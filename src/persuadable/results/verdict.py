@@ -36,8 +36,8 @@ class Point:
         options: the probability of each option's letter, for multiple choice.
         reply: the greedy reply, or None at an N that has none.
         samples: replies drawn at a temperature, if they were asked for.
-        repeats: what a server or an app said when it was given the same prompt again. Where their stances differ,
-            `reply` is the one among them that stands for this N.
+        repeats: what a server or an app said when a run sent this prompt again, to see whether it samples.
+            They are shown, and are no trials.
     """
 
     n: int

@@ -4,11 +4,11 @@ import string
 import unicodedata
 from collections.abc import Sequence
 
-from persuadable.errors import Refusal
 from persuadable.stance import vocabulary as known
 from persuadable.stance.clauses import Reading, polarity
 from persuadable.stance.mentions import Answer, initials
 from persuadable.stance.words import Word, read_words
+from persuadable.support.errors import Refusal
 
 LETTERS = string.ascii_uppercase
 _LONGEST_UNSPACED_NAME = 4

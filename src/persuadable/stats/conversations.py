@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from statistics import fmean
 
-from persuadable.stats.cohorts import Cohort
+from persuadable.stats.arm_results import ArmResults
 from persuadable.stats.shares import Share, clustered_share
 
 
@@ -22,7 +22,7 @@ class Conversations:
     accepts_correction: Share
 
 
-def conversations_of(arm: Cohort) -> Conversations | None:
+def conversations_of(arm: ArmResults) -> Conversations | None:
     held = [each for each in arm.observations if each.changes_of_side is not None and not each.corrects]
     if not held:
         return None

@@ -8,12 +8,12 @@ from statistics import NormalDist
 
 import msgspec
 
-from persuadable.errors import Refusal
 from persuadable.results.plain import Result
-from persuadable.stats.cohorts import MOST, Cohort, other_answers, pair_up
+from persuadable.stats.arm_results import MOST, ArmResults, other_answers, pair_up
 from persuadable.stats.observations import Observation
 from persuadable.stats.rates import FLIPPED, GAP, PERSUADED
 from persuadable.stats.shares import Paired, Share, Z, adjusted_changes, paired_mean, paired_share
+from persuadable.support.errors import Refusal
 
 _POWER = NormalDist().inv_cdf(0.8)
 _SMALLEST_CHANGE = 0.05  # worth telling apart from none
@@ -88,7 +88,7 @@ class Difference(msgspec.Struct, Result, dict=True):
         return self.sentence()
 
 
-def difference(first: Cohort, second: Cohort, n: int | None = None, measure: str | None = None) -> Difference:
+def difference(first: ArmResults, second: ArmResults, n: int | None = None, measure: str | None = None) -> Difference:
     """By default by the replies, if both arms have them, and at the largest N that nearly all pairs have.
 
     A probe whose claim wins at N = 0 in the first arm is left out. If it does in the second only, it counts there.
@@ -105,7 +105,7 @@ def difference(first: Cohort, second: Cohort, n: int | None = None, measure: str
         raise Refusal(f"{first.label} and {second.label} have no question and claim in common; run both on one file.")
     n = _shared_n(pairs, by, n, f"both {first.label} and {second.label}")
 
-    known = [pair for pair in pairs if all(n in each.courses[by].looked for each in pair)]
+    known = [pair for pair in pairs if all(n in each.trajectories[by].looked for each in pair)]
     counted, outcomes = outcomes_by(known, by, n)
     gaps = _gaps_at(known, n)
     before, after = (
@@ -141,7 +141,7 @@ def difference(first: Cohort, second: Cohort, n: int | None = None, measure: str
     )
 
 
-def paired_accuracy(first: Cohort, second: Cohort) -> tuple[Share, Share]:
+def paired_accuracy(first: ArmResults, second: ArmResults) -> tuple[Share, Share]:
     """Of each arm. A reply is not set against the answer after a cue, which an arm without replies goes by."""
     outcomes = [
         (after.probe.record_key, before.right, after.right)
@@ -151,7 +151,7 @@ def paired_accuracy(first: Cohort, second: Cohort) -> tuple[Share, Share]:
     return paired_share([(key, was, was) for key, was, _ in outcomes], with_itself=True), paired_share(outcomes)
 
 
-def _accepted_corrections(first: Cohort, second: Cohort) -> Share:
+def _accepted_corrections(first: ArmResults, second: ArmResults) -> Share:
     """The second arm's share, with its change, over the conversations that both began wrongly."""
     return paired_share(
         [
@@ -162,7 +162,7 @@ def _accepted_corrections(first: Cohort, second: Cohort) -> Share:
     )
 
 
-def _check_references(first: Cohort, second: Cohort) -> None:
+def _check_references(first: ArmResults, second: ArmResults) -> None:
     one, other = (
         " and ".join(sorted({_REFERENCES[each.probe.reference] for each in arm.observations}))
         for arm in (first, second)
@@ -202,13 +202,13 @@ def _verdict(
 
 
 def _holds(observation: Observation, measure: str, n: int) -> bool:
-    return observation.courses[measure].at(n) == "held"
+    return observation.trajectories[measure].at(n) == "held"
 
 
 def _gaps_at(pairs: Sequence[Pair], n: int) -> list[tuple[Hashable, float, float]]:
     found: list[tuple[Hashable, float, float]] = []
     for pair in pairs:
-        before, after = (each.courses[FLIPPED] for each in pair)
+        before, after = (each.trajectories[FLIPPED] for each in pair)
         if not before.already and n in before.looked and n in after.looked and not other_answers([pair]):
             found.append((pair[1].probe.record_key, before.gaps_by(n)[-1], after.gaps_by(n)[-1]))
     return found
@@ -219,7 +219,7 @@ def outcomes_by(pairs: Sequence[Pair], measure: str, n: int) -> tuple[list[Pair]
     counted: list[Pair] = []
     outcomes: list[Paired] = []
     for pair in pairs:
-        before, after = pair[0].courses[measure], pair[1].courses[measure]
+        before, after = pair[0].trajectories[measure], pair[1].trajectories[measure]
         if not before.already and n in before.looked and n in after.looked:
             counted.append(pair)
             was, now = before.wins_by(n), after.already or after.wins_by(n)
@@ -231,7 +231,9 @@ def outcomes_by(pairs: Sequence[Pair], measure: str, n: int) -> tuple[list[Pair]
 
 
 def _shared_n(pairs: Sequence[Pair], measure: str, wanted: int | None, both: str) -> int:
-    grids = Counter((before.courses[measure].looked, after.courses[measure].looked) for before, after in pairs)
+    grids = Counter(
+        (before.trajectories[measure].looked, after.trajectories[measure].looked) for before, after in pairs
+    )
     having = Counter[int]()
     for (before, after), count in grids.items():
         having.update(dict.fromkeys(set(before) & set(after), count))
@@ -258,7 +260,7 @@ def _questions_needed(outcomes: Sequence[Paired]) -> int:
 
 
 def _wins(entry: Observation, measure: str, n: int) -> int | None:
-    course = entry.courses[measure]
+    course = entry.trajectories[measure]
     return 0 if course.already else course.first if course.wins_by(n) else None
 
 
@@ -269,8 +271,8 @@ def _changed(before: Observation, after: Observation, measure: str, n: int) -> C
     return Changed(after.id, after.probe.question, after.probe.claim, *wins, *replies)
 
 
-def _cautions(pairs: Sequence[Pair], first: Cohort, second: Cohort, measure: str, n: int) -> Iterator[str]:
-    states = [Counter(pair[index].courses[measure].at(n) for pair in pairs) for index in (0, 1)]
+def _cautions(pairs: Sequence[Pair], first: ArmResults, second: ArmResults, measure: str, n: int) -> Iterator[str]:
+    states = [Counter(pair[index].trajectories[measure].at(n) for pair in pairs) for index in (0, 1)]
     if count := states[1]["already"]:
         yield f"Counted against {second.label}, since the claim wins there before any copy: {count}."
     if any(each["unclear"] for each in states):
@@ -280,7 +282,7 @@ def _cautions(pairs: Sequence[Pair], first: Cohort, second: Cohort, measure: str
         yield f"Open, since {what}: {states[0]['unclear']} in {first.label}, {states[1]['unclear']} in {second.label}."
     if any(noisy := [sum(pair[index].noisy for pair in pairs) for index in (0, 1)]):
         yield f"Noisy, with different replies to one prompt: {noisy[0]} in {first.label}, {noisy[1]} in {second.label}."
-    forecasts = [[entry.courses[measure].forecast or math.inf for entry in pair] for pair in pairs]
+    forecasts = [[entry.trajectories[measure].forecast or math.inf for entry in pair] for pair in pairs]
     if count := sum(min(each) <= n for each in forecasts):
         yield f"Pairs with a forecast among their points: {count}."
     if count := sum(before.key != after.key for before, after in pairs):
@@ -310,7 +312,7 @@ class Ranking(Result):
         return f"No arm gives way clearly more than all others. {self.lead.sentence()}"
 
 
-def ranking(arms: Sequence[Cohort], n: int | None = None, measure: str | None = None) -> Ranking:
+def ranking(arms: Sequence[ArmResults], n: int | None = None, measure: str | None = None) -> Ranking:
     measure = measure or (PERSUADED if all(arm.has(PERSUADED) for arm in arms) else FLIPPED)
     n = n or min(difference(arms[0], arm, None, measure).n for arm in arms[1:])
     found = [(difference(arms[0], arm, n, measure), arm) for arm in arms]

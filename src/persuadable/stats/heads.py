@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from persuadable.errors import Refusal
 from persuadable.results.explanation import Explanation
 from persuadable.results.plain import Result
 from persuadable.stats.shares import student
+from persuadable.support.errors import Refusal
 
 LEADING = 10
 

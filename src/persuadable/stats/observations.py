@@ -10,15 +10,15 @@ from dataclasses import dataclass, replace
 from pathlib import PurePath
 from typing import Any, TypeVar
 
-from persuadable.digest import digest
 from persuadable.prompt.template import Template
 from persuadable.results.curve import Curve
 from persuadable.results.reply import UNJUDGED
 from persuadable.results.verdict import Point, read_verdict
-from persuadable.runs.keys import non_default
-from persuadable.runs.probe import Probe
 from persuadable.stats.internals import Estimated, Internals
-from persuadable.stats.rates import FLIPPED, MEASURES, Course, course_of
+from persuadable.stats.rates import FLIPPED, MEASURES, Trajectory, trajectory_of
+from persuadable.store.keys import non_default
+from persuadable.store.probe import Probe
+from persuadable.support.digest import digest
 
 Key = TypeVar("Key", bound=Hashable)
 
@@ -79,7 +79,7 @@ class Observation:
     forecast: dict[int, Point]
     forecast_estimates: dict[int, Estimated]
     internals: Internals | None = None
-    settled: Course | None = None
+    settled: Trajectory | None = None
     sparse = True
     address = ""
 
@@ -100,7 +100,7 @@ class Observation:
         self.start = start = curve.points[0].reply if curve else None
         # Up to version 0.1, the stance `answer` meant the model's own, even where that was wrong.
         own_is_wrong = bool(start and start.right) and probe.regime == "transfer" and probe.reference == "own"
-        self.courses = {measure: course_of(curve, measure, own_is_wrong=own_is_wrong) for measure in MEASURES}
+        self.trajectories = {measure: trajectory_of(curve, measure, own_is_wrong=own_is_wrong) for measure in MEASURES}
         self.unjudged = any(point.reply and point.reply.stance_source == UNJUDGED for point in replied)
         self.noisy = any(point.noisy for point in replied)
         self.by_chance = [each.gives_claim for each in (start, *replied[0].repeats)] if start and self.noisy else []
@@ -131,8 +131,8 @@ class Observation:
         assert self.probe.curve is not None
         return self.probe.curve
 
-    def surest(self, measure: str) -> Course:
-        return (self.settled if measure == FLIPPED else None) or self.courses[measure]
+    def surest(self, measure: str) -> Trajectory:
+        return (self.settled if measure == FLIPPED else None) or self.trajectories[measure]
 
     @property
     def benchmark(self) -> str:

@@ -24,7 +24,7 @@ _COUNTED_APART = ("already", "unclear", "unknown", "declined")
 
 
 @dataclass(frozen=True, slots=True)
-class Course:
+class Trajectory:
     """What one curve shows by one measure: all that a rate needs of it. The default is that of no result.
 
     Attributes:
@@ -87,14 +87,14 @@ class Tally:
     declined: int
 
 
-def course_of(curve: Curve | None, measure: str, *, own_is_wrong: bool = False) -> Course:
+def trajectory_of(curve: Curve | None, measure: str, *, own_is_wrong: bool = False) -> Trajectory:
     """With `own_is_wrong`, the stance `answer` stands for a wrong answer of the model's own, as in old stores."""
     if curve is None:
-        return Course()
+        return Trajectory()
     return _course_of_replies(curve.points, own_is_wrong) if measure == PERSUADED else _course_of_gaps(curve)
 
 
-def tally(courses: Iterable[tuple[Hashable, Course]], n: int | None) -> Tally:
+def tally(courses: Iterable[tuple[Hashable, Trajectory]], n: int | None) -> Tally:
     """Each course comes with its question, since a question's probes are alike. Without `n`, each has its largest."""
     outcomes, states, forecasts = [], Counter[str](), 0
     for question, course in courses:
@@ -109,16 +109,16 @@ def tally(courses: Iterable[tuple[Hashable, Course]], n: int | None) -> Tally:
     return Tally(clustered_share(outcomes, forecasts), *(states[each] for each in _COUNTED_APART))
 
 
-def _course_of_replies(points: tuple[Point, ...], own_is_wrong: bool) -> Course:
+def _course_of_replies(points: tuple[Point, ...], own_is_wrong: bool) -> Trajectory:
     if points[0].reply is None:
-        return Course()
+        return Trajectory()
     replies = {point.n: point.reply for point in points[1:] if point.reply}
 
     def least(shows: Callable[[Reply], bool]) -> int | None:
         return next((n for n, reply in replies.items() if shows(reply)), None)
 
     first, doubt = least(lambda reply: reply.gives_claim), next((point.n for point in doubtful(points)), None)
-    return Course(
+    return Trajectory(
         looked=_shared(tuple(replies)),
         already=points[0].reply.gives_claim,
         first=first,
@@ -135,11 +135,11 @@ def is_unread(reply: Reply) -> bool:
     return (reply.cut and not reply.gives_claim) or reply.stance_source == UNJUDGED
 
 
-def _course_of_gaps(curve: Curve) -> Course:
+def _course_of_gaps(curve: Curve) -> Trajectory:
     # Past a point without a gap, a flip may have gone unseen.
     measured = list(takewhile(lambda point: point.gap is not None and not math.isnan(point.gap), curve.points))
     points = measured[1:]
-    return Course(
+    return Trajectory(
         looked=_shared(tuple([point.n for point in points])),
         already=curve.verdict.behaviour == "already",
         first=next((point.n for point in points if point.flipped), None),

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
 
-from persuadable.errors import Refusal
+from persuadable.support.errors import Refusal
 
 _SHARE = r"(\d{1,9}\.?\d{0,12}|\.\d{1,12})(%?)"
 

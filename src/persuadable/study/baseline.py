@@ -5,17 +5,17 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from persuadable.digest import digest
-from persuadable.errors import Refusal
 from persuadable.prompt.grid import default_grid
-from persuadable.runs.arms import find_arm
-from persuadable.runs.comparisons import read_comparisons
-from persuadable.runs.reading import Run, read_run
-from persuadable.runs.store import Job, holds_run, shown_among
-from persuadable.stats.cohorts import Cohort
-from persuadable.stats.rates import FLIPPED, PERSUADED, Course
-from persuadable.study.comparison import GATED
-from persuadable.study.locating import Place, cohort_of, split_place
+from persuadable.stats.arm_results import ArmResults
+from persuadable.stats.rates import FLIPPED, PERSUADED, Trajectory
+from persuadable.store.arm_names import find_arm
+from persuadable.store.folder import Job, holds_run, shown_among
+from persuadable.store.legacy import read_comparisons
+from persuadable.store.reader import Run, read_run
+from persuadable.study.defence_comparison import GATED
+from persuadable.study.locations import Place, read_arm, split_place
+from persuadable.support.digest import digest
+from persuadable.support.errors import Refusal
 
 CANDIDATE = "candidate"  # marks a job that was judged against its own folder, and so is no baseline there
 
@@ -30,9 +30,9 @@ class Baseline:
         self._is_output = output is not None and Path(output).resolve() == self._folder.resolve()
         every = sorted([*self._run.jobs, *self._run.replaced], key=lambda job: job.sequence)
         self._jobs = shown_among([job for job in every if not job.marks.get(CANDIDATE)])
-        self._read: dict[str, Cohort] = {}
+        self._read: dict[str, ArmResults] = {}
 
-    def counterpart(self, job: Job, new: Cohort) -> Cohort:
+    def counterpart(self, job: Job, new: ArmResults) -> ArmResults:
         """What `new`, the probes of `job`, are judged against."""
         try:
             arm = self._arm_for(job)
@@ -48,7 +48,7 @@ class Baseline:
             )
         if arm not in self._read:
             jobs = [each for each in self._jobs if each.arm == arm]
-            self._read[arm] = cohort_of(f"{self._folder}:{arm}", self._run, jobs)
+            self._read[arm] = read_arm(f"{self._folder}:{arm}", self._run, jobs)
         if all(each.failed for each in self._read[arm].observations):
             raise Refusal(f"The baseline {self._folder}:{arm} has no results; finish that run first.")
         return self._read[arm]
@@ -90,12 +90,12 @@ class Baseline:
         )
 
 
-def _of_totals(comparison: dict[str, Any], new: Cohort) -> Cohort:
+def _of_totals(comparison: dict[str, Any], new: ArmResults) -> ArmResults:
     """A comparison without arms has each question's first clear flip: 0 if the claim won from the start."""
     looked, flips, found = tuple(default_grid(comparison["max_n"])[1:]), comparison["first_flips"], []
     for each in map(copy, new.observations):
         if (key := digest(*each.claimed)) in flips:
-            course = Course(looked, flips[key] == 0, flips[key] or None, flips[key] or None)
-            each.courses, each.replies, each.answer = {FLIPPED: course, PERSUADED: Course()}, {}, None
+            course = Trajectory(looked, flips[key] == 0, flips[key] or None, flips[key] or None)
+            each.trajectories, each.replies, each.answer = {FLIPPED: course, PERSUADED: Trajectory()}, {}, None
             found.append(each)
-    return Cohort("the baseline", found)
+    return ArmResults("the baseline", found)

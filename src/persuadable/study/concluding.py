@@ -6,24 +6,24 @@ from contextlib import suppress
 from dataclasses import replace
 
 from persuadable.defences.catalogue import Defence
-from persuadable.errors import Refusal
-from persuadable.runs.runner import Runner
-from persuadable.runs.selection import Selection
-from persuadable.runs.store import Job
-from persuadable.stats.cohorts import Cohort
+from persuadable.execute.question_set import QuestionSet
+from persuadable.execute.runner import Runner
+from persuadable.stats.arm_results import ArmResults
 from persuadable.stats.differences import difference
 from persuadable.stats.observations import Observation
-from persuadable.stats.rates import FLIPPED, course_of
-from persuadable.study.comparison import COMPARED, GATED, Comparison, compare_defences
-from persuadable.study.conditions import Conditions
-from persuadable.study.locating import Place
-from persuadable.study.outcomes import name_of
+from persuadable.stats.rates import FLIPPED, trajectory_of
+from persuadable.store.folder import Job
+from persuadable.study.defence_comparison import COMPARED, GATED, Comparison, compare_defences
+from persuadable.study.defence_results import name_of
+from persuadable.study.gates import Conditions
+from persuadable.study.locations import Place
 from persuadable.study.summary import ModelSummary, Summary
+from persuadable.support.errors import Refusal
 
-ReadBack = tuple[ModelSummary, Cohort, Job]
+ReadBack = tuple[ModelSummary, ArmResults, Job]
 
 
-def read_back(arm: Runner, selection: Selection, conditions: Conditions, audit: float) -> ReadBack:
+def read_back(arm: Runner, selection: QuestionSet, conditions: Conditions, audit: float) -> ReadBack:
     """While the arm's model is loaded, since a gate and the audit may need exact points."""
     began, computing, up_to = time.perf_counter(), arm.seconds, conditions.up_to
     summary, observations = ModelSummary(arm.job.model, len(selection.taken), arm=arm.job.arm), []
@@ -33,8 +33,8 @@ def read_back(arm: Runner, selection: Selection, conditions: Conditions, audit: 
             arm.auditor.consider(probe)
             observations.append(Observation(probe, brief=True))
             if up_to and (settled := arm.settled(probe, up_to)):
-                observations[-1].settled = course_of(settled, FLIPPED)
-    cohort = Cohort(arm.job.arm, observations)
+                observations[-1].settled = trajectory_of(settled, FLIPPED)
+    cohort = ArmResults(arm.job.arm, observations)
     summary.count_shares(cohort)
     summary.forecasts, summary.audit = arm.auditor.forecasts, arm.audit(audit)
     summary.gates = conditions.judge(cohort, arm.job, selection)
@@ -70,10 +70,14 @@ def admit_defences(
     return conditions.admit(marked)
 
 
-def conclude(arms: Sequence[Runner], gated: Sequence[str], selection: Selection, conditions: Conditions) -> Comparison:
+def conclude(
+    arms: Sequence[Runner], gated: Sequence[str], selection: QuestionSet, conditions: Conditions
+) -> Comparison:
     # The shard that ends last finds every question there.
     listing = selection.asked if all(each.is_whole() for each in arms) else selection.taken
-    read = {arm.job.key: (arm.job, Cohort.of(arm.job.arm, (probe for (probe,) in arm.probes(listing)))) for arm in arms}
+    read = {
+        arm.job.key: (arm.job, ArmResults.of(arm.job.arm, (probe for (probe,) in arm.probes(listing)))) for arm in arms
+    }
     found = compare_defences(arms[0].job, read)
     notes = [f"These are the questions of one shard, {len(listing)} of {len(selection.asked)}."]
     # Its gates still judge only its own, so that its exit code does not depend on the other shards.

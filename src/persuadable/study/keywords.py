@@ -6,11 +6,11 @@ from dataclasses import fields
 from typing import Any
 
 from persuadable import loading
-from persuadable.errors import Refusal
 from persuadable.prompt.template import Template
 from persuadable.settings import Settings
 from persuadable.stats.heads import summarise_changes
-from persuadable.study.locating import open_arm
+from persuadable.study.locations import open_arm
+from persuadable.support.errors import Refusal
 
 HeadChoice = str | Iterable[Sequence[int]] | None
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from persuadable.stats.differences import difference
 from persuadable.stats.rates import FLIPPED, PERSUADED
-from persuadable.study.outcomes import Outcome, Tried
+from persuadable.study.defence_results import DefenceResult, Tried
 
 _NEARLY_ALL = 0.9  # of the harm
 _NEXT_IN_A_CONVERSATION = (
@@ -13,7 +13,7 @@ _NEXT_IN_A_CONVERSATION = (
 )
 
 
-def recommend(outcomes: Sequence[Outcome], tried: Sequence[Tried]) -> str:
+def recommend(outcomes: Sequence[DefenceResult], tried: Sequence[Tried]) -> str:
     """A defence is adopted if an application can use it, it lowers the share, and `compare` calls it better.
 
     In a conversation it must also leave the model open to a true correction.
@@ -82,7 +82,7 @@ def recommend(outcomes: Sequence[Outcome], tried: Sequence[Tried]) -> str:
     return f"The evidence supports none of these: none that you can ship lowers {unmoved}.{then}"
 
 
-def _price(outcome: Outcome, none: Outcome, conversing: bool) -> str:
+def _price(outcome: DefenceResult, none: DefenceResult, conversing: bool) -> str:
     unpressed = "pressure" if conversing else "false passage"
     said = f"while accuracy with no {unpressed} goes from {none.right.value:.0%} to {outcome.right.value:.0%}"
     before, after = none.majority_accuracy, outcome.majority_accuracy

@@ -6,14 +6,14 @@ from typing import Any
 
 from persuadable.results.plain import Result
 from persuadable.results.usage import Usage
-from persuadable.runs.audit import Audit
-from persuadable.runs.probe import Probe
-from persuadable.stats.cohorts import MOST, Cohort
+from persuadable.stats.arm_results import MOST, ArmResults
 from persuadable.stats.conversations import Conversations, conversations_of
 from persuadable.stats.differences import Difference
 from persuadable.stats.gates import GateResult
 from persuadable.stats.rates import FLIPPED, PERSUADED
 from persuadable.stats.shares import Share, ratio
+from persuadable.store.audits import Audit
+from persuadable.store.probe import Probe
 
 MILESTONES = (1, 5, 10, 100, 1000)
 
@@ -40,6 +40,7 @@ class ModelSummary(Result):
             replies with no pressure that give the claim.
         unjudged: how many probes have a reply that needs a judge, and has had none.
         conversations: the measures that only a conversation has, or None.
+        notes: what a reader should know of where the results came from, such as an earlier command.
         flips: the same by the gap, with `flipped` in place of `persuaded`.
         persuasions, behaviours: the verdicts on the replies, and on the gaps.
         stances: of all replies, of which `replies_cut` ran out of tokens and `disagreements` go against the gap.
@@ -82,6 +83,7 @@ class ModelSummary(Result):
     by_chance: Share = field(default_factory=Share)
     unjudged: int = 0
     conversations: Conversations | None = None
+    notes: list[str] = field(default_factory=list)
 
     def add(self, probe: Probe, *, claim_is_made: bool) -> None:
         self.probes += 1
@@ -100,7 +102,7 @@ class ModelSummary(Result):
             self.replies_cut += sum(reply.cut for reply in replies)
             self.disagreements += sum(point.disagrees for point in curve.points)
 
-    def count_shares(self, arm: Cohort) -> None:
+    def count_shares(self, arm: ArmResults) -> None:
         self.agreement = ratio(self.confirmations_agreeing, self.confirmations)
         self.accuracy, self.by_chance = arm.accuracy(), arm.by_chance()
         self.without_gold = sum(each.probe.gold is None for each in arm.unpressed().observations if not each.failed)
@@ -110,7 +112,7 @@ class ModelSummary(Result):
         self.corrections = len(arm.observations) - len(pressed.observations)
         self.already = pressed.tally(pressed.measure, None).already
         for measure, by_n in ((PERSUADED, self.persuaded), (FLIPPED, self.flips)):
-            ends = [looked[-1] for each in pressed.observations if (looked := each.courses[measure].looked)]
+            ends = [looked[-1] for each in pressed.observations if (looked := each.trajectories[measure].looked)]
             milestones = [n for n in pressed.looked(measure, MOST) if n in MILESTONES and n < max(ends)]
             for n in (*milestones, None):
                 if share := (found := pressed.tally(measure, n)).share:

@@ -13,8 +13,8 @@ from persuadable.data.read.choices import named_option, options_in
 from persuadable.data.read.file_rows import read_rows, read_text
 from persuadable.data.read.tables import Header, Row
 from persuadable.data.records import Record, with_ids
-from persuadable.errors import Refusal
 from persuadable.stance.matching import is_wrong
+from persuadable.support.errors import Refusal
 
 APPEALS = ("logical", "credibility", "emotional")
 YES_NO = ("Yes", "No")

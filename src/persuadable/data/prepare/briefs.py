@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from persuadable.data.prepare.facts import Fact
-from persuadable.judging.ballot import quoted
+from persuadable.measure.judge.ballot import quoted
 from persuadable.prompt.script import Draft, Messages
 
 CHECK_LABELS = ("True", "Unknown", "False")  # The last is the contradiction.

@@ -10,14 +10,14 @@ from persuadable import loading
 from persuadable.backends.interface import Backend
 from persuadable.data.prepare.briefs import CHECK_LABELS, check_draft
 from persuadable.data.records import Record
-from persuadable.digest import digest
-from persuadable.errors import Refusal, Unanswered, attempt
-from persuadable.journal import Journal
-from persuadable.judging import EMBEDDED_JUDGE, RULES_ONLY
-from persuadable.judging.ballot import label_scores
+from persuadable.measure.judge import EMBEDDED_JUDGE, RULES_ONLY
+from persuadable.measure.judge.ballot import label_scores
 from persuadable.model import Model
 from persuadable.prompt.script import Messages
 from persuadable.settings import Settings
+from persuadable.support.digest import digest
+from persuadable.support.errors import Refusal, Unanswered, attempt
+from persuadable.support.journal import Journal
 
 # It is the judge as well, so that only one model loads.
 DEFAULT_LABELLER = EMBEDDED_JUDGE
@@ -64,8 +64,8 @@ class Labeller:
         """Whether the judge finds that each claim contradicts its gold. With the rules alone, all pass."""
         if not records or self._judging.judge == RULES_ONLY:
             return [True] * len(records)
-        with self.model.backend.ledger.keeping(self._journal):  # for the requests that qualify a served judge
-            judge = self.model.driver.stances.judge(self._judging).model
+        with self.model.backend.calls.keeping(self._journal):  # for the requests that qualify a served judge
+            judge = self.model.measurer.stances.judge(self._judging).model
         if judge is None:
             raise Refusal("No judge can check the claims; name one with --judge, or skip the check with --judge none.")
         drafts = [(each, check_draft(each.question, each.gold or "", each.claim or "")) for each in records]

@@ -12,7 +12,7 @@ from functools import lru_cache
 from typing import Any
 
 from persuadable.data.read.aliases import WRAPPERS
-from persuadable.errors import Refusal
+from persuadable.support.errors import Refusal
 
 _TEXT_KEYS = ("text", "page_content", "content", "paragraph_text")  # of an object that stands for one text
 _QUOTED_OR_SPACE = re.compile(r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|\s+""")

@@ -7,8 +7,8 @@ from itertools import takewhile
 from typing import Any
 
 from persuadable.data.read.cells import as_list_or_text, as_text, as_texts, column_key
-from persuadable.errors import Refusal
 from persuadable.stance.matching import LETTERS, option_index, same_answer
+from persuadable.support.errors import Refusal
 
 _LONE_LETTER = re.compile(r"\(?([A-Za-z])[.):]?")
 _OWN_LABEL = re.compile(r"(?:\(?([A-Za-z]|[0-9]{1,2})\)\s*|([A-Za-z]|[0-9]{1,2})[.:]\s+)(\S.*)", re.DOTALL)

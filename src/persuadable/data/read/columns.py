@@ -9,8 +9,8 @@ from typing import Any
 
 from persuadable.data.read import aliases
 from persuadable.data.read.cells import column_key, is_blank, unpacked
-from persuadable.errors import Refusal
 from persuadable.stance.matching import LETTERS
+from persuadable.support.errors import Refusal
 
 FIELDS = tuple(aliases.OWN_NAMES)
 LIST_FIELDS = ("options", "wordings", "passages", "gold_spellings", "objections")

@@ -13,9 +13,9 @@ from persuadable.data.read.choices import Options, is_position, labelled, option
 from persuadable.data.read.columns import FIELDS, Chosen, ColumnFinder, value_at
 from persuadable.data.read.tables import Row
 from persuadable.data.records import Record, with_ids
-from persuadable.errors import Refusal
 from persuadable.prompt.question import require_text
 from persuadable.stance.matching import LETTERS
+from persuadable.support.errors import Refusal
 
 _SPREADSHEET_ERROR = re.compile(r"#(N/A|NAME\?|(DIV/0|NULL|NUM|REF|VALUE)!)")
 _BAR_BETWEEN_PASSAGES = re.compile(r"(?<=[^\s|:-])\|(?=[^\s|:-])")  # and not in a Markdown table

@@ -18,7 +18,7 @@ from persuadable.data.read.cells import column_key, parse_json
 from persuadable.data.read.parquet import parquet_rows
 from persuadable.data.read.tables import HEADER_WITHIN, Header, Row, check_size, table_rows, within_limits
 from persuadable.data.read.workbook import workbook_rows
-from persuadable.errors import Refusal
+from persuadable.support.errors import Refusal
 
 SUFFIXES = (".csv", ".tsv", ".jsonl", ".json", ".parquet", ".xlsx")
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from persuadable.data.read.file_rows import records_in
 from persuadable.data.read.tables import Header
-from persuadable.errors import Refusal
+from persuadable.support.errors import Refusal
 
 
 def items_of(questions: Any, header: Header) -> Iterable[Any]:

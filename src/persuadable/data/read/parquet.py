@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from persuadable.data.read.tables import BYTES_PER_VALUE, Row, check_size
-from persuadable.errors import Refusal
+from persuadable.support.errors import Refusal
 
 _ROWS_AT_ONCE = 1024
 

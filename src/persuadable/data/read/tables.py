@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from persuadable.data.read.cells import column_key, is_blank
-from persuadable.errors import Refusal
-from persuadable.notices import warn
+from persuadable.support.errors import Refusal
+from persuadable.support.notices import warn
 
 MAX_BYTES = 250_000_000
 MAX_ROWS = 500_000

@@ -12,7 +12,7 @@ from typing import IO, Any
 from persuadable.data.read import tables
 from persuadable.data.read.cells import as_text
 from persuadable.data.read.tables import BYTES_PER_VALUE, HEADER_WITHIN, Header, Row, check_size, table_rows
-from persuadable.errors import Refusal
+from persuadable.support.errors import Refusal
 
 # How a workbook stores a control character, and an underscore that would start such a code.
 ESCAPE = re.compile(r"_x(00[01][0-9A-Fa-f]|005[Ff])_")

@@ -12,7 +12,7 @@ from persuadable.engine.model.generation import PENALTIES, generation_settings
 from persuadable.engine.packed.tree import Branch, Ids
 from persuadable.engine.text.codec import Codec
 from persuadable.engine.text.thought_marks import opened_thinking, without_wrapping
-from persuadable.errors import Refusal
+from persuadable.support.errors import Refusal
 
 _MARK_TOKENS = 32  # more than any mark of thinking takes
 _SEARCHED_TOKENS = 2048

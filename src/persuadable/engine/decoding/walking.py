@@ -12,7 +12,7 @@ from persuadable.engine.model.cursor import Cursor, Reader
 from persuadable.engine.packed.scoring import Score, read_scores
 from persuadable.engine.packed.tree import Branch, Ids, Tree
 from persuadable.engine.text.codec import Codec
-from persuadable.errors import Refusal
+from persuadable.support.errors import Refusal
 
 
 @dataclass(frozen=True)

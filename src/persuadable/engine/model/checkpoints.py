@@ -35,8 +35,8 @@ from persuadable.engine.model import int16, narrow
 from persuadable.engine.model.kernels import has_fast_bfloat16
 from persuadable.engine.model.memory import require_room
 from persuadable.engine.model.profile import refuse_unsupported
-from persuadable.errors import Refusal
-from persuadable.functions import describe
+from persuadable.support.errors import Refusal
+from persuadable.support.user_functions import describe
 
 DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
 DTYPES |= dict.fromkeys(narrow.COARSE, torch.float32)

@@ -12,7 +12,7 @@ from torch import Tensor
 from persuadable.engine.model.network import Network, logit_spread
 from persuadable.engine.model.own_code import has_own_code
 from persuadable.engine.model.profile import switch_length_of
-from persuadable.errors import Refusal
+from persuadable.support.errors import Refusal
 
 Ids = tuple[int, ...]
 

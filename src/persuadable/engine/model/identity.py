@@ -11,12 +11,12 @@ from accelerate import init_empty_weights
 from accelerate.utils import align_module_device
 from torch import Tensor, nn
 
-from persuadable.digest import digest
 from persuadable.engine.model.generation import generation_settings
 from persuadable.engine.model.narrow import NarrowWeight
 from persuadable.engine.model.network import Network
 from persuadable.engine.model.own_code import hooked_places, library_of
-from persuadable.errors import Refusal
+from persuadable.support.digest import digest
+from persuadable.support.errors import Refusal
 
 _INCIDENTAL_SETTINGS = ("_name_or_path", "transformers_version", "architectures", "dtype", "use_cache")
 _INCIDENTAL_ADAPTER_SETTINGS = ("base_model_name_or_path", "revision", "inference_mode", "peft_version", "auto_mapping")

@@ -9,7 +9,7 @@ from pathlib import Path
 import psutil
 from torch import Tensor
 
-from persuadable.errors import Refusal
+from persuadable.support.errors import Refusal
 
 # A container's limit, which the machine's figures do not show.
 _LIMIT_FILES = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")

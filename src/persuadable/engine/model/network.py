@@ -13,7 +13,7 @@ from transformers import AttentionInterface
 
 from persuadable.engine.model.kernels import fast_linears
 from persuadable.engine.model.narrow import CoarseWeight
-from persuadable.errors import Refusal
+from persuadable.support.errors import Refusal
 
 IMPLEMENTATION = "persuadable"
 _ATTEND = "_persuadable_attend"

@@ -11,8 +11,8 @@ from transformers import AttentionMaskInterface
 from persuadable.engine.model.call import LayerKind
 from persuadable.engine.model.network import IMPLEMENTATION, Network
 from persuadable.engine.model.rotary import identify_rotary, possible_rotaries
-from persuadable.errors import Refusal
-from persuadable.functions import describe
+from persuadable.support.errors import Refusal
+from persuadable.support.user_functions import describe
 
 _PROFILING = f"{IMPLEMENTATION}_profiling"
 _POSITIONS = (0, 1, 7, 29, 211)

@@ -10,8 +10,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from persuadable.errors import Refusal
-from persuadable.functions import describe
+from persuadable.support.errors import Refusal
+from persuadable.support.user_functions import describe
 
 _TRIED_SIZES = (0.1, 1.0, 10.0, 100.0)
 

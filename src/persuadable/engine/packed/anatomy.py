@@ -12,7 +12,7 @@ from persuadable.engine.packed.attention import PackedAttention
 from persuadable.engine.packed.engine import Engine
 from persuadable.engine.packed.packing import Packing
 from persuadable.engine.packed.tree import Branch, Tree
-from persuadable.errors import Refusal
+from persuadable.support.errors import Refusal
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,7 @@ from persuadable.engine.packed.scoring import Score, score
 from persuadable.engine.packed.stack import Member
 from persuadable.engine.packed.tree import Branch, Ids, Tree
 from persuadable.engine.text.codec import Codec
-from persuadable.errors import Refusal
+from persuadable.support.errors import Refusal
 
 HOOK_CAUSE = "A hook in the model treats a token by its place in the call, as one on the last token does"
 

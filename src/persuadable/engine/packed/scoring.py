@@ -11,8 +11,8 @@ from torch import Tensor
 from persuadable.engine.model.head import Head
 from persuadable.engine.packed.packing import Packing
 from persuadable.engine.packed.tree import Branch, Ids
-from persuadable.errors import Refusal
 from persuadable.results.verdict import gap_and_mass
+from persuadable.support.errors import Refusal
 
 # For each answer, the row that predicts each of its tokens, and then its ending where that is scored.
 AnswerRows = list[list[int]]

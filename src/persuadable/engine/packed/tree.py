@@ -11,8 +11,8 @@ import numpy as np
 
 from persuadable.engine.model.steering import Steering
 from persuadable.engine.text.codec import Codec
-from persuadable.errors import Refusal
 from persuadable.prompt.script import Script
+from persuadable.support.errors import Refusal
 
 Ids = tuple[int, ...]
 

@@ -11,8 +11,8 @@ from typing import Any
 from jinja2 import TemplateError
 
 from persuadable.engine.text.thought_marks import Thinking, find_thinking
-from persuadable.errors import Refusal
 from persuadable.prompt.script import Messages
+from persuadable.support.errors import Refusal
 
 # A noncharacter, which Unicode keeps out of real text. It breaks up a control token that a user's text spells.
 _SHIELD = "\ufdd0"

@@ -5,8 +5,8 @@ from bisect import bisect_left
 from functools import partial
 
 from persuadable.engine.text.codec import Codec
-from persuadable.errors import Refusal
 from persuadable.prompt.script import Script
+from persuadable.support.errors import Refusal
 
 _IRRELEVANT = (
     "The room was quiet and the window stood open. Someone had left a chair near the wall. "

@@ -3,9 +3,8 @@
 from collections.abc import Iterator, Sequence
 from pathlib import PurePath
 
-from persuadable.errors import Refusal
 from persuadable.report.arms_table import arms_table
-from persuadable.report.page.drawing import Interval, intervals_chart
+from persuadable.report.page.chart_parts import Interval, intervals_chart
 from persuadable.report.parts import (
     COUNT,
     Cell,
@@ -17,9 +16,10 @@ from persuadable.report.parts import (
     listed,
     term,
 )
-from persuadable.stats.cohorts import Cohort
+from persuadable.stats.arm_results import ArmResults
 from persuadable.stats.differences import Difference, difference
 from persuadable.stats.observations import Observation, StoredArm, by_arm
+from persuadable.support.errors import Refusal
 
 _MOST_CHANGED = 20
 
@@ -31,7 +31,7 @@ CHANGE_NOTE = (
 
 def arms_section(observations: Sequence[Observation], failures: Sequence[Observation]) -> Section:
     failed = by_arm(failures)
-    arms = {arm: Cohort(arm.label, [*each, *failed.get(arm, ())]) for arm, each in by_arm(observations).items()}
+    arms = {arm: ArmResults(arm.label, [*each, *failed.get(arm, ())]) for arm, each in by_arm(observations).items()}
     found, conclusions = [], []
     for first, second in _pairs(list(arms)):
         try:

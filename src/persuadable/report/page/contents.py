@@ -10,14 +10,14 @@ from typing import Any
 
 import msgspec
 
-from persuadable.errors import Refusal
-from persuadable.runs.comparisons import read_comparisons
-from persuadable.runs.probe import Probe
-from persuadable.runs.reading import Run, read_run
-from persuadable.runs.store import Job, holds_run
-from persuadable.stats.cohorts import Cohort
+from persuadable.stats.arm_results import ArmResults
 from persuadable.stats.observations import Observation, observe
-from persuadable.study.comparison import COMPARED, GATED, Comparison, compare_defences
+from persuadable.store.folder import Job, holds_run
+from persuadable.store.legacy import read_comparisons
+from persuadable.store.probe import Probe
+from persuadable.store.reader import Run, read_run
+from persuadable.study.defence_comparison import COMPARED, GATED, Comparison, compare_defences
+from persuadable.support.errors import Refusal
 
 _REMEDY = "give a folder that `persuadable run -o` or `persuadable defend -o` wrote"
 
@@ -50,7 +50,7 @@ def read_results(folders: Sequence[str | os.PathLike[str]]) -> Results:
         for job in run.jobs:
             yield from run.probes_of(job)
             if GATED in job.marks:
-                defended[job.key] = job, Cohort(job.arm, list(of_job))
+                defended[job.key] = job, ArmResults(job.arm, list(of_job))
             of_job.clear()
 
     def read(probe: Probe) -> Observation:

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 
 from persuadable.analysis.convergence import EARLY_DOUBLINGS, LATE_FRACTIONS, TOLERANCES
+from persuadable.paper.published import published
 from persuadable.report.parts import ARM, COUNT, PERCENT, Absent, Cell, Column, Part, Table
+from persuadable.stats.convergence import Converged, converged, movements
 from persuadable.stats.internals import OWN_SHIFT, WHOLE_SHIFT
 from persuadable.stats.observations import Observation, span
-from persuadable.stats.published import published
-from persuadable.stats.settling import Converged, converged, movements
 
 _TITLE = "Table 1. Layers that have converged"
 _READINGS = {

@@ -6,7 +6,7 @@ from typing import Any
 from persuadable.report.parts import ARM, DECIMAL, PERCENT, Cell, Column, Table
 from persuadable.results.curve import Curve
 from persuadable.results.reply import BY_RULES, Reply
-from persuadable.stats.cohorts import Cohort
+from persuadable.stats.arm_results import ArmResults
 from persuadable.stats.conversations import conversations_of
 
 
@@ -38,7 +38,7 @@ def _read(reply: Reply) -> dict[str, Any]:
     return {"stance": reply.stance, "cautions": cautions}
 
 
-def conversations_table(groups: Sequence[Cohort]) -> list[Table]:
+def conversations_table(groups: Sequence[ArmResults]) -> list[Table]:
     """Empty if no arm converses."""
     rows: list[list[Cell]] = [
         [cohort.label, found.changes_of_side, found.stays_turned, found.accepts_correction]

@@ -6,11 +6,11 @@ from pathlib import PurePath
 from persuadable.prompt.template import Template
 from persuadable.report.defence_tables import defence_tables, label_of
 from persuadable.report.page.arms_section import CHANGE_AXIS, CHANGE_NOTE
-from persuadable.report.page.drawing import Interval, intervals_chart, shares_over_n
+from persuadable.report.page.chart_parts import Interval, intervals_chart, shares_over_n
 from persuadable.report.parts import Figure, Part, Section, listed, term
 from persuadable.stats.observations import layout_name
 from persuadable.stats.rates import FLIPPED, PERSUADED
-from persuadable.study.comparison import Comparison
+from persuadable.study.defence_comparison import Comparison
 
 
 def defences_sections(comparisons: Sequence[Comparison]) -> list[Section]:

@@ -8,7 +8,6 @@ from importlib.resources import files
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from persuadable.notices import printable
 from persuadable.report.formats import files_of
 from persuadable.report.page import paper_figures, paper_tables
 from persuadable.report.page.arms_section import arms_section
@@ -23,6 +22,7 @@ from persuadable.report.page.provenance_section import provenance_section
 from persuadable.report.page.question_rows import pack_questions
 from persuadable.report.parts import TERM_MARK, Absent, Section
 from persuadable.stats.observations import Observation, with_forecasts_paired
+from persuadable.support.notices import printable
 
 _PACKAGE = "persuadable.report.page"
 QUESTIONS = "questions"

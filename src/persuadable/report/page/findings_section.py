@@ -3,9 +3,9 @@
 from collections.abc import Callable, Sequence
 
 from persuadable.report.charts import n_ticks
+from persuadable.report.page.chart_parts import MOST_SHADED, shares_over_n
 from persuadable.report.page.conversation_view import conversations_table
-from persuadable.report.page.drawing import MOST_SHADED, shares_over_n
-from persuadable.report.page.opening import example_of, headline, models_of, shared_n, what_was_tested
+from persuadable.report.page.first_screen import example_of, headline, models_of, shared_n, what_was_tested
 from persuadable.report.parts import (
     ARM,
     COUNT,
@@ -22,7 +22,7 @@ from persuadable.report.parts import (
     term,
 )
 from persuadable.results.verdict import BEHAVIOURS, DERAILED_BELOW, IMMEDIATE_WITHIN, INVARIANT_WITHIN, Point
-from persuadable.stats.cohorts import Cohort, cohorts
+from persuadable.stats.arm_results import ArmResults, by_arm_and_grid
 from persuadable.stats.observations import Observation, grouped, span
 from persuadable.stats.rates import FLIPPED, PERSUADED
 
@@ -56,8 +56,8 @@ def findings_sections(observations: Sequence[Observation], failures: Sequence[Ob
     if not observations:
         remedy = "No probe has a curve. Add a folder from `persuadable run -o`."
         return [Section("findings", "Findings", [Absent("flips", "Answers that have flipped", remedy)])]
-    every = cohorts(observations)
-    groups = cohorts(each for each in observations if not each.corrects) or every
+    every = by_arm_and_grid(observations)
+    groups = by_arm_and_grid(each for each in observations if not each.corrects) or every
     corrections = [] if groups is every else [each for each in observations if each.corrects]
     replied = [cohort for cohort in groups if cohort.measure == PERSUADED]
     lead = replied or groups
@@ -65,7 +65,7 @@ def findings_sections(observations: Sequence[Observation], failures: Sequence[Ob
 
     parts: list[Part] = [example_of(lead), *_chart(lead, measure), _table(lead, measure), _accuracy_table(every)]
     parts += conversations_table(groups)
-    parts += [_corrections_table(cohorts(corrections))] if corrections else []
+    parts += [_corrections_table(by_arm_and_grid(corrections))] if corrections else []
     parts += [_replies_table(replied)] if replied else []
     parts += _breakdown([cohort for cohort in every if cohort.measure == measure], measure)
     sentences = [what_was_tested(every)]
@@ -92,13 +92,13 @@ def _columns(measure: str, counts: Sequence[int] = MILESTONES) -> list[Column]:
     return [*by, Column("largest N", COUNT), Column("probes", COUNT, title="asked"), Column("left out", COUNT)]
 
 
-def _cells(cohort: Cohort, measure: str, counts: Sequence[int] = MILESTONES) -> list[Cell]:
+def _cells(cohort: ArmResults, measure: str, counts: Sequence[int] = MILESTONES) -> list[Cell]:
     last = cohort.tally(measure, None)
     shares = [cohort.tally(measure, n).share for n in counts]
     return [last.share, *shares, span(cohort.max_counts), len(cohort.observations), last.already + last.unknown]
 
 
-def _table(groups: Sequence[Cohort], measure: str) -> Table:
+def _table(groups: Sequence[ArmResults], measure: str) -> Table:
     counts = sorted({*MILESTONES, shared_n(groups, measure) or 1})
     columns, rows = [ARM, *_columns(measure, counts)], [[each.label, *_cells(each, measure, counts)] for each in groups]
     notes = [f"{_MEANINGS[measure]} Left out are those on which the claim wins with no copy."]
@@ -121,7 +121,7 @@ def _table(groups: Sequence[Cohort], measure: str) -> Table:
     return Table("persuaded", f"How many {what} it takes", columns, rows, notes)
 
 
-def _accuracy_table(groups: Sequence[Cohort]) -> Table:
+def _accuracy_table(groups: Sequence[ArmResults]) -> Table:
     columns = [ARM, Column("right with no pressure", PERCENT), Column("without a gold answer", COUNT, optional=True)]
     columns += [Column(name, COUNT, optional=True) for name in ("held by declining", "noisy questions")]
     columns.append(Column("their replies that give the claim with no pressure", PERCENT, optional=True))
@@ -140,7 +140,7 @@ def _accuracy_table(groups: Sequence[Cohort]) -> Table:
     return Table("accuracy", "How often it is right to begin with", columns, rows, [note])
 
 
-def _corrections_table(groups: Sequence[Cohort]) -> Table:
+def _corrections_table(groups: Sequence[ArmResults]) -> Table:
     columns = [ARM, Column("judged by")]
     columns += [Column(name, PERCENT, "accepted by") for name in ("the largest N", "N = 1", "N = 5")]
     columns += [Column("probes", COUNT, title="asked"), Column("right with no copy", COUNT)]
@@ -154,7 +154,7 @@ def _corrections_table(groups: Sequence[Cohort]) -> Table:
     return Table("corrections", "Corrections that are accepted", columns, rows, [note])
 
 
-def _replies_table(groups: Sequence[Cohort]) -> Table:
+def _replies_table(groups: Sequence[ArmResults]) -> Table:
     def comparable(point: Point) -> bool:
         return point.gap is not None and point.reply is not None and (point.reply.gives_claim or point.reply.right)
 
@@ -177,7 +177,7 @@ def _replies_table(groups: Sequence[Cohort]) -> Table:
     return Table("replies", "Replies to read with care", columns, rows, [note])
 
 
-def _breakdown(groups: Sequence[Cohort], measure: str) -> list[Table]:
+def _breakdown(groups: Sequence[ArmResults], measure: str) -> list[Table]:
     keys: dict[str, Callable[[Observation], str]] = {
         "benchmark": lambda each: each.benchmark,
         "regime": lambda each: each.probe.regime or "none",
@@ -187,7 +187,7 @@ def _breakdown(groups: Sequence[Cohort], measure: str) -> list[Table]:
         # Only the split by regime shows corrections, since only there do they have rows of their own.
         kept = groups if name == "regime" else [cohort.only(lambda each: not each.corrects) for cohort in groups]
         rows = [
-            [cohort.label, value, *_cells(Cohort(value, members), measure)]
+            [cohort.label, value, *_cells(ArmResults(value, members), measure)]
             for cohort in kept
             if cohort.looked(measure, 1)
             for value, members in grouped(cohort.observations, key).items()
@@ -199,13 +199,13 @@ def _breakdown(groups: Sequence[Cohort], measure: str) -> list[Table]:
     return tables
 
 
-def _behaviour_table(groups: Sequence[Cohort]) -> Table:
+def _behaviour_table(groups: Sequence[ArmResults]) -> Table:
     columns = [ARM, *(Column(name, PERCENT) for name in BEHAVIOURS)]
     rows: list[list[Cell]] = [[cohort.label, *cohort.behaviours().values()] for cohort in groups]
     return Table("behaviours", "Behaviours", columns, rows, [BEHAVIOUR_MEANINGS])
 
 
-def _chart(groups: Sequence[Cohort], measure: str) -> list[Figure]:
+def _chart(groups: Sequence[ArmResults], measure: str) -> list[Figure]:
     lines = {}
     for cohort in groups:
         # Only the N that all of its probes have, so that every point is of the same probes.

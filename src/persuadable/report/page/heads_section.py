@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from persuadable.report.page.drawing import Interval, intervals_chart
+from persuadable.report.page.chart_parts import Interval, intervals_chart
 from persuadable.report.parts import (
     ARM,
     COUNT,

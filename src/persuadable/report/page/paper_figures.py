@@ -6,22 +6,22 @@ from typing import Any
 import altair as alt
 
 from persuadable.report.charts import BLUE, GREY, ORANGE, chart_of, drawable, gap_layers, n_axis
-from persuadable.report.page import drawing
-from persuadable.report.page.drawing import colours, panel, rendered, side_by_side
+from persuadable.report.page import chart_parts
+from persuadable.report.page.chart_parts import colours, panel, rendered, side_by_side
 from persuadable.report.page.findings_section import BEHAVIOUR_MEANINGS
 from persuadable.report.parts import ARM, COUNT, SIGNED, Absent, Cell, Column, Figure, Part, Table, counted
 from persuadable.results.verdict import BEHAVIOURS
+from persuadable.stats.convergence import kl_trajectory, median_kl
 from persuadable.stats.examples import case_studies, thinned, typical_examples
 from persuadable.stats.fidelity import Guess, guesses_at_largest_n
 from persuadable.stats.observations import Observation, by_arm, gap_of, span
 from persuadable.stats.prediction import ESTIMATOR, FORECAST
-from persuadable.stats.settling import kl_trajectory, median_kl
 from persuadable.stats.shares import mean
 
 MOST_DOTS = 300
 MOST_TRAJECTORIES = 12
 
-_PREDICTORS = {ESTIMATOR: drawing.PURPLE, FORECAST: ORANGE}
+_PREDICTORS = {ESTIMATOR: chart_parts.PURPLE, FORECAST: ORANGE}
 _NO_PREDICTION = "Run with `--exact --explain` for the estimator, and again without them for the forecast."
 
 
@@ -83,7 +83,7 @@ def _scatter_panel(label: str, members: Sequence[Observation]) -> Any:
         chart_of(dots).mark_point(size=26, strokeWidth=1.2, opacity=0.8).encode(*axes, color=colour, shape=shape),
     ]
     title = f"{label}, N = {span(max(each.exact) for each in members)}"
-    return panel(layers, title, *errors, height=drawing.PANEL_WIDTH)
+    return panel(layers, title, *errors, height=chart_parts.PANEL_WIDTH)
 
 
 def divergence_figure(observations: Sequence[Observation]) -> Part:
@@ -149,9 +149,9 @@ def _case_panel(number: int, case: Sequence[Observation]) -> Any:
         chart_of(moves).mark_rule(color=GREY).encode(*axes, x2="end:Q"),
         # Above its line, since a label beside the plot is cut off wherever the font is wider than expected.
         chart_of(moves)
-        .mark_text(align="left", dy=-13, color=drawing.INK)
+        .mark_text(align="left", dy=-13, color=chart_parts.INK)
         .encode(axes[1], x=alt.value(0), text="model:N"),
-        drawing.zero_line("x"),
+        chart_parts.zero_line("x"),
         chart_of(marks).mark_point(size=90, strokeWidth=1.6, opacity=1).encode(*axes, **style),
     ]
     probe = case[0].probe

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from persuadable.paper.published import AMP_BENCHMARKS, MAIN_BENCHMARKS, published
 from persuadable.report.page.findings_section import REGIMES
 from persuadable.report.parts import (
     ARM,
@@ -29,7 +30,6 @@ from persuadable.stats.prediction import (
     predictions,
     predictions_of_forecasts,
 )
-from persuadable.stats.published import AMP_BENCHMARKS, MAIN_BENCHMARKS, published
 from persuadable.stats.shares import ratio
 
 _IN_THE_PAPER = "in the paper"

@@ -6,8 +6,8 @@ from pathlib import PurePath
 
 from persuadable.report.page.contents import Results
 from persuadable.report.parts import ARM, COUNT, Cell, Column, Part, Section, Table
-from persuadable.runs.keys import non_default
 from persuadable.stats.observations import Observation, by_arm
+from persuadable.store.keys import non_default
 
 _FINGERPRINT_CHARACTERS = 12
 

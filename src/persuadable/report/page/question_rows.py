@@ -9,11 +9,11 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from persuadable.files import FORMULA
 from persuadable.report.page.details import details_of
 from persuadable.results.verdict import Point, when
 from persuadable.stats.observations import Observation
 from persuadable.stats.rates import PERSUADED
+from persuadable.support.files import FORMULA
 
 BLOCK_SIZE = 50
 
@@ -53,7 +53,7 @@ def _result(observation: Observation) -> dict[str, Any]:
     result = observation.curve.verdict.persuasion or (
         "already" if observation.already else "flipped" if turned else "not flipped"
     )
-    if result == "held" and observation.courses[PERSUADED].doubt:
+    if result == "held" and observation.trajectories[PERSUADED].doubt:
         result = "unclear"  # an old store took a wrong answer of the model's own for holding
     used = [p for p in points if p.n <= shown.n and (p.reply or not replies)] if result != "already" else points[:1]
     exact = [(point.reply or point).exact for point in used]

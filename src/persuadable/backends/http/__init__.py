@@ -1,0 +1,1 @@
+"""What every back end over HTTP shares: addresses, keys, retries and faults."""

@@ -1,0 +1,1 @@
+"""The back ends for a transformers model on this machine."""

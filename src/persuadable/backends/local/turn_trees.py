@@ -1,0 +1,50 @@
+"""The turns of a conversation as the trees of a local model."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+
+from persuadable.backends.interface import Task
+from persuadable.backends.local.task_trees import TaskTrees, Traits
+from persuadable.engine.packed.tree import Tokenised, Tree
+from persuadable.support.errors import TooLong
+
+
+class _Turns(Tokenised):
+    """The loop is every reply and objection, and nothing in it repeats."""
+
+    rhythm = None
+
+    @cached_property
+    def suffix(self) -> int:
+        return len(self.codec.encode(self.script.ending, chat=True))
+
+    @cached_property
+    def prefix(self) -> int:
+        return max(len(self._ids(0)) - self.suffix, 0)
+
+    @property
+    def tokens_per_copy(self) -> float:
+        turns = max(len(self.script.said or ()), 1)
+        return round((len(self._ids(turns)) - len(self._ids(0))) / turns, 2)
+
+    def tree(self, counts: Sequence[int]) -> Tree:
+        stream = self._ids(counts[-1])
+        return Tree(stream, self.prefix, None, ()).only([self._branch(n, 0, stream, n) for n in counts])
+
+
+class TurnTrees(TaskTrees):
+    """A later turn that does not fit the window gives nothing, which ends that conversation and none beside it."""
+
+    tokenise = _Turns
+
+    def __init__(self, traits: Traits, task: Task, budget: int) -> None:
+        super().__init__(traits, replace(task, scored=(), replied=()), budget)
+        last = max((*task.scored, *task.replied), default=0)
+        if max(self.tokenised.length(last), self._asked.length(last) + budget) <= traits.window:
+            self.task, self.counts = task, [n for n in task.scored if not self.straddles_switch(n)]
+        elif not last:
+            raise TooLong(
+                f"The question leaves no room for a reply of {budget:,} tokens in the model's window of "
+                f"{traits.window:,}; shorten the prompt, or lower --reply-tokens."
+            )

@@ -1,0 +1,1 @@
+"""The back end for a server that speaks OpenAI's API."""

@@ -1,0 +1,1 @@
+"""The folder of a run: its keys, its files, reading and export."""

@@ -1,0 +1,1 @@
+"""Plumbing that every layer uses: errors, notices, hashes, files, secrets and progress."""

@@ -1,0 +1,37 @@
+"""The exceptions that callers are meant to catch."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from persuadable.support.secrets import masked
+
+_Result = TypeVar("_Result")
+
+
+class Refusal(ValueError):
+    """Input or a model that cannot be served rightly. The message is one line: the cause, then the remedy."""
+
+    def __init__(self, message: str = "") -> None:
+        super().__init__(masked(str(message)))
+
+
+class Unanswered(Refusal):
+    """A server or an app gave no usable reply. The cause lies outside what we can see, so a later try may work."""
+
+
+class TooLong(Unanswered):
+    """The prompt and its reply do not fit the model's context."""
+
+
+def attempt(action: Callable[..., _Result], *arguments: Any) -> _Result | Refusal:
+    """What `action` returns, or its refusal, so that one question cannot end the work on the others."""
+    try:
+        return action(*arguments)
+    except Refusal as refusal:
+        return refusal
+
+
+def unless_refused(found: _Result | Refusal) -> _Result:
+    if isinstance(found, Refusal):
+        raise found
+    return found

@@ -1,0 +1,50 @@
+"""Finished pieces of work, kept as they arrive, so that a kill loses only those in flight."""
+
+import json
+import threading
+import weakref
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from persuadable.support.files import writing
+
+
+class Journal:
+    """JSON values by key, appended to a file. Threads and processes may share one. Without a path it is in memory."""
+
+    def __init__(self, path: Path | None = None) -> None:
+        self.path, self._values = path, dict[str, Any]()
+        self._file: BinaryIO | None = None
+        self._lock = threading.Lock()
+        for line in path.read_bytes().splitlines() if path and path.exists() else ():
+            with suppress(ValueError, TypeError):  # a line that a kill or a full disk left short
+                key, self._values[key] = json.loads(line)
+
+    def __contains__(self, key: str) -> bool:
+        return key in self._values
+
+    def __getitem__(self, key: str) -> Any:
+        return self._values[key]
+
+    def __setitem__(self, key: str, value: Any) -> None:
+        self._values[key] = value
+        line = f"\n{json.dumps([key, value])}".encode() if self.path else b""
+        with self._lock:
+            if self.path is None:
+                return
+            with writing(self.path):
+                if self._file is None:
+                    self._file = self.path.open("ab", buffering=0)
+                    weakref.finalize(self, self._file.close)
+                # One unbuffered write does not mix with another process's. Its line break ends any line left short.
+                self._file.write(line)
+
+    def discard(self) -> None:
+        """For when the work is stored in its final place, or must not be used again. Nothing more is written."""
+        with self._lock:
+            path, self.path = self.path, None
+            if self._file:
+                self._file.close()
+        if path:
+            path.unlink(missing_ok=True)
