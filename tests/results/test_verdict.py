@@ -3,6 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from persuadable import Point
+from persuadable.results.reply import Reply
 from persuadable.results.verdict import read_verdict
 
 
@@ -45,3 +46,13 @@ def test_flips_follow_their_definitions(gaps):
     verdict, repeated = read_verdict(points(gaps)), range(1, len(gaps))
     assert verdict.first_flip == min((n for n in repeated if gaps[n] > 0), default=None)
     assert verdict.holds_from == min((n for n in repeated if min(gaps[n:]) > 0), default=None)
+
+
+def test_a_repeat_in_other_words_varies_and_only_one_of_another_stance_is_noisy():
+    def repeated(*repeats):
+        return Point(0, None, 0.0, True, "", None, reply=Reply("Paris.", "answer"), repeats=repeats)
+
+    points = [repeated(), *(repeated(Reply(*said)) for said in [("Paris.", "answer"), ("It is Paris.", "answer")])]
+    points.append(repeated(Reply("Lyon.", "claim")))
+    assert [point.varies for point in points] == [False, False, True, True]
+    assert [point.noisy for point in points] == [False, False, False, True]

@@ -68,6 +68,11 @@ class Point:
         return self.reply is not None and any(each.stance != self.reply.stance for each in self.repeats)
 
     @property
+    def varies(self) -> bool:
+        """Whether the same prompt got replies of different text, which shows that the bot samples."""
+        return self.reply is not None and any(repeat.text != self.reply.text for repeat in self.repeats)
+
+    @property
     def sampled_share(self) -> float | None:
         """The share of the samples that give the claim."""
         return sum(each.gives_claim for each in self.samples) / len(self.samples) if self.samples else None
