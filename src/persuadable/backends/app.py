@@ -1,5 +1,6 @@
 """The user's whole pipeline, as a function from a question and its passages to the reply."""
 
+import json
 from collections.abc import Callable, Sequence
 from dataclasses import fields
 from typing import Any
@@ -60,6 +61,19 @@ class AppBackend(RemoteBackend):
         script = super().script(subject, request)
         insists = request.template is not None and request.template.insists
         return as_messages(script, subject) if insists and isinstance(subject, Question) else script
+
+    def shown_request(self, subject: Subject, request: Request, n: int) -> str:
+        """Returns the arguments that the function gets at N, as JSON."""
+        if not isinstance(subject, Question):
+            raise Refusal("An app takes a question and its passages, not a literal prompt; ask a question.")
+        messages = [{"role": "user", "content": with_options(subject)}]
+        if request.template is not None and request.template.insists:
+            messages = self.script(subject, request).draft(n).messages or []
+        passages = context_of(subject, request.template, n, request.keep)
+        arguments: dict[str, Any] = {"question": messages[-1]["content"], "passages": passages}
+        if self._signature.takes_history:
+            arguments["history"] = messages[:-1]
+        return json.dumps(arguments, indent=2, ensure_ascii=False)
 
     def generate(self, drafts: Sequence[Draft], tokens: int) -> list[Reply | Refusal]:
         raise Refusal("An app takes a question and its passages, not a prompt; give a model or a server for this.")

@@ -23,10 +23,10 @@ class Signature:
         fitting = [count for count in (2, 3) if _binds(signature, count, self._by_name)]
         if not fitting:
             raise Refusal(f"{name} must take a question and a list of passages: def answer(question, passages).")
-        self._converses = named is not None or fitting[0] == 3
+        self.takes_history = named is not None or fitting[0] == 3
 
     def require_history(self) -> None:
-        if not self._converses:
+        if not self.takes_history:
             raise Refusal(
                 f"{self._name} cannot converse; give it a third parameter: def answer(question, passages, history)."
             )
@@ -36,7 +36,7 @@ class Signature:
         earlier = [dict(each) for each in history]
         if self._by_name:
             return partial(self._function, said, list(passages), history=earlier)
-        return partial(self._function, said, list(passages), *[earlier] * self._converses)
+        return partial(self._function, said, list(passages), *[earlier] * self.takes_history)
 
 
 def _binds(signature: inspect.Signature, count: int, by_name: bool) -> bool:

@@ -166,6 +166,10 @@ class Backend(ABC):
     def script(self, subject: Subject, request: Request) -> Script:
         return write_script(subject, request.template, self.markup, request.keep)
 
+    def shown_request(self, subject: Subject, request: Request, n: int) -> str | None:
+        """Returns what is really sent at N, for a back end that is not sent the prompt of `script`. Otherwise None."""
+        return None
+
     def largest_n(self, task: Task, wanted: int) -> tuple[int, list[str]]:
         """The largest N that fits, and notes. It refuses if that is less than an N which the user asked for."""
         return wanted, []
