@@ -207,6 +207,14 @@ class Observation:
         )
 
 
+def observation_of(probe: Probe, *, brief: bool = False, settled: Curve | None = None) -> Observation:
+    """Returns what the statistics count of a probe. `settled` is its curve with close forecasts computed."""
+    observation = Observation(probe, brief=brief)
+    if settled:
+        observation.settled = trajectory_of(settled, FLIPPED)
+    return observation
+
+
 def observe(
     probes: Iterable[Probe], read: Callable[[Probe], Observation] = Observation
 ) -> tuple[list[Observation], list[Observation]]:
