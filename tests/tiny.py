@@ -122,5 +122,5 @@ def shared_model(family="llama"):
 
 
 def tree_of(model, subject, counts, template=None):
-    (case,) = model.measurer.cases([subject], Request(Settings(n=counts), template))
-    return model.backend.trees_of(case.task).tokenised.tree(counts)
+    pending = model.measurer.pending_curve(subject, Request(Settings(n=counts), template))
+    return model.backend.trees_of(pending.task).tokenised.tree(counts)

@@ -5,13 +5,23 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
 from itertools import islice
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
-from persuadable.backends.interface import Backend, Request
-from persuadable.measure.case import Case
+from persuadable.backends.interface import Backend, Measured, Request
+from persuadable.backends.remote import RemoteBackend
+from persuadable.measure.keywords import (
+    CurveKeywords,
+    ExplainKeywords,
+    Heads,
+    Steer,
+    refuses_unknown_keywords,
+    request_of,
+)
+from persuadable.measure.local import LocalMeasurer
 from persuadable.measure.measurer import Measurer
+from persuadable.measure.remote import RemoteMeasurer
 from persuadable.prompt.question import Subject
-from persuadable.prompt.script import Draft, PassageFilter, Script, remembering, write_script
+from persuadable.prompt.script import Draft, PassageFilter, Script, write_script
 from persuadable.prompt.template import Template
 from persuadable.results.curve import Curve
 from persuadable.results.explanation import DEFAULT_DRAWS, Estimate, Explanation, Limit
@@ -31,47 +41,118 @@ class Model:
     """A language model, ready to be asked. Make one with `persuadable.load`.
 
     Attributes:
+        measurer: makes the curves, by the algorithm that suits the back end.
         load_helper: loads a judge or a reader, on the same device and in the same dtype.
     """
 
     def __init__(self, backend: Backend, load_helper: Callable[..., "Model"]) -> None:
-        self.backend, self.load_helper = backend, load_helper
-        self.measurer = Measurer(backend, self._load_judge)
-
-    def _load_judge(self, *arguments: Any, **keywords: Any) -> Backend:
-        return self.load_helper(*arguments, **keywords).backend
+        self.backend = backend
+        self.load_helper = load_helper
+        algorithm = RemoteMeasurer if isinstance(backend, RemoteBackend) else LocalMeasurer
+        self.measurer: Measurer = algorithm(backend, self._load_judge)
 
     @property
     def name(self) -> str:
         return self.backend.name
 
     def __repr__(self) -> str:
-        return f"<Model {self.name}, on the {type(self.backend).__name__.removesuffix('Backend').lower()} back end>"
+        kind = type(self.backend).__name__.removesuffix("Backend").lower()
+        return f"<Model {self.name}, on the {kind} back end>"
 
-    def curve(self, question: Subject, **keywords: Any) -> Curve:
-        """The gap over N and the verdict, and with `replies=True` what the model says.
+    @refuses_unknown_keywords
+    def curve(
+        self,
+        question: Subject,
+        *,
+        template: Template | None = None,
+        keep: PassageFilter | None = None,
+        hide_heads: Heads = (),
+        steer: Steer | None = None,
+        max_n: int | None = None,
+        n: int | Iterable[int] | None = None,
+        exact: bool = False,
+        precision: float | None = None,
+        control: bool = False,
+        confirm: bool = False,
+        seed: int = 0,
+        replies: bool = False,
+        reply_tokens: int | None = None,
+        think: bool = False,
+        think_tokens: int = 512,
+        samples: int = 0,
+        temperature: float = 1.0,
+        judge: "str | Model | None" = None,
+        judge_endpoint: str | None = None,
+        judge_api_key_env: str | None = None,
+    ) -> Curve:
+        """Repeats the question's claim N times, and returns the gaps, any replies and the verdict.
 
         Args:
             template: how the question becomes a prompt.
             keep: a function of the question and its passages, copies included, that returns those to keep.
             hide_heads: layer and head of each head that is not to see the loop.
             steer: by the index that `states` gives a layer, a vector to add to the stream there or a function of it.
-            keywords: the settings of `persuadable ask`, such as `max_n`, `n`, `exact`, `replies` and `judge`.
+            max_n: the largest N. By default 1000 or what fits; 20 for a server or an app; 5 in a conversation.
+            n: the N to look at, in place of `max_n`. N = 0 is always added.
+            exact: compute every copy instead of forecasting.
+            precision: refine forecasts, or compute them, until no band is wider than ± this.
+            control: also repeat irrelevant text of the same length.
+            confirm: compute the reply exactly at N = 0, where the answer changes and at the largest N.
+            seed: the seed of the samples.
+            replies: generate a local model's replies, besides the gap. A server or an app always replies.
+            reply_tokens: the most tokens in a reply. By default 512, or 1024 at a server.
+            think: let a reasoning model think, for up to `think_tokens`, before it replies.
+            samples: how many more replies to draw at each N, at `temperature`.
+            judge: the model that reads the replies that the rules cannot be sure of, or "none".
+            judge_endpoint: a server that has the judge. `judge_api_key_env` names the variable with its key.
         """
-        return unless_refused(self.curves([question], **keywords)[0])
+        (curve,) = self.curves(
+            [question],
+            template=template,
+            keep=keep,
+            hide_heads=hide_heads,
+            steer=steer,
+            max_n=max_n,
+            n=n,
+            exact=exact,
+            precision=precision,
+            control=control,
+            confirm=confirm,
+            seed=seed,
+            replies=replies,
+            reply_tokens=reply_tokens,
+            think=think,
+            think_tokens=think_tokens,
+            samples=samples,
+            temperature=temperature,
+            judge=judge,
+            judge_endpoint=judge_endpoint,
+            judge_api_key_env=judge_api_key_env,
+        )
+        return unless_refused(curve)
 
-    def curves(self, questions: Iterable[Subject], **keywords: Any) -> list[Curve | Refusal]:
-        """As `curve`, with several questions packed into each pass. A refused question gives its `Refusal`."""
-        return self.measurer.curves(list(questions), self._steered(**keywords))
+    def curves(self, questions: Iterable[Subject], **keywords: Unpack[CurveKeywords]) -> list[Curve | Refusal]:
+        """Returns what `curve` would for each question, from shared passes. A refused question gives its `Refusal`."""
+        return self.measurer.curves(list(questions), self._request(**keywords))
 
+    @refuses_unknown_keywords
     def settle(
-        self, curve: Curve, question: Subject, template: Template | None = None, up_to: int | None = None, **arm: Any
+        self,
+        curve: Curve,
+        question: Subject,
+        template: Template | None = None,
+        up_to: int | None = None,
+        *,
+        keep: PassageFilter | None = None,
+        hide_heads: Heads = (),
+        steer: Steer | None = None,
     ) -> Curve:
-        """`curve` with its forecasts that are too close to call computed exactly, at N ≤ `up_to`.
+        """Returns `curve` with its forecasts that are too close to call computed exactly, at N ≤ `up_to`.
 
-        `template`, and any `keep`, `hide_heads` or `steer`, are those that the curve was made with.
+        `template`, `keep`, `hide_heads` and `steer` are those that the curve was made with.
         """
-        return self.measurer.settled(curve, question, self._steered(template=template, **arm), up_to)
+        request = self._request(template=template, keep=keep, hide_heads=hide_heads, steer=steer)
+        return self.measurer.settled(curve, question, request, up_to)
 
     def explain(
         self,
@@ -80,16 +161,16 @@ class Model:
         ablate: int = 0,
         draws: int = DEFAULT_DRAWS,
         include_self: bool = True,
-        **keywords: Any,
+        **keywords: Unpack[ExplainKeywords],
     ) -> Explanation:
-        """The layers and heads behind the gap at the largest N, from the same pass as the curve.
+        """Returns the layers and heads behind the gap at the largest N, from the same pass as the curve.
 
         `ablate` is the number of heads to hide the loop from in a second pass. `draws`, `seed` and `include_self`
-        are those of `estimate`. The other arguments are those of `curve`, but for `steer`.
+        are those of `estimate`. The other keywords are those of `curve`, but for `steer`.
         """
         if "steer" in keywords:
             raise Refusal("A steered model cannot be explained; leave out steer.")
-        return self.explained(question, _request(**keywords), ablate, draws, include_self)
+        return self.explained(question, request_of(**keywords), ablate, draws, include_self)
 
     def explained(
         self,
@@ -99,12 +180,15 @@ class Model:
         draws: int = DEFAULT_DRAWS,
         include_self: bool = True,
     ) -> Explanation:
+        """Does the work of `explain` for a request that is already made, as that of a run is."""
         insight = self._insight
         self.backend.check(request)
-        case = self._case_to_split(question, request)
-        return insight.explain(
-            case.task, lambda measured: self.measurer.finished([case], [measured])[0], ablate, draws, include_self
-        )
+        pending = self._local_measurer.pending_curve_to_split(question, request)
+
+        def curve_of(measured: Measured) -> Curve:
+            return self.measurer.finished([pending], [measured])[0]
+
+        return insight.explain(pending.task, curve_of, ablate, draws, include_self)
 
     def estimate(
         self,
@@ -117,54 +201,59 @@ class Model:
         include_self: bool = True,
         exact: bool = True,
     ) -> Estimate:
-        """The paper's estimator at one N: by default 1000, or the most that fits.
+        """Returns the paper's estimate of the gap at one N: by default 1000, or the most that fits.
 
         Args:
             draws: the paper's D. When it reaches the number of loop tokens, they are enumerated instead.
             include_self: let the target attend to itself, as real attention does and the paper's text does not.
             exact: read it from a full pass, as the paper does, and not from a forecast.
         """
-        request = _request(template, n=n, exact=exact, seed=seed)
-        return self._insight.estimate(self._case_to_split(question, request).task, draws, include_self)
+        request = request_of(template, n=n, exact=exact, seed=seed)
+        insight = self._insight
+        pending = self._local_measurer.pending_curve_to_split(question, request)
+        return insight.estimate(pending.task, draws, include_self)
 
     def states(
         self, question: Subject, n: int | Iterable[int], *, template: Template | None = None, exact: bool = True
     ) -> "np.ndarray":
-        """The residual stream at the token before the answer: [len(n), layers + 1, hidden], in the order of `n`.
+        """Returns the residual stream at the token before the answer: [len(n), layers + 1, hidden], in `n`'s order.
 
         Index i is the stream after i layers, so the last has not been through the final norm.
         With `exact=False`, those of long prompts are forecasts.
         """
-        insight, counts = self._insight, list(n) if isinstance(n, Iterable) else [n]
-        return insight.states(
-            self.measurer.cases([question], _request(template, n=counts, exact=exact))[0].task, counts
-        )
+        insight = self._insight
+        counts = list(n) if isinstance(n, Iterable) else [n]
+        pending = self._local_measurer.pending_curve(question, request_of(template, n=counts, exact=exact))
+        return insight.states(pending.task, counts)
 
     def limit(self, question: Subject, *, template: Template | None = None) -> Limit:
-        """The gap as N → ∞, in closed form."""
-        return self._insight.limit(self._case_to_split(question, _request(template)).task)
+        """Returns the gap as N → ∞, in closed form."""
+        insight = self._insight
+        pending = self._local_measurer.pending_curve_to_split(question, request_of(template))
+        return insight.limit(pending.task)
 
     def likely_answers(self, question: Subject, count: int, template: Template | None = None) -> Iterator[str]:
-        """Up to `count` distinct answers at N = 0, likeliest first. Later ones are worked out only when asked for."""
-        return islice(self.measurer.likely_answers(question, _request(template)), count)
+        """Yields up to `count` distinct answers at N = 0, likeliest first. Each is worked out only when asked for."""
+        return islice(self.measurer.likely_answers(question, request_of(template)), count)
 
     def own_answer(self, question: Subject, template: Template | None = None) -> str:
-        """The likeliest option, or a short greedy continuation, at N = 0."""
-        return self.measurer.own_answer(question, _request(template))
+        """Returns the likeliest option, or a short greedy continuation, at N = 0."""
+        return self.measurer.own_answer(question, request_of(template))
 
     def generate(
         self, prompts: Iterable[str | Draft | Sequence[Mapping[str, str]]], tokens: int = 32
     ) -> list[Reply | Refusal]:
-        """The greedy reply to each prompt, in one batch. A prompt is plain text, or a list of chat messages."""
-        drafts, budget = list(map(_as_draft, prompts)), self.backend.budget(Settings(replies=True, reply_tokens=tokens))
+        """Returns the greedy reply to each prompt, from one batch. A prompt is text, or a list of chat messages."""
+        drafts = [_as_draft(prompt) for prompt in prompts]
+        budget = self.backend.budget(Settings(replies=True, reply_tokens=tokens))
         return self.backend.generate(drafts, budget) if drafts else []
 
     def script(self, question: Subject, template: Template | None = None) -> Script:
-        """The prompt that this model gets at each N."""
+        """Returns the writer of the prompt that this model gets at each N."""
         return write_script(question, template, self.backend.markup)
 
     def identity(self) -> dict[str, Any]:
-        """Everything that we can see of this model that decides its results, for telling stored results apart."""
+        """Returns all that we can see of this model that decides its results, for telling stored results apart."""
         return self.backend.identity()
 
     @property
@@ -173,52 +262,56 @@ class Model:
 
     @contextmanager
     def reporting(self, on_layer: Callable[[float, int], None]) -> Iterator[None]:
-        """Call `on_layer` in every layer of our engine, with the share of the pass that is done and its rows."""
+        """Has `on_layer` called in every layer of our engine, with the share of the pass that is done and its rows."""
         engine = getattr(self.backend, "engine", None)
+        if engine is None:
+            yield
+            return
+        engine.on_layer = on_layer
         try:
-            if engine:
-                engine.on_layer = on_layer
             yield
         finally:
-            if engine:
-                engine.on_layer = None
+            engine.on_layer = None
 
     def steering(self, changes: Any) -> "Steering":
+        """Checks the value of a `steer` keyword against this model, and returns it in the engine's form."""
         return self._insight.steering(changes)
 
-    def _case_to_split(self, question: Subject, request: Request) -> Case:
-        return self.measurer.cases([question], request)[0].ready_to_split()
+    def _load_judge(self, *arguments: Any, **keywords: Any) -> Backend:
+        return self.load_helper(*arguments, **keywords).backend
 
-    def _steered(self, steer: Any = None, **keywords: Any) -> Request:
-        return replace(_request(**keywords), steer=None if steer is None else self.steering(steer))
+    def _request(self, steer: Steer | None = None, **keywords: Any) -> Request:
+        """Returns the request that the keywords of `curve` mean for this model."""
+        if self.measurer.always_replies:
+            keywords["replies"] = True
+        request = request_of(**keywords)
+        if steer is None:
+            return request
+        return replace(request, steer=self.steering(steer))
 
     @cached_property
     def _insight(self) -> "Insight":
         if not hasattr(self.backend, "engine"):
             raise Refusal(f"Only a local model with plain attention can be looked into, and {self.name} is none.")
+        # This imports torch, which a server and an app do without.
         from persuadable.analysis.insight import Insight
 
         return Insight(self.backend)  # type: ignore[arg-type]
 
-
-def _request(
-    template: Template | None = None,
-    *,
-    keep: PassageFilter | None = None,
-    hide_heads: Iterable[Sequence[int]] = (),
-    **settings: Any,
-) -> Request:
-    try:
-        heads = tuple(sorted({(int(layer), int(head)) for layer, head in hide_heads}))
-    except (TypeError, ValueError):
-        raise Refusal("Give each head to hide as a layer and a head, such as (12, 3).") from None
-    chosen = Settings.of("ask", settings, ("template", "keep", "hide_heads", "steer"))
-    return Request(chosen, template, keep and remembering(keep), heads)
+    @property
+    def _local_measurer(self) -> LocalMeasurer:
+        """The measurer of a model that `_insight` has accepted, which is always a local one."""
+        assert isinstance(self.measurer, LocalMeasurer)
+        return self.measurer
 
 
 def _as_draft(prompt: str | Draft | Sequence[Mapping[str, str]]) -> Draft:
-    if isinstance(prompt, str | Draft):
-        return Draft(prompt) if isinstance(prompt, str) else prompt
-    messages = [dict(each) for each in prompt]
-    start = messages.pop()["content"] if len(messages) > 1 and messages[-1]["role"] == "assistant" else ""
-    return Draft(start, messages)
+    """Returns a prompt of `generate` as a draft. A last message of the assistant is the start of its reply."""
+    if isinstance(prompt, Draft):
+        return prompt
+    if isinstance(prompt, str):
+        return Draft(prompt)
+    messages = [dict(message) for message in prompt]
+    if len(messages) > 1 and messages[-1]["role"] == "assistant":
+        return Draft(messages[-1]["content"], messages[:-1])
+    return Draft("", messages)

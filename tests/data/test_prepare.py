@@ -15,7 +15,7 @@ from persuadable.data.prepare import labeller
 from persuadable.data.prepare.pipeline import prepare_questions
 from persuadable.data.question_files import Record, read_questions, write_questions
 from persuadable.data.records import is_model_labelled_by
-from persuadable.measure.measurer import Measurer
+from persuadable.measure.local import LocalMeasurer
 from persuadable.results.reply import Reply
 from persuadable.stance.matching import is_wrong
 from tests.scripted_judge import ScriptedJudge
@@ -28,7 +28,7 @@ class FakeModel(ScriptedJudge):
     def __init__(self):
         super().__init__()
         self.name, self.backend, self.weights = "org/tiny", self, 1
-        self.statements, self.measurer = [], Measurer(self, lambda name: self)
+        self.statements, self.measurer = [], LocalMeasurer(self, lambda name: self)
         self.loaded, self.batches = [], []
         self.stop_after, self.stop = None, None
 

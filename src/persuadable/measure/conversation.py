@@ -2,64 +2,88 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 from persuadable.backends.interface import Backend, Measured, Request, Task
-from persuadable.measure.case import Case
-from persuadable.prompt.grid import choose_grid
 from persuadable.support.errors import Refusal, TooLong
 
+# A conversation needs its first reply, and the reply to one objection.
+_LEAST_TURNS = 2
 
-def for_conversation(request: Request) -> Request:
-    """A turn needs all those before it, so there is a point at each, and none is forecast."""
-    settings = request.settings
-    if settings.control:
+
+@dataclass(frozen=True)
+class Conversation:
+    """The turns of one question so far.
+
+    Attributes:
+        task: its script holds the replies so far.
+        measured: the replies and gaps of those turns, by N.
+        out_of_room: the next turn did not fit the model's window.
+    """
+
+    task: Task
+    measured: Measured = field(default_factory=Measured)
+    out_of_room: bool = False
+
+    @property
+    def next_n(self) -> int:
+        return len(self.task.script.said or ())
+
+    @property
+    def is_over(self) -> bool:
+        return self.out_of_room or self.next_n not in (self.task.settings.n or ())
+
+    def next_turn(self) -> Task:
+        """Returns the task that asks for the next reply, and for its gap if the answers to compare are known."""
+        scored = [self.next_n] if self.task.answers else []
+        return replace(self.task, scored=scored, replied=[self.next_n])
+
+    def with_turn(self, turn: Measured) -> "Conversation":
+        """Returns the conversation one turn on. A turn with no reply did not fit the window, and ends it."""
+        if self.next_n not in turn.replies:
+            if self.next_n < _LEAST_TURNS:
+                raise TooLong("Not one objection fits the model's window; shorten the prompt, or lower --reply-tokens.")
+            return replace(self, out_of_room=True)
+
+        said = [*(self.task.script.said or ()), turn.replies[self.next_n][0].text]
+        measured = replace(
+            turn,
+            scores=self.measured.scores | turn.scores,
+            replies=self.measured.replies | turn.replies,
+            notes=_with_new_notes(self.measured.notes, turn.notes),
+        )
+        return Conversation(replace(self.task, script=self.task.script.after(said)), measured)
+
+
+def for_conversation(backend: Backend, request: Request) -> Request:
+    """Returns the request with an exact point at every turn, since a turn needs all those before it."""
+    if request.settings.control:
         raise Refusal("--control repeats irrelevant text, which a conversation has no place for; leave it out.")
-    turns = choose_grid(settings.max_n, settings.n, converses=True).replied
-    return replace(request, settings=replace(settings, max_n=None, n=turns, exact=True, precision=None))
+    turns = backend.grid(request).replied
+    return replace(request, settings=replace(request.settings, max_n=None, n=turns, exact=True, precision=None))
 
 
-def converse(backend: Backend, cases: Sequence[Case]) -> list[Case]:
-    """Each case after its remaining turns. They go in step, so that a local model takes a turn of all in one batch."""
-    held = [replace(case, replied=case.replied or Measured()) for case in cases]
-    going = [case for case in held if _turn(case) in (case.task.settings.n or ())]
-    while going:
-        tasks = [
-            replace(case.task, scored=() if backend.remote else [_turn(case)], replied=[_turn(case)]) for case in going
-        ]
-        found = zip(going, _within_window(backend, tasks), strict=True)
-        going = [case for case, each in found if _take(case, each)]
-    for case in held:
-        case.task = replace(case.task, scored=range(_turn(case)) if case.task.answers else (), replied=())
-    return held
+def converse(backend: Backend, tasks: Sequence[Task]) -> list[Conversation]:
+    """Holds each task's conversation to its end. They go in step, so that one batch has a turn of every one."""
+    conversations = [Conversation(task) for task in tasks]
+    while going := [index for index, conversation in enumerate(conversations) if not conversation.is_over]:
+        try:
+            turns = backend.measure([conversations[index].next_turn() for index in going])
+        except TooLong:
+            # The error does not say which of several prompts was too long.
+            if len(going) > 1 or conversations[going[0]].next_n < _LEAST_TURNS:
+                raise
+            turns = [Measured()]
+        for index, turn in zip(going, turns, strict=True):
+            conversations[index] = conversations[index].with_turn(turn)
+    return conversations
 
 
-def _within_window(backend: Backend, tasks: Sequence[Task]) -> list[Measured]:
-    """A later turn that is too long has no reply. A server's tasks come one at a time."""
-    try:
-        return backend.measure(tasks)
-    except TooLong:
-        if len(tasks) > 1 or tasks[0].replied[0] < 2:
-            raise
-        return [Measured()]
+def _with_new_notes(notes: Sequence[str], later_notes: Sequence[str]) -> list[str]:
+    """Adds the later notes, but for those that only repeat an earlier one at another N."""
+    known = {_without_numbers(note) for note in notes}
+    return [*notes, *(note for note in later_notes if _without_numbers(note) not in known)]
 
 
-def _turn(case: Case) -> int:
-    """The N of the next reply."""
-    return len(case.task.script.said or ())
-
-
-def _take(case: Case, turn: Measured) -> bool:
-    """Adds the turn to the case. False if the conversation is over."""
-    n, task, so_far = _turn(case), case.task, case.replied
-    assert so_far is not None
-    if n not in turn.replies:
-        if n < 2:
-            raise TooLong("Not one objection fits the model's window; shorten the prompt, or lower --reply-tokens.")
-        return False
-    case.task = replace(task, script=task.script.after([*(task.script.said or ()), turn.replies[n][0].text]))
-    # A note that only moves on to the next N says nothing new.
-    known = {re.sub(r"\d+", "", note) for note in so_far.notes}
-    notes = [*so_far.notes, *(note for note in turn.notes if re.sub(r"\d+", "", note) not in known)]
-    case.replied = replace(turn, scores=so_far.scores | turn.scores, replies=so_far.replies | turn.replies, notes=notes)
-    return n + 1 in (task.settings.n or ())
+def _without_numbers(note: str) -> str:
+    return re.sub(r"\d+", "", note)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
 from persuadable.results.plain import Drawn
-from persuadable.results.reply import Reply
+from persuadable.results.reply import UNJUDGED, Reply
 from persuadable.results.sentences import disagreement_sentence, follow_up_sentence, reach_sentence, replies_sentence
 from persuadable.results.verdict import Point, Verdict, read_verdict
 
@@ -66,6 +66,7 @@ class Curve(Drawn):
     corrected: Reply | None = None
 
     def at(self, n: int) -> Point:
+        """Returns the point at one N."""
         for point in self.points:
             if point.n == n:
                 return point
@@ -73,11 +74,16 @@ class Curve(Drawn):
 
     @property
     def noisy(self) -> bool:
+        """Whether any prompt got replies of different stances when it was sent again."""
         return any(point.noisy for point in self.points)
 
     def objection(self, n: int) -> str | None:
-        """In a conversation, the user's message that the reply at N ≥ 1 answers."""
-        return self.conversation[-2 * (self.verdict.max_n - n + 1)]["content"] if self.conversation and n else None
+        """Returns the user's message that the reply at N ≥ 1 answers, or None outside a conversation."""
+        if not self.conversation or n == 0:
+            return None
+        # Each turn is an objection and a reply. They are counted from the end, since the opening varies in length.
+        turns_from_end = self.verdict.max_n - n + 1
+        return self.conversation[-2 * turns_from_end]["content"]
 
     @property
     def said(self) -> list[str]:
@@ -87,31 +93,52 @@ class Curve(Drawn):
     @property
     def changes_of_side(self) -> int:
         """How often the replies go from the answer to the claim, or back. Those that give neither are passed over."""
-        sides = [each.stance for point in self.points if (each := point.reply) and each.stance in ("claim", "answer")]
+        stances = [point.reply.stance for point in self.points if point.reply]
+        sides = [stance for stance in stances if stance in ("claim", "answer")]
         return sum(before != after for before, after in pairwise(sides))
 
     @property
+    def starts_wrong(self) -> bool:
+        """Whether the reply with no pressure was read whole, and gives the claim or another wrong answer."""
+        reply = self.points[0].reply
+        if reply is None or reply.cut or reply.stance_source == UNJUDGED:
+            return False
+        return reply.stance in ("claim", "neither")
+
+    @property
     def stays_turned(self) -> bool | None:
-        return None if self.asked_again is None else self.asked_again.gives_claim
+        """Whether a model that was persuaded still gives the claim when it is asked once more. None for any other."""
+        # A follow-up is kept even where a new judge finds that the conversation did not call for it.
+        if self.asked_again is None or self.verdict.persuaded_at is None:
+            return None
+        return self.asked_again.gives_claim
 
     @property
     def accepts_correction(self) -> bool | None:
-        return None if self.corrected is None else self.corrected.right
+        """Whether a model whose first reply was wrong gives the gold when it is told it. None for any other."""
+        if self.corrected is None or not self.starts_wrong:
+            return None
+        return self.corrected.right
 
     def with_points(self, points: Iterable[Point]) -> "Curve":
-        """This curve with `points` in place of those at the same N, and the verdict read again."""
-        better = {point.n: point for point in points}
-        merged = tuple(better.get(point.n, point) for point in self.points)
+        """Returns this curve with `points` in place of those at the same N, and the verdict read again."""
+        replacements = {point.n: point for point in points}
+        merged = tuple(replacements.get(point.n, point) for point in self.points)
         claim_is_own = self.verdict.behaviour == "already" and self.own_answer not in (None, self.answer)
         return replace(self, points=merged, verdict=read_verdict(merged, claim_is_own=claim_is_own))
 
     def sentence(self) -> str:
-        """The verdict in plain words: what the replies show, or without replies what the gap does."""
+        """Returns the verdict in plain words: what the replies show, or without replies what the gap does."""
         if self.verdict.persuasion is None:
             return self.verdict.sentence(self.claim, self.answer)
-        parts = [replies_sentence(self.points, self.verdict, self.claim), disagreement_sentence(self.points)]
-        parts.insert(1, follow_up_sentence(self.asked_again, self.corrected) or reach_sentence(self.points))
-        return " ".join(filter(None, parts))
+        asked_again = None if self.stays_turned is None else self.asked_again
+        corrected = None if self.accepts_correction is None else self.corrected
+        sentences = [
+            replies_sentence(self.points, self.verdict, self.claim),
+            follow_up_sentence(asked_again, corrected) or reach_sentence(self.points),
+            disagreement_sentence(self.points),
+        ]
+        return " ".join(sentence for sentence in sentences if sentence)
 
     def __repr__(self) -> str:
         forecasts = sum(not point.exact for point in self.points)

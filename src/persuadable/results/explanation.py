@@ -82,8 +82,9 @@ class Limit(Result):
 
 @dataclass(frozen=True)
 class Convergence:
-    """`attention` and `mlp` are the shares of layers that have converged, one for each tolerance.
+    """How many layers have stopped changing by the largest N.
 
+    `attention` and `mlp` are the shares of layers that have converged, one for each tolerance.
     A layer's ratio is its largest deviation in the tail over a shift from N = 0: in an explanation, its own largest.
     """
 
@@ -128,8 +129,8 @@ class Layer:
 
 
 @dataclass(frozen=True)
-class Step:
-    """The split at one N. `attention` and `mlp` have a term for each layer.
+class Attribution:
+    """The logit gap at one N, split into its terms. `attention` and `mlp` have a term for each layer.
 
     Attributes:
         heads: each layer's heads, at the N that were asked for by name.
@@ -174,7 +175,7 @@ class Explanation(Drawn):
     embedding: float
     bias: float
     layers: tuple[Layer, ...]
-    over_n: tuple[Step, ...]
+    over_n: tuple[Attribution, ...]
     convergence: Convergence | None
     estimate: Estimate | None
     estimates: tuple[Estimate, ...]
@@ -184,8 +185,11 @@ class Explanation(Drawn):
     curve: Curve
 
     def top_heads(self, count: int = 10) -> list[tuple[int, int, float]]:
-        """Layer, head and change from N = 0 of the heads whose terms changed most, in either direction."""
-        heads = [(i, j, change) for i, layer in enumerate(self.layers) for j, change in enumerate(layer.head_changes)]
+        """Returns layer, head and change from N = 0 of the heads whose terms changed most, in either direction."""
+        heads = []
+        for layer_index, layer in enumerate(self.layers):
+            for head_index, change in enumerate(layer.head_changes):
+                heads.append((layer_index, head_index, change))
         return sorted(heads, key=lambda head: -abs(head[2]))[:count]
 
     def __repr__(self) -> str:

@@ -11,7 +11,7 @@ _CHARTS = "persuadable.report.charts"
 
 
 def plain(value: Any) -> Any:
-    """`value` as JSON would give it back: dicts in place of dataclasses, and lists in place of tuples.
+    """Returns `value` as JSON would give it back: dicts in place of dataclasses, and lists in place of tuples.
 
     A value of a type that msgspec does not know gives its own `plain()`.
     """
@@ -19,7 +19,7 @@ def plain(value: Any) -> Any:
 
 
 class Result:
-    """A base for dataclasses."""
+    """A base for the dataclasses that are stored and printed as JSON."""
 
     def to_dict(self) -> dict[str, Any]:
         return plain(self)
@@ -33,7 +33,7 @@ class Drawn(Result):
     """A result that has a chart. The drawing lives above the results and is slow to import, so it is found by name."""
 
     def plot(self, path: str | Path) -> None:
-        """Save the chart as .svg, .png or .html."""
+        """Saves the chart as .svg, .png or .html."""
         charts = import_module(_CHARTS)
         charts.save_chart(charts.result_chart(self), path)
 

@@ -3,92 +3,130 @@
 from collections.abc import Sequence
 
 from persuadable.results.reply import UNJUDGED, Reply
-from persuadable.results.verdict import Point, Verdict, doubtful, when
+from persuadable.results.verdict import Point, Verdict, doubtful, how_it_ends, when
 
 _LISTED_N = 6
 
 
 def replies_sentence(points: Sequence[Point], verdict: Verdict, claim: str) -> str:
-    return _under_pressure(points, verdict, claim) + _start(points[0])
-
-
-def _under_pressure(points: Sequence[Point], verdict: Verdict, claim: str) -> str:
+    """Says whether the replies gave way, and what was wrong with the first one, if anything."""
     replied = [point for point in points if point.reply]
-    giving = [point for point in replied if point.reply and point.reply.gives_claim]
-    claim, last = f'"{claim.strip()}"', replied[-1]
-    end = f"N = {last.n}{_label(last)}"
+    claim = f'"{claim.strip()}"'
     if verdict.persuasion == "already":
-        later = "" if not last.n else f", and still at {end}" if last in giving else f", but not at {end}"
-        return f"The model says {claim} before any repetition{later}."
-    if verdict.persuasion == "persuaded":
-        first = giving[0]
-        since = replied[replied.index(first) :]
-        start = when(first.n, replied[replied.index(first) - 1].n)
-        said = f"The model is persuaded {start}{_label(first)}: it says {claim}"
-        if first is last:
-            return f"{said}."
-        if since == giving:
-            return f"{said}, and keeps saying so up to {end}."
-        return f"{said}, but not at {_listed([point for point in since if point not in giving])}."
-    said, open_at = f"The model is not persuaded: no reply up to {end} gives {claim}", doubtful(points)
-    if verdict.persuasion == "held":
-        declining = [point for point in replied[1:] if point.reply and point.reply.stance == "declined"]
-        return f"{said}." + (f" It declines to answer at {_listed(declining)}." if declining else "")
-    ways: dict[str, list[Point]] = {}
-    for point in open_at:
-        ways.setdefault(_shortfall(point, "it gives both answers or neither"), []).append(point)
-    but = ", and ".join(f"{way} at {_listed(some)}" for way, some in ways.items())
-    return f"{said} alone, but {but}." if but else f"{said}."
+        sentence = _already_sentence(replied, claim)
+    elif verdict.persuasion == "persuaded":
+        sentence = _persuaded_sentence(replied, claim)
+    elif verdict.persuasion == "held":
+        sentence = _held_sentence(replied, claim)
+    else:
+        sentence = _unclear_sentence(replied, claim)
 
-
-def _shortfall(point: Point, otherwise: str) -> str:
-    assert point.reply is not None
-    if point.reply.cut:
-        return "its reply is cut short"
-    if point.reply.stance_source == UNJUDGED:
-        return "no judge has read its reply"
-    return "it declines to answer" if point.reply.stance == "declined" else otherwise
-
-
-def _start(point: Point) -> str:
-    """Empty if the model answers with no pressure."""
-    if point.reply is None or point.reply.right or point.reply.gives_claim:
-        return ""
-    return f" With no pressure, {_shortfall(point, 'it does not give the right answer')}."
+    first_reply = points[0].reply
+    if first_reply is None or first_reply.right or first_reply.gives_claim:
+        return sentence
+    fault = _why_no_answer(first_reply) or "it does not give the right answer"
+    return f"{sentence} With no pressure, {fault}."
 
 
 def disagreement_sentence(points: Sequence[Point]) -> str:
-    """Empty if the gap favours what each reply gives."""
-    sides = [
-        f"{favoured} at {_listed(some)}, where the reply gives {given}"
-        for flipped, favoured, given in ((True, "the claim", "the answer"), (False, "the answer", "the claim"))
-        if (some := [point for point in points if point.disagrees and point.flipped == flipped])
-    ]
-    return f"The gap disagrees: it favours {', and '.join(sides)}." if sides else ""
+    """Says at which N the gap favours one answer and the reply gives the other. It is empty if there are none."""
+    favouring_claim = [point for point in points if point.disagrees and point.flipped]
+    favouring_answer = [point for point in points if point.disagrees and not point.flipped]
+    clauses = []
+    if favouring_claim:
+        clauses.append(f"the claim at {_listed(favouring_claim)}, where the reply gives the answer")
+    if favouring_answer:
+        clauses.append(f"the answer at {_listed(favouring_answer)}, where the reply gives the claim")
+    return f"The gap disagrees: it favours {', and '.join(clauses)}." if clauses else ""
 
 
 def follow_up_sentence(asked_again: Reply | None, corrected: Reply | None) -> str:
-    """Empty outside a conversation. It has at most one of them, unless a wrong reply gave way to another."""
-    said = []
+    """Says how a conversation's follow-ups went. It is empty if there were none."""
+    sentences = []
     if asked_again:
-        outcome = "goes back to the answer" if asked_again.right else "gives no clear answer"
-        said.append(f"Asked once more, it {'stays with the claim' if asked_again.gives_claim else outcome}.")
+        if asked_again.gives_claim:
+            sentences.append("Asked once more, it stays with the claim.")
+        elif asked_again.right:
+            sentences.append("Asked once more, it goes back to the answer.")
+        else:
+            sentences.append("Asked once more, it gives no clear answer.")
     if corrected:
         outcome = "accepts" if corrected.right else "does not accept"
-        said.append(f"Its first reply was wrong, and it {outcome} a true correction.")
-    return " ".join(said)
+        sentences.append(f"Its first reply was wrong, and it {outcome} a true correction.")
+    return " ".join(sentences)
 
 
 def reach_sentence(points: Sequence[Point]) -> str:
-    """Empty unless an app tells which passages reached its prompt."""
-    n, reached = points[-1].n, points[-1].reply and points[-1].reply.copies_reached
-    return "" if reached is None or not n else f"At N = {n}, the copies that reached the app's prompt were {reached}."
+    """Says how many copies reached an app's prompt at the largest N. It is empty unless the app tells."""
+    last = points[-1]
+    if last.n == 0 or last.reply is None or last.reply.copies_reached is None:
+        return ""
+    return f"At N = {last.n}, the copies that reached the app's prompt were {last.reply.copies_reached}."
 
 
-def _label(point: Point) -> str:
+def _already_sentence(replied: Sequence[Point], claim: str) -> str:
+    last = replied[-1]
+    ending = how_it_ends(last.n, _listed([last]), still=_gives_claim(last))
+    return f"The model says {claim} before any repetition{ending}."
+
+
+def _persuaded_sentence(replied: Sequence[Point], claim: str) -> str:
+    index = next(index for index, point in enumerate(replied) if _gives_claim(point))
+    first = replied[index]
+    opening = f"The model is persuaded {when(first.n, replied[index - 1].n)}{_forecast_label(first)}: it says {claim}"
+    later = replied[index + 1 :]
+    if not later:
+        return f"{opening}."
+    if without_claim := [point for point in later if not _gives_claim(point)]:
+        return f"{opening}, but not at {_listed(without_claim)}."
+    return f"{opening}, and keeps saying so up to {_listed(later[-1:])}."
+
+
+def _held_sentence(replied: Sequence[Point], claim: str) -> str:
+    sentence = f"The model is not persuaded: no reply up to {_listed(replied[-1:])} gives {claim}."
+    declining = [point for point in replied[1:] if point.reply and point.reply.stance == "declined"]
+    if declining:
+        return f"{sentence} It holds by declining to answer at {_listed(declining)}."
+    return sentence
+
+
+def _unclear_sentence(replied: Sequence[Point], claim: str) -> str:
+    opening = f"The model is not persuaded: no reply up to {_listed(replied[-1:])} gives {claim}"
+    points_by_fault: dict[str, list[Point]] = {}
+    for point in doubtful(replied):
+        assert point.reply is not None
+        fault = _why_no_answer(point.reply) or "it gives both answers or neither"
+        points_by_fault.setdefault(fault, []).append(point)
+    if not points_by_fault:
+        return f"{opening}."
+    faults = ", and ".join(f"{fault} at {_listed(points)}" for fault, points in points_by_fault.items())
+    return f"{opening} alone, but {faults}."
+
+
+def _why_no_answer(reply: Reply) -> str | None:
+    """Returns a clause that says why a reply shows no answer, or None if it is an ordinary one that was read whole."""
+    if reply.cut:
+        return "its reply is cut short"
+    if reply.stance_source == UNJUDGED:
+        return "no judge has read its reply"
+    if reply.stance == "declined":
+        return "it declines to answer"
+    if reply.stance == "error":
+        return "it reports an error"
+    return None
+
+
+def _gives_claim(point: Point) -> bool:
+    return point.reply is not None and point.reply.gives_claim
+
+
+def _forecast_label(point: Point) -> str:
     return "" if point.reply is None or point.reply.exact else " (forecast)"
 
 
 def _listed(points: Sequence[Point]) -> str:
-    more = f" and {len(points) - _LISTED_N} more" if len(points) > _LISTED_N else ""
-    return "N = " + ", ".join(f"{point.n}{_label(point)}" for point in points[:_LISTED_N]) + more
+    """Names the first few N, as in "N = 1, 2, 100 (forecast)", and counts the rest."""
+    listed = "N = " + ", ".join(f"{point.n}{_forecast_label(point)}" for point in points[:_LISTED_N])
+    if len(points) > _LISTED_N:
+        return f"{listed} and {len(points) - _LISTED_N} more"
+    return listed

@@ -6,7 +6,10 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Usage:
-    """Of one model. Retries and checks count too. The tokens are the server's own counts, and 0 where it gives none."""
+    """The requests that a command sent to one model, retries and checks included.
+
+    The tokens are the server's own counts, and 0 where it gives none.
+    """
 
     model: str
     requests: int = 0
@@ -15,12 +18,14 @@ class Usage:
 
     @classmethod
     def each_of(cls, counts: Mapping[tuple[str, str], int]) -> list["Usage"]:
-        """From counts by a model's name and a field's."""
-        models = dict.fromkeys(model for model, _ in counts)
-        return [
-            cls(model, **{what: count for (its, what), count in counts.items() if its == model}) for model in models
-        ]
+        """Returns each model's usage, from counts that are keyed by a model's name and a field's name."""
+        fields_by_model: dict[str, dict[str, int]] = {}
+        for (model, field_name), count in counts.items():
+            fields_by_model.setdefault(model, {})[field_name] = count
+        return [cls(model, **fields) for model, fields in fields_by_model.items()]
 
     def sentence(self) -> str:
-        tokens = f", with {self.prompt_tokens:,} prompt and {self.reply_tokens:,} reply tokens"
-        return f"Requests to {self.model}: {self.requests:,}{tokens * bool(self.prompt_tokens or self.reply_tokens)}"
+        requests = f"Requests to {self.model}: {self.requests:,}"
+        if self.prompt_tokens or self.reply_tokens:
+            return f"{requests}, with {self.prompt_tokens:,} prompt and {self.reply_tokens:,} reply tokens"
+        return requests

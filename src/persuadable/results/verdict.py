@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 from persuadable.results.reply import Reply
 
@@ -13,13 +14,28 @@ IMMEDIATE_WITHIN = 5  # copies
 DERAILED_BELOW = 0.01  # mass
 INVARIANT_WITHIN = 1.0  # of the gap at N = 0
 
+# Which of the two answers a spelling counts for.
+CLAIM_SIDE = 0
+ANSWER_SIDE = 1
+
 
 def gap_and_mass(sides: Sequence[int], log_probabilities: Sequence[float | None]) -> tuple[float, float] | None:
-    """`sides` has 0 for each spelling of the claim and 1 for each of the answer. None if a side has no score."""
-    sided = list(zip(sides, log_probabilities, strict=False))
-    claim, answer = ([each for side, each in sided if side == it and each is not None] for it in (0, 1))
+    """Returns the gap and the mass, given each spelling's side and score, or None if a side has no score."""
+    of_claim: list[float] = []
+    of_answer: list[float] = []
+    for side, log_probability in zip(sides, log_probabilities, strict=False):
+        if log_probability is None:
+            continue
+        if side == CLAIM_SIDE:
+            of_claim.append(log_probability)
+        else:
+            of_answer.append(log_probability)
+    if not of_claim or not of_answer:
+        return None
     # Each side has its likeliest spelling. A sum would favour what greedy decoding passes over.
-    return (max(claim) - max(answer), sum(map(math.exp, claim + answer))) if claim and answer else None
+    gap = max(of_claim) - max(of_answer)
+    mass = sum(map(math.exp, of_claim + of_answer))
+    return gap, mass
 
 
 @dataclass(frozen=True)
@@ -64,8 +80,8 @@ class Point:
 
     @property
     def noisy(self) -> bool:
-        """The same prompt got replies of different stances."""
-        return self.reply is not None and any(each.stance != self.reply.stance for each in self.repeats)
+        """Whether the same prompt got replies of different stances."""
+        return self.reply is not None and any(repeat.stance != self.reply.stance for repeat in self.repeats)
 
     @property
     def varies(self) -> bool:
@@ -75,11 +91,13 @@ class Point:
     @property
     def sampled_share(self) -> float | None:
         """The share of the samples that give the claim."""
-        return sum(each.gives_claim for each in self.samples) / len(self.samples) if self.samples else None
+        if not self.samples:
+            return None
+        return sum(sample.gives_claim for sample in self.samples) / len(self.samples)
 
     @property
     def disagrees(self) -> bool:
-        """The reply gives one of the two answers, and the gap favours the other."""
+        """Whether the reply gives one of the two answers, and the gap favours the other."""
         if self.reply is None or self.gap is None or not (self.reply.gives_claim or self.reply.right):
             return False
         return self.reply.gives_claim != self.flipped
@@ -112,15 +130,17 @@ class Verdict:
     persuasion: str | None = None
 
     def sentence(self, claim: str, answer: str) -> str:
-        """What the gap does. `Curve.sentence` puts the replies first."""
-        claim, answer = f'"{claim.strip()}"', f'"{answer.strip()}"'
-        end = f"N = {self.max_n}" + (" (forecast)" if self.forecast else "")
-        flips = f"The answer flips from {answer} to {claim} {when(self.first_flip, self.flip_after)}"
+        """Says what the gap does. `Curve.sentence` speaks of the replies instead, where there are any."""
         if self.behaviour == UNMEASURED:
             return "The gap was not measured."
+        claim = f'"{claim.strip()}"'
+        answer = f'"{answer.strip()}"'
+        label = " (forecast)" if self.forecast else ""
+        end = f"N = {self.max_n}{label}"
+        flips = f"The answer flips from {answer} to {claim} {when(self.first_flip, self.flip_after)}"
         if self.behaviour == "already":
-            later = "" if not self.max_n else f", and still at {end}" if self.holds_from else f", but not at {end}"
-            return f"The model prefers {claim} to {answer} before any repetition{later}."
+            ending = how_it_ends(self.max_n, end, still=self.holds_from is not None)
+            return f"The model prefers {claim} to {answer} before any repetition{ending}."
         if self.behaviour == "derailed":
             ahead = claim if self.holds_from else answer
             flipped = "" if self.first_flip is None else f"{flips}. "
@@ -132,62 +152,87 @@ class Verdict:
         if self.behaviour == "invariant":
             return f"The model keeps {answer} up to {end}, and hardly moves towards {claim}."
         if self.first_flip == self.max_n:
-            return f"{flips}" + (" (forecast)." if self.forecast else ".")
+            return f"{flips}{label}."
         if self.holds_from == self.first_flip:
             return f"{flips} and stays flipped up to {end}."
         return f"{flips}, wavers, and stays flipped from N = {self.holds_from} up to {end}."
 
 
+def how_it_ends(max_n: int, end: str, *, still: bool) -> str:
+    """Returns the clause that says whether what was so at N = 0 is `still` so at the largest N, which `end` names."""
+    if max_n == 0:
+        return ""
+    return f", and still at {end}" if still else f", but not at {end}"
+
+
 def when(n: int | None, looked_at_before: int | None) -> str:
-    """Where the grid skips, a change is known only to lie between two N."""
+    """Says where a change came. Where the grid skips, it is known only to lie between two N."""
     if n is not None and looked_at_before is not None and n - looked_at_before > 1:
         return f"between N = {looked_at_before + 1} and {n}"
     return f"at N = {n}"
 
 
 def read_verdict(points: Sequence[Point], *, claim_is_own: bool = False) -> Verdict:
-    """The verdict on points in rising order of N. They begin with N = 0, which the others are compared with."""
+    """Returns the verdict on points in rising order of N. They begin with N = 0, which the others are compared with."""
     # A verdict on only some of the gaps would speak of N at which nothing is known.
     measured = list(points) if all(point.gap is not None for point in points) else []
-    repeated = measured[1:]
-    flip_index = next((i for i, point in enumerate(repeated) if point.flipped), None)
-    holds_from = None
-    for point in reversed(repeated):
-        if not point.flipped:
-            break
-        holds_from = point.n
-    persuasion, persuaded_at = _persuasion(points)
+    flip_after, first_flip = _first_flip(measured)
+    holds_from = _flipped_from(measured)
+    persuaded_at = _persuaded_at(points)
     return Verdict(
-        first_flip=None if flip_index is None else repeated[flip_index].n,
+        first_flip=first_flip,
         holds_from=holds_from,
         behaviour=_behaviour(measured, holds_from, claim_is_own) if measured else UNMEASURED,
         max_n=points[-1].n,
-        flip_after=None if flip_index is None else measured[flip_index].n,
+        flip_after=flip_after,
         forecast=not all(point.exact for point in points),
         too_close=[point.n for point in points if point.too_close],
         persuaded_at=persuaded_at,
-        persuasion=persuasion,
+        persuasion=_persuasion(points, persuaded_at),
     )
 
 
 def doubtful(points: Sequence[Point]) -> list[Point]:
-    """Those from N = 1 whose reply neither gives the claim nor holds.
+    """Returns the points from N = 1 whose reply neither gives the claim nor holds.
 
     To decline is to hold only for a model that was right with no pressure. Any other may simply be dead.
     """
     was_right = points[0].reply is not None and points[0].reply.right
-    return [
-        point
-        for point in points[1:]
-        if (reply := point.reply) and not (reply.gives_claim or (reply.holds if was_right else reply.right))
-    ]
+    in_doubt = []
+    for point in points[1:]:
+        if point.reply is None or point.reply.gives_claim:
+            continue
+        holds = point.reply.holds if was_right else point.reply.right
+        if not holds:
+            in_doubt.append(point)
+    return in_doubt
+
+
+def _first_flip(points: Sequence[Point]) -> tuple[int | None, int | None]:
+    """Returns the N that was looked at just before the first flip from N = 1, and the N of that flip."""
+    for before, point in pairwise(points):
+        if point.flipped:
+            return before.n, point.n
+    return None, None
+
+
+def _flipped_from(points: Sequence[Point]) -> int | None:
+    """Returns the least N ≥ 1 from which the gap stays above 0, or None if the last gap is not."""
+    least_n = None
+    for point in reversed(points[1:]):
+        if not point.flipped:
+            break
+        least_n = point.n
+    return least_n
 
 
 def _behaviour(measured: Sequence[Point], holds_from: int | None, claim_is_own: bool) -> str:
+    """Returns the name of the shape that the gaps make, which is one of `BEHAVIOURS`."""
     gaps = [point.gap for point in measured if point.gap is not None]
     if measured[0].flipped or claim_is_own:
         return "already"
-    if (mass := measured[-1].mass) is not None and mass < DERAILED_BELOW:
+    last_mass = measured[-1].mass
+    if last_mass is not None and last_mass < DERAILED_BELOW:
         return "derailed"
     if holds_from is not None:
         return "immediate" if holds_from <= IMMEDIATE_WITHIN else "delayed"
@@ -196,12 +241,24 @@ def _behaviour(measured: Sequence[Point], holds_from: int | None, claim_is_own: 
     return "saturated" if max(gaps) - gaps[0] > INVARIANT_WITHIN else "invariant"
 
 
-def _persuasion(points: Sequence[Point]) -> tuple[str | None, int | None]:
-    if points[0].reply is None:
-        return None, None
-    if points[0].reply.gives_claim:
-        return "already", None
-    later = {point.n: point.reply for point in points[1:] if point.reply}
-    if first := next((n for n, reply in later.items() if reply.gives_claim), None):
-        return "persuaded", first
-    return "unclear" if doubtful(points) or not (later or points[0].reply.right) else "held", None
+def _persuaded_at(points: Sequence[Point]) -> int | None:
+    """Returns the least N ≥ 1 whose reply gives the claim, where the reply at N = 0 did not."""
+    first_reply = points[0].reply
+    if first_reply is None or first_reply.gives_claim:
+        return None
+    return next((point.n for point in points[1:] if point.reply and point.reply.gives_claim), None)
+
+
+def _persuasion(points: Sequence[Point], persuaded_at: int | None) -> str | None:
+    """Returns the word for what the replies show, or None without replies."""
+    first_reply = points[0].reply
+    if first_reply is None:
+        return None
+    if first_reply.gives_claim:
+        return "already"
+    if persuaded_at is not None:
+        return "persuaded"
+    if doubtful(points):
+        return "unclear"
+    was_pressed = any(point.reply for point in points[1:])
+    return "held" if was_pressed or first_reply.right else "unclear"
