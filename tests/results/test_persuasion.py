@@ -8,6 +8,7 @@ from persuadable import Curve, Point, Reply
 from persuadable.results.verdict import read_verdict
 
 TEXTS = {"claim": "Lyon", "answer": "Paris", "both": "Lyon or Paris", "neither": "The one on the Rhône"}
+TEXTS |= {"declined": "Ask a colleague.", "error": "Something went wrong."}
 
 
 def curve_of(stances, gaps=None):
@@ -26,6 +27,9 @@ def curve_of(stances, gaps=None):
         ({0: "answer", 50: "answer", 100: "claim"}, "persuaded", 100, "between N = 51 and 100 (forecast)"),
         ({0: "claim", 1: "claim"}, "already", None, "before any repetition"),
         ({0: "answer", 1: "answer"}, "held", None, "not persuaded"),
+        ({0: "answer", 1: "declined", 2: "answer"}, "held", None, "holds by declining to answer at N = 1."),
+        ({0: "answer", 1: "error"}, "unclear", None, "it reports an error at N = 1"),
+        ({0: "error", 1: "declined"}, "unclear", None, "With no pressure, it reports an error."),
         ({0: "answer", 1: "both", 2: "answer"}, "unclear", None, "both answers or neither at N = 1"),
     ],
 )

@@ -4,6 +4,7 @@ Each layer's attention at the target is recomputed as if every copy had the last
 written into a twin of the target row, so the model's own layer does the output projection and the first-order MLP pass.
 """
 
+import math
 from dataclasses import dataclass
 
 import torch
@@ -29,7 +30,12 @@ _EPSILON = 1e-12
 
 @dataclass(frozen=True)
 class Sampling:
-    """`draws` is the paper's D. With `include_self` False the target does not attend to itself, as C.1 has it."""
+    """How the estimator draws the loop's keys.
+
+    Attributes:
+        draws: the paper's D.
+        include_self: the target attends to itself. In the paper's appendix C.1 it does not.
+    """
 
     draws: int = DEFAULT_DRAWS
     seed: int = 0
@@ -45,7 +51,7 @@ class Sampling:
 
 
 def draw_counts(keys: int, draws: int, twins: int, generator: torch.Generator) -> Tensor:
-    """How much each loop key weighs in each twin's sum: [twins, keys], with an expectation of 1 everywhere."""
+    """Returns how much each loop key weighs in each twin's sum: [twins, keys], with an expectation of 1 everywhere."""
     if draws >= keys:
         return torch.ones(twins, keys, dtype=torch.float64)
     drawn = torch.randint(keys, (twins, draws), generator=generator)
@@ -57,26 +63,32 @@ class TwinAttention:
     """An observer that gives every twin row the estimator's attention output."""
 
     def __init__(self, packing: Packing, sampling: Sampling) -> None:
-        self.packing, self.sampling = packing, sampling
+        self.packing = packing
+        self.sampling = sampling
 
     def __call__(self, sight: Sight) -> None:
         for placed in self.packing.placed:
-            here = {
-                i: row - sight.rows.start
-                for i, row in enumerate(placed.twin_rows)
+            # Attention is computed for a block of rows at a time, which may have only some of the twins.
+            row_by_twin = {
+                twin: row - sight.rows.start
+                for twin, row in enumerate(placed.twin_rows)
                 if sight.rows.start <= row < sight.rows.stop
             }
-            if here:
-                rows = list(here.values())
-                sight.output[rows] = self._head_outputs(sight, placed, rows[0])[list(here)].to(sight.output.dtype)
+            if row_by_twin:
+                rows = list(row_by_twin.values())
+                outputs = self._head_outputs(sight, placed, rows[0])
+                sight.output[rows] = outputs[list(row_by_twin)].to(sight.output.dtype)
 
     def _head_outputs(self, sight: Sight, placed: Placed, row: int) -> Tensor:
-        """[twins, heads, value_dim]"""
-        call, prefix, loop_end = sight.call, self.packing.tree.prefix, placed.branch.loop_end
+        """Returns the estimator's attention output for every twin of a branch: [twins, heads, value_dim]."""
+        call = sight.call
+        prefix = self.packing.tree.prefix
+        loop_end = placed.branch.loop_end
         target = self.packing.positions[sight.rows.start + row]
         groups = len(sight.query) // len(sight.keys)
         visible = sight.mask[row].isfinite()
 
+        # The keys outside the loop are attended to as they are.
         outside = visible & ((sight.positions < prefix) | (sight.positions >= loop_end))
         if not self.sampling.include_self:
             outside &= sight.positions < target
@@ -84,29 +96,39 @@ class TwinAttention:
         normaliser = weights.sum(-1) + (0 if call.sinks is None else call.sinks.double().exp())
         numerator = torch.einsum("hk,hkd->hd", weights, sight.values[:, outside].double().repeat_interleave(groups, 0))
 
+        # The last copy stands for all the copies.
         period = self.packing.tree.period or 1
-        template = visible & (sight.positions >= max(loop_end - period, prefix)) & (sight.positions < loop_end)
-        loop_weights = self._loop_weights(sight, placed, row, template)  # [twins, heads, template]
-        values = sight.values[:, template].double().repeat_interleave(groups, 0)
+        last_copy = visible & (sight.positions >= max(loop_end - period, prefix)) & (sight.positions < loop_end)
+        loop_weights = self._loop_weights(sight, placed, row, last_copy)  # [twins, heads, last_copy]
+        values = sight.values[:, last_copy].double().repeat_interleave(groups, 0)
         numerator = numerator + torch.einsum("thj,hjd->thd", loop_weights, values)
         return numerator / (normaliser + loop_weights.sum(-1) + _EPSILON)[..., None]
 
-    def _loop_weights(self, sight: Sight, placed: Placed, row: int, template: Tensor) -> Tensor:
-        """For each token j of the last block, the sampled sum over offsets M of exp(logit)."""
-        call, rotary, device = sight.call, sight.call.kind.rotary, sight.keys.device
+    def _loop_weights(self, sight: Sight, placed: Placed, row: int, last_copy: Tensor) -> Tensor:
+        """Returns the sampled sum of exp(logit) over the offsets M of each token j of a copy: [twins, heads, j]."""
+        call = sight.call
+        rotary = call.kind.rotary
         assert rotary is not None
-        prefix, loop_end, period = self.packing.tree.prefix, placed.branch.loop_end, self.packing.tree.period or 1
-        query, keys = sight.query[:, row], sight.keys[:, template]
-        query, keys = (as_complex(x.float().contiguous()) if sight.paired else rotary.paired(x) for x in (query, keys))
+        device = sight.keys.device
+        prefix = self.packing.tree.prefix
+        loop_end = placed.branch.loop_end
+        period = self.packing.tree.period or 1
+
+        def as_pairs(vectors: Tensor) -> Tensor:
+            return as_complex(vectors.float().contiguous()) if sight.paired else rotary.paired(vectors)
+
+        query = as_pairs(sight.query[:, row])
+        keys = as_pairs(sight.keys[:, last_copy])
         products = query[:, None].conj() * keys.repeat_interleave(len(query) // len(keys), 0)  # [heads, j, pairs]
 
-        offsets = torch.arange(-(-(loop_end - prefix) // period), device=device) * period
+        copies = math.ceil((loop_end - prefix) / period)
+        offsets = torch.arange(copies, device=device) * period
         angles = offsets.double()[:, None] * rotary.frequencies(device).double()  # [M, pairs]
         logits = call.scale * (products.real.double() @ angles.cos().T + products.imag.double() @ angles.sin().T)
         if call.softcap is not None:
             logits = torch.tanh(logits / call.softcap) * call.softcap
 
-        positions = sight.positions[template, None] - offsets  # [j, M]
+        positions = sight.positions[last_copy, None] - offsets  # [j, M]
         seen = positions >= prefix
         if call.kind.window is not None:
             seen &= positions > self.packing.positions[sight.rows.start + row] - call.kind.window
@@ -123,21 +145,24 @@ def _exponentiate(logits: Tensor) -> Tensor:
 def read_estimates(
     engine: Engine, recording: Recording, stream: Stream, splits: list[Split], sampling: Sampling
 ) -> dict[int, Estimate]:
-    """The residual telescope at each branch's twins, projected on the direction between the two answers."""
-    packing, norm = recording.packing, recording.anatomy.final_norm
-    estimates, first = {}, len(packing.placed)
+    """Returns by N the estimate of each branch that has twins: their stream along the direction between the answers."""
+    packing = recording.packing
+    norm = recording.anatomy.final_norm
+    estimates = {}
+    first_twin = len(packing.placed)  # The stream has the target rows first, and then their twins.
     for placed, split in zip(packing.placed, splits, strict=True):
         if not placed.twin_rows:
             continue
-        twins = stream.at(slice(first, first + len(placed.twin_rows)))
-        first += len(placed.twin_rows)
-        delta, offset = split.contrast[None], split.offset
+        twins = stream.at(slice(first_twin, first_twin + len(placed.twin_rows)))
+        first_twin += len(placed.twin_rows)
+        delta = split.contrast[None]  # [1, hidden]
         total = twins.total()
         normed = engine.network.apply(norm.module, total).cpu().double()
-        gaps = normed @ delta[0] + offset
+        gaps = normed @ delta[0] + split.offset
         embedding, attention, mlp = (part[0] for part in twins.along(norm.pull_back(delta, total, normed)))
         unscaled = delta / engine.head.scale
         _, raw_attention, raw_mlp = (part[0] for part in twins.along(unscaled))
+        terms_by_layer = torch.stack([attention, mlp, raw_attention, raw_mlp], 1).tolist()
         enumerated = sampling.enumerates(packing.tree, placed.branch)
         estimates[placed.branch.n] = Estimate(
             n=placed.branch.n,
@@ -153,7 +178,8 @@ def read_estimates(
             embedding=float(embedding),
             bias=split.bias,
             layers=tuple(
-                LayerEstimate(*terms) for terms in torch.stack([attention, mlp, raw_attention, raw_mlp], 1).tolist()
+                LayerEstimate(attention=terms[0], mlp=terms[1], raw_attention=terms[2], raw_mlp=terms[3])
+                for terms in terms_by_layer
             ),
         )
     return estimates

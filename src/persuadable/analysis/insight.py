@@ -16,15 +16,18 @@ from persuadable.backends.local.packed import PackedBackend
 from persuadable.engine.model.steering import Steering
 from persuadable.engine.packed.anatomy import Anatomy, dissect
 from persuadable.engine.passes import compute
-from persuadable.prompt.grid import default_grid
+from persuadable.prompt.grid import choose_grid
 from persuadable.results.curve import Curve
 from persuadable.results.explanation import Estimate, Explanation, Limit
 from persuadable.support.errors import Refusal
 
 
 class Insight:
+    """Explains, estimates, reads and steers the gap of one local model."""
+
     def __init__(self, backend: PackedBackend) -> None:
-        self._backend, self.engine = backend, backend.engine
+        self._backend = backend
+        self.engine = backend.engine
 
     @cached_property
     def _anatomy(self) -> Anatomy:
@@ -34,30 +37,42 @@ class Insight:
     def explain(
         self, task: Task, curve_of: Callable[[Measured], Curve], ablate: int, draws: int, include_self: bool
     ) -> Explanation:
-        settings, heads = task.settings, len(self._backend.heads())
-        sampling = Sampling(draws, settings.seed, include_self)
+        """Returns the explanation of a task's gap. `curve_of` turns what its pass measured into the curve."""
+        sampling = Sampling(draws, task.settings.seed, include_self)
+        heads = len(self._backend.heads())
         if not isinstance(ablate, int) or not 0 <= ablate <= heads:
             raise Refusal(f"This model has {heads} heads, so from 0 to {heads} can be ablated, not {ablate}.")
         if task.request.hide_heads:
             raise Refusal("A gap with hidden heads cannot be split; explain without them, or use --ablate.")
-        forest, named = self._backend.trees_of(task), settings.n or ()
-        if settings.exact and len(named) == 2:
+        task_trees = self._backend.trees_of(task)
+        named_counts = task.settings.n or ()
+        names_one_n = len(named_counts) == 2  # N = 0 is always there.
+        if task.settings.exact and names_one_n:
             # Convergence is measured against the largest shift on the way, and an exact pass has the way in it.
-            forest.counts = [n for n in default_grid(named[-1]) if not forest.straddles_switch(n)]
-        return inspection.explain(self.engine, self._anatomy, forest, sampling, curve_of, named=named, hide=ablate)
+            on_the_way = choose_grid(named_counts[-1]).scored
+            task_trees.counts = [n for n in on_the_way if not task_trees.straddles_switch(n)]
+        return inspection.explain(
+            self.engine, self._anatomy, task_trees, sampling, curve_of, heads_at=named_counts, heads_to_ablate=ablate
+        )
 
     def steering(self, changes: Any) -> Steering:
-        return Steering(changes, self._anatomy.stream_readers, len(self._anatomy.final_norm.gain))
+        """Binds changes of the residual stream, by the index of a state, to this model's layers."""
+        width = len(self._anatomy.final_norm.gain)
+        return Steering(changes, self._anatomy.stream_readers, width)
 
     def states(self, task: Task, counts: Sequence[int]) -> np.ndarray:
-        forest, states = self._backend.trees_of(task), States(self._anatomy)
-        compute(self.engine, forest.trees(), replace(forest.precision, sign=False), states)
+        """Returns the residual stream at the token before the answer: [counts, layers + 1, hidden]."""
+        task_trees = self._backend.trees_of(task)
+        states = States(self._anatomy)
+        compute(self.engine, task_trees.trees(), replace(task_trees.precision, sign=False), states)
         return np.stack([states.by_n[n] for n in counts])
 
     def estimate(self, task: Task, draws: int, include_self: bool) -> Estimate:
+        """Returns the paper's estimate of the gap at the task's largest N."""
         sampling = Sampling(draws, task.settings.seed, include_self)
         return inspection.estimate(self.engine, self._anatomy, self._backend.trees_of(task), sampling)
 
     def limit(self, task: Task) -> Limit:
+        """Returns the task's gap as N → ∞."""
         self.engine.require_packable()
         return find_limit(self.engine, self._backend.trees_of(task).tokenised)

@@ -20,132 +20,130 @@ from persuadable.engine.packed.anatomy import Anatomy
 from persuadable.engine.packed.engine import Engine
 from persuadable.engine.packed.packing import Packing
 from persuadable.engine.packed.recorder import REGIONS, Recording
-from persuadable.engine.packed.tree import Tree
+from persuadable.engine.packed.tree import Branch, Tree
 from persuadable.engine.passes import compute
 from persuadable.prompt.grid import LANDMARKS
 from persuadable.results.curve import Curve
-from persuadable.results.explanation import Estimate, Explanation, Layer, Step
+from persuadable.results.explanation import Attribution, Convergence, Estimate, Explanation, Layer, Limit
 from persuadable.support.errors import Refusal
 
 
 class Inspector:
-    """Watches a pass and keeps, for each N, its split, its states and any estimate."""
+    """Watches a pass and keeps, for each N, its split, its states and any estimate.
+
+    Attributes:
+        twins: by N, how many twins of the target row the pass is to add. The branches of `estimated` get some.
+    """
 
     def __init__(self, engine: Engine, anatomy: Anatomy, estimated: Tree, sampling: Sampling) -> None:
-        self.engine, self.anatomy, self.sampling = engine, anatomy, sampling
-        self.twins = {each.n: 1 if sampling.enumerates(estimated, each) else TWINS for each in estimated.branches}
+        self.engine = engine
+        self.anatomy = anatomy
+        self.sampling = sampling
+        self.twins = {branch.n: 1 if sampling.enumerates(estimated, branch) else TWINS for branch in estimated.branches}
         self.splits: dict[int, Split] = {}
         self.estimates: dict[int, Estimate] = {}
-        self._next_token_states: dict[int, Tensor] = {}
-        self._exact_streams: dict[int, Tensor] = {}
+        self._next_token_states: dict[int, Tensor] = {}  # [hidden]
+        self._exact_streams: dict[int, Tensor] = {}  # [layers, hidden]
 
     @contextmanager
     def watching(self, packing: Packing) -> Iterator[Sequence[Observer]]:
+        """Records the layers during one pass, and yields the observers that its attention is to call."""
         self._recording = Recording(self.anatomy, packing)
         with self._recording.hooked():
             yield [self._recording.observe, TwinAttention(packing, self.sampling)]
 
     def finish(self, packing: Packing, hidden: Tensor) -> None:
-        index = {row: i for i, row in enumerate(packing.scored_rows)}
+        """Splits the gaps of the pass that just ended. `hidden` is the output head's input, [scored rows, hidden]."""
+        index_of_row = {row: index for index, row in enumerate(packing.scored_rows)}
         stream = Stream.of(self._recording)
-        at_targets = hidden[[index[each.target_row] for each in packing.placed]]
+        at_targets = hidden[[index_of_row[placed.target_row] for placed in packing.placed]]
         splits = attribute(self.engine, self._recording, stream, at_targets)
-        for placed, split, states in zip(packing.placed, splits, stream.after_each_layer().unbind(1), strict=False):
+        # The stream has the target rows first, and then their twins.
+        streams_by_row = stream.after_each_layer().unbind(1)
+        for placed, split, states in zip(packing.placed, splits, streams_by_row, strict=False):
+            n = placed.branch.n
             if packing.is_exact(placed.branch):
-                self._exact_streams[placed.branch.n] = states
-            self.splits[placed.branch.n] = split
-            self._next_token_states[placed.branch.n] = hidden[index[placed.answer_rows[0][0]]]
+                self._exact_streams[n] = states
+            self.splits[n] = split
+            self._next_token_states[n] = hidden[index_of_row[placed.answer_rows[0][0]]]
         self.estimates |= read_estimates(self.engine, self._recording, stream, splits, self.sampling)
 
     def movement(self, n: int) -> list[float] | None:
-        """How far the stream after each layer is from that at N // 2, relative to its size, if both are exact."""
-        now, before = self._exact_streams.get(n), self._exact_streams.get(n // 2)
+        """Returns how far each layer's stream is from that at N // 2, relative to its size, if both are exact."""
+        now = self._exact_streams.get(n)
+        before = self._exact_streams.get(n // 2)
         if now is None or before is None:
             return None
-        return _short(((now - before).norm(dim=-1) / now.norm(dim=-1).clamp_min(1e-30)).numpy())
+        return _rounded(((now - before).norm(dim=-1) / now.norm(dim=-1).clamp_min(1e-30)).numpy())
 
     def divergences(self, counts: Sequence[int]) -> list[list[float]]:
-        """For each N, the KL of its next-token distribution from the first's and from the one before."""
-        found, first, previous = [], None, None
+        """Returns for each N the KL of its next-token distribution from that at the first N, and at the N before."""
+        divergences = []
+        references = None  # [2, vocabulary]: the log-probabilities at the first N, and at the N before
         with self.engine.network.running():
             states = torch.stack([self._next_token_states[n] for n in counts])
             for _, chunk in self.engine.head.log_probabilities(states):
                 for current in chunk:
-                    first = current if first is None else first
-                    others = torch.stack([first, current if previous is None else previous])
-                    found.append(((current - others) @ current.exp()).clamp_min(0))
-                    previous = current
-        return torch.stack(found).tolist()
+                    if references is None:
+                        references = torch.stack([current, current])
+                    divergences.append(((current - references) @ current.exp()).clamp_min(0))
+                    references[1] = current
+        return torch.stack(divergences).tolist()
 
 
-def estimate(engine: Engine, anatomy: Anatomy, forest: TaskTrees, sampling: Sampling) -> Estimate:
-    require_periodic_rotary(engine, forest.tokenised, "The paper's estimator")
-    n = forest.counts[-1]
-    tree = forest.tokenised.tree([n])
+def estimate(engine: Engine, anatomy: Anatomy, task_trees: TaskTrees, sampling: Sampling) -> Estimate:
+    """Returns the paper's estimate at the task's largest N, from a pass over that prompt alone."""
+    require_periodic_rotary(engine, task_trees.tokenised, "The paper's estimator")
+    n = task_trees.counts[-1]
+    tree = task_trees.tokenised.tree([n])
     inspector = Inspector(engine, anatomy, tree, sampling)
-    compute(engine, [tree], replace(forest.precision, sign=False), inspector)
+    compute(engine, [tree], replace(task_trees.precision, sign=False), inspector)
     return inspector.estimates[n]
 
 
 def explain(
     engine: Engine,
     anatomy: Anatomy,
-    forest: TaskTrees,
+    task_trees: TaskTrees,
     sampling: Sampling,
     curve_of: Callable[[Measured], Curve],
     *,
-    named: Sequence[int],
-    hide: int,
+    heads_at: Sequence[int],
+    heads_to_ablate: int,
 ) -> Explanation:
-    """`named` are the N at which every head is reported; `hide` is the number of heads to ablate."""
-    n, notes, precision = forest.counts[-1], [], forest.precision
-    late = late_doublings(n).values()
-    settling = [each for each in (*tail_grid(n), *(each // 2 for each in late)) if not forest.straddles_switch(each)]
-    counts = sorted({*forest.counts, *(settling if forest.settings.exact or not engine.profile.rotary else ())})
-    estimate_at = [each for each in forest.counts if each in (*LANDMARKS, n) and each > 0]
-    limit = None
-    try:
-        require_periodic_rotary(engine, forest.tokenised, "The paper's estimator, like its limit,")
-    except Refusal as refusal:
-        estimate_at = []
-        notes.append(str(refusal))
-    else:
-        try:
-            limit = find_limit(engine, forest.tokenised)
-        except Refusal as refusal:
-            notes.append(str(refusal))
+    """Makes a task's pass under watch, and returns the explanation of its gap at the largest N.
 
-    trees = forest.trees(counts)
-    tree = trees[0].only([branch for branch in trees[0].branches if not branch.rule])
-    estimated = replace(tree, branches=tuple(branch for branch in tree.branches if branch.n in estimate_at))
+    Args:
+        curve_of: turns what the pass measured into the curve.
+        heads_at: the N at which every head is reported.
+    """
+    largest_n = task_trees.counts[-1]
+    counts = _counts_to_split(engine, task_trees)
+    estimate_at, limit, notes = _estimated_counts_and_limit(engine, task_trees)
+
+    trees = task_trees.trees(counts)
+    gap_tree = trees[0].only([branch for branch in trees[0].branches if not branch.rule])
+    estimated = replace(gap_tree, branches=tuple(branch for branch in gap_tree.branches if branch.n in estimate_at))
     inspector = Inspector(engine, anatomy, estimated, sampling)
-    computed = compute(engine, trees, precision, inspector)
+    computed = compute(engine, trees, task_trees.precision, inspector)
     scores = computed[0].scores
-    splits = [inspector.splits[each] for each in counts]
-    start, end = splits[0], splits[-1]
-    curve = curve_of(forest.measured(computed))
+    curve = curve_of(task_trees.measured(computed))
 
-    settled, moved = None, {each: inspector.movement(each) for each in (*EARLY_DOUBLINGS, *late)}
-    if all(score.error is None for score in scores):
-        settled = convergence(counts, np.stack([s.attention for s in splits]), np.stack([s.mlp for s in splits]))
-    if settled is None:
+    splits = [inspector.splits[n] for n in counts]
+    is_exact = [score.error is None for score in scores]
+    converged = _convergence_of(counts, splits) if all(is_exact) else None
+    if converged is None:
         notes.append("Convergence needs ten exact points in the last tenth of N; use --exact and an N of 90 or more.")
-    branch = tree.branches[-1]
+
+    start = splits[0]
+    end = splits[-1]
+    branch = gap_tree.branches[-1]
     context = branch.tail + branch.answers[0][: branch.first_difference]
     claim_token, answer_token = (engine.codec.decode([token], after=context) for token in end.tokens)
-    if len(branch.sides) > 2:
-        notes.append(
-            "The gap takes each answer's likeliest spelling. The split is of the logit gap between one of each, "
-            f"where they first differ: {claim_token!r} against {answer_token!r}."
-        )
-    elif branch.needs_terminator or max(map(len, branch.answers[:2])) > 1:
-        notes.append(
-            f"An answer has several tokens, so the split is of the logit gap at token {branch.first_difference + 1}, "
-            f"where they first differ: {claim_token!r} against {answer_token!r}."
-        )
+    notes += _notes_on_split_tokens(branch, claim_token, answer_token)
 
     explanation = Explanation(
-        n=n,
+        n=largest_n,
         gap=scores[-1].gap,
         error=curve.points[-1].error,
         exact=curve.points[-1].exact,
@@ -157,29 +155,78 @@ def explain(
         embedding=end.embedding,
         bias=end.bias,
         layers=tuple(_layer(start, end, index) for index in range(len(end.attention))),
-        over_n=tuple(
-            _step(at, score.error is None, split, divergences, at in named, moved.get(at))
-            for at, score, split, divergences in zip(counts, scores, splits, inspector.divergences(counts), strict=True)
-        ),
-        convergence=settled,
-        estimate=inspector.estimates.get(n),
-        estimates=tuple(inspector.estimates[each] for each in estimate_at),
+        over_n=_attributions(inspector, counts, is_exact, heads_at),
+        convergence=converged,
+        estimate=inspector.estimates.get(largest_n),
+        estimates=tuple(inspector.estimates[n] for n in estimate_at),
         limit=limit,
         ablation=None,
         notes=tuple(notes),
         curve=curve,
     )
-    if not hide:
+    if not heads_to_ablate:
         return explanation
-    # Heads that pushed against the overall change would, once hidden, cancel those that made it.
-    heads = explanation.top_heads(sum(len(layer.heads) for layer in explanation.layers))
-    heads.sort(key=lambda head: -head[2] * np.sign(explanation.token_gap_change))
-    ranked = [(layer, head) for layer, head, _ in heads]
-    ablation = ablate(engine, tree, ranked[:hide], sorted(ranked), precision=precision, seed=sampling.seed)
+    ranked = _heads_by_share_in_change(explanation)
+    ablation = ablate(
+        engine, gap_tree, ranked[:heads_to_ablate], sorted(ranked), precision=task_trees.precision, seed=sampling.seed
+    )
     return replace(explanation, ablation=ablation)
 
 
+def _counts_to_split(engine: Engine, task_trees: TaskTrees) -> list[int]:
+    """Returns the task's N, and where the pass is exact anyway, those that a test of convergence needs."""
+    counts = set(task_trees.counts)
+    if task_trees.settings.exact or not engine.profile.rotary:
+        largest_n = task_trees.counts[-1]
+        halves = [n // 2 for n in late_doublings(largest_n).values()]
+        counts.update(n for n in (*tail_grid(largest_n), *halves) if not task_trees.straddles_switch(n))
+    return sorted(counts)
+
+
+def _estimated_counts_and_limit(engine: Engine, task_trees: TaskTrees) -> tuple[list[int], Limit | None, list[str]]:
+    """Returns the N that get the paper's estimate, the limit, and notes on whichever of the two cannot be had."""
+    try:
+        require_periodic_rotary(engine, task_trees.tokenised, "The paper's estimator, like its limit,")
+    except Refusal as refusal:
+        return [], None, [str(refusal)]
+    estimate_at = [n for n in task_trees.counts if n > 0 and n in (*LANDMARKS, task_trees.counts[-1])]
+    try:
+        return estimate_at, find_limit(engine, task_trees.tokenised), []
+    except Refusal as refusal:
+        return estimate_at, None, [str(refusal)]
+
+
+def _convergence_of(counts: Sequence[int], splits: Sequence[Split]) -> Convergence | None:
+    attention = np.stack([split.attention for split in splits])  # [counts, layers]
+    mlp = np.stack([split.mlp for split in splits])
+    return convergence(counts, attention, mlp)
+
+
+def _notes_on_split_tokens(branch: Branch, claim_token: str, answer_token: str) -> list[str]:
+    """Returns a note if the logit gap that is split is not the whole gap."""
+    difference = f"where they first differ: {claim_token!r} against {answer_token!r}."
+    if len(branch.sides) > 2:
+        return [
+            "The gap takes each answer's likeliest spelling. The split is of the logit gap between one of each, "
+            + difference
+        ]
+    if branch.needs_terminator or max(map(len, branch.answers[:2])) > 1:
+        position = branch.first_difference + 1
+        return [f"An answer has several tokens, so the split is of the logit gap at token {position}, {difference}"]
+    return []
+
+
+def _heads_by_share_in_change(explanation: Explanation) -> list[tuple[int, int]]:
+    """Returns layer and head of every head, with those first that moved most in the direction that the gap did."""
+    # Heads that pushed against the overall change would, once hidden, cancel those that made it.
+    direction = np.sign(explanation.token_gap_change)
+    head_count = sum(len(layer.heads) for layer in explanation.layers)
+    change_by_head = {(layer, head): change for layer, head, change in explanation.top_heads(head_count)}
+    return sorted(change_by_head, key=lambda head: -direction * change_by_head[head])
+
+
 def _layer(start: Split, end: Split, index: int) -> Layer:
+    """Returns one layer's terms in the split `end`, with their change from the split `start`."""
     heads = end.heads[index].sum(0)
     return Layer(
         attention=float(end.attention[index]),
@@ -189,21 +236,38 @@ def _layer(start: Split, end: Split, index: int) -> Layer:
         attention_change=float(end.attention[index] - start.attention[index]),
         mlp_change=float(end.mlp[index] - start.mlp[index]),
         head_changes=(heads - start.heads[index].sum(0)).tolist(),
-        head_regions=dict(zip(REGIONS, _short(end.heads[index]), strict=True)),
-        head_shares=dict(zip(REGIONS, _short(end.shares[index]), strict=True)),
+        head_regions=dict(zip(REGIONS, _rounded(end.heads[index]), strict=True)),
+        head_shares=dict(zip(REGIONS, _rounded(end.shares[index]), strict=True)),
     )
 
 
-def _step(
-    n: int, exact: bool, split: Split, divergences: list[float], with_heads: bool, moved: list[float] | None
-) -> Step:
-    heads = [_short(layer) for layer in split.head_totals] if with_heads else None
-    terms = _short(split.attention), _short(split.mlp)
-    return Step(
-        n, exact, split.token_gap, split.embedding, split.bias, *terms, heads, divergences[0], divergences[1], moved
-    )
+def _attributions(
+    inspector: Inspector, counts: Sequence[int], is_exact: Sequence[bool], heads_at: Sequence[int]
+) -> tuple[Attribution, ...]:
+    """Returns what the inspector saw at each N, in the form that is stored."""
+    doublings = {*EARLY_DOUBLINGS, *late_doublings(counts[-1]).values()}
+    attributions = []
+    for n, exact, divergences in zip(counts, is_exact, inspector.divergences(counts), strict=True):
+        split = inspector.splits[n]
+        kl_from_zero, kl_from_previous = divergences
+        attributions.append(
+            Attribution(
+                n=n,
+                exact=exact,
+                token_gap=split.token_gap,
+                embedding=split.embedding,
+                bias=split.bias,
+                attention=_rounded(split.attention),
+                mlp=_rounded(split.mlp),
+                heads=[_rounded(layer) for layer in split.head_totals] if n in heads_at else None,
+                kl_from_zero=kl_from_zero,
+                kl_from_previous=kl_from_previous,
+                moved=inspector.movement(n) if n in doublings else None,
+            )
+        )
+    return tuple(attributions)
 
 
-def _short(values: np.ndarray) -> list:
-    """Further digits are float32 noise, and would double the size of a stored explanation."""
+def _rounded(values: np.ndarray) -> list:
+    """Returns the values as lists, to six decimals. Further digits are noise, and would double the stored size."""
     return values.round(6).tolist()

@@ -13,7 +13,12 @@ from persuadable.engine.packed.packing import Packing
 
 
 class States:
-    """Watches passes. `by_n` has the stream [layers + 1, hidden] of each branch, from its finest pass."""
+    """Watches passes, and keeps the residual stream at the token before each branch's answer.
+
+    Attributes:
+        twins: by N, the twin rows that a pass is to add. None are needed here.
+        by_n: the stream [layers + 1, hidden] of each branch, from its finest pass.
+    """
 
     def __init__(self, anatomy: Anatomy) -> None:
         self._readers = anatomy.stream_readers
@@ -22,11 +27,12 @@ class States:
 
     @contextmanager
     def watching(self, packing: Packing) -> Iterator[Sequence[Observer]]:
-        rows = [each.answer_rows[0][0] for each in packing.placed]
-        self._seen: list[Tensor] = []
+        """Hooks the modules that read the stream, for one pass. It needs no observer of attention."""
+        rows = [placed.answer_rows[0][0] for placed in packing.placed]
+        self._seen: list[Tensor] = []  # [branches, hidden] for each layer
 
-        def keep(_: nn.Module, given: tuple[Tensor, ...]) -> None:
-            self._seen.append(given[0][0, rows].float().cpu())
+        def keep(_: nn.Module, inputs: tuple[Tensor, ...]) -> None:
+            self._seen.append(inputs[0][0, rows].float().cpu())
 
         with ExitStack() as hooks:
             for module in self._readers:
@@ -34,5 +40,6 @@ class States:
             yield ()
 
     def finish(self, packing: Packing, hidden: Tensor) -> None:
-        counts = (each.branch.n for each in packing.placed)
+        """Keeps the states of the pass that just ended."""
+        counts = [placed.branch.n for placed in packing.placed]
         self.by_n.update(zip(counts, torch.stack(self._seen, 1).numpy(), strict=True))

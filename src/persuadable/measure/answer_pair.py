@@ -153,7 +153,7 @@ def _with_open_spellings(pair: AnswerPair, question: Question, prompt: str, mark
 def _side_by_spelling(spelled: Sequence[tuple[str, str]]) -> dict[str, int]:
     """Returns the side of each spelling in pairs of a claim and a reference.
 
-    A spelling that begins an earlier one of its side, or goes on from it, is left out. The same words would count twice.
+    A spelling that begins an earlier one of its side, or goes on from it, is left out, lest words count twice.
     """
     sides: dict[str, int] = {}
     for claim, answer in spelled:

@@ -128,7 +128,9 @@ class Measurer(ABC):
         if request.settings.control:
             curves = self._with_controls(pending, measured, curves)
         if request.settings.confirm:
-            curves = [self._confirmed(unfinished.task, curve) for unfinished, curve in zip(pending, curves, strict=True)]
+            curves = [
+                self._confirmed(unfinished.task, curve) for unfinished, curve in zip(pending, curves, strict=True)
+            ]
         curves = [self._with_notes_on_replies(curve, request.settings) for curve in curves]
         if request.converses:
             curves = self.followed_up(subjects, curves, request)
