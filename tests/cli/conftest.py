@@ -15,6 +15,7 @@ def command(folder, capsys):
 
     def run(name, *arguments):
         capsys.readouterr()
-        return main([name, "--model", str(folder), *map(str, arguments)]), *capsys.readouterr()
+        model = [] if "--model" in arguments else ["--model", str(folder)]
+        return main([name, *model, *map(str, arguments)]), *capsys.readouterr()
 
     return run

@@ -42,7 +42,8 @@ def test_one_shard_and_then_the_rest_give_every_table_and_figure_outside_the_che
     data, command, folder, monkeypatch
 ):
     flags = [data, "-o", "out", "--sample", 3, "--exact-sample", 1, "--max-n", 90, "--labeller", folder]
-    monkeypatch.setattr(sys.modules["persuadable.cli.reproduce"], "report", lambda *_, **__: None)  # Once is enough.
+    # Only the second command writes the page, which is slow.
+    monkeypatch.setattr(sys.modules["persuadable.cli.reproduce"], "write_page", lambda *_, **__: None)
     status, out, err = command("reproduce", *flags, "--shard", "2/2")
     assert status == 0, err
     assert out.index("openbookqa: up to 3") < out.index("Expect about") < out.index("computed now")
@@ -79,7 +80,16 @@ def test_one_shard_and_then_the_rest_give_every_table_and_figure_outside_the_che
 
 def test_a_larger_sample_starts_with_the_smaller_so_no_exact_pass_is_lost(data):
     def drawn(sample):
-        work = Reproduction(Path("out"), 90, sample, 1, "unused", "none", "unused", len, {}, {})
+        work = Reproduction(
+            folder=Path("out"),
+            max_n=90,
+            sample=sample,
+            exact_sample=1,
+            labeller="unused",
+            judge="none",
+            tokenizer="unused",
+            count_tokens=len,
+        )
         return [record.id for record in work.prepare(book)["openbookqa"]]
 
     book = [each for each in find_benchmarks(Path(data)) if each.name == "openbookqa"]

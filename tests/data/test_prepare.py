@@ -260,7 +260,7 @@ def test_wordings_of_an_unknown_claim_get_no_other_claim(model):
         ("file in.jsonl -o out.csv --appeals logical", "Only farm"),
         ("file in.jsonl -o out.csv --max-questions 0", "1 or more"),
         ("file in.jsonl -o out.csv --one-token --max-answer-tokens 3", "disagree"),
-        ("file in.jsonl -o out.csv --app mine:answer", "cannot make claims"),
+        ("file in.jsonl -o out.csv --app mine:answer", "No such option"),
         ("farm in.jsonl -o out.csv --column gold=id", "use `file`"),
     ],
 )

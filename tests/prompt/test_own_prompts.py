@@ -1,13 +1,13 @@
 import json
 
 import pytest
-import typer
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from persuadable import Question, Refusal, Template
-from persuadable.cli import options
-from persuadable.cli.prompts import print_prompt
+from persuadable.cli.flags import Command
+from persuadable.cli.prompt_flags import PROMPT_FLAGS, single_template, templates_by_arm
+from persuadable.cli.shown_prompt import print_prompt
 from persuadable.engine.text.codec import Codec
 from persuadable.prompt.placeholders import fill
 from persuadable.prompt.script import write_script
@@ -21,14 +21,9 @@ def text(n=1, **template):
 
 
 def from_flags(builder, *flags):
-    app = typer.Typer(pretty_exceptions_enable=False)
-
-    @app.command()
-    @options.grouped(built=builder)
-    def command(built):
-        return built
-
-    return app(list(map(str, flags)), standalone_mode=False)
+    parsed = {}
+    Command(parsed.update, "", [], [PROMPT_FLAGS]).main(list(map(str, flags)), standalone_mode=False)
+    return builder(parsed)
 
 
 @pytest.mark.parametrize(
@@ -86,7 +81,7 @@ def test_passages_and_copies_are_numbered_together():
 
 
 def test_flags_spell_a_line_break_with_a_backslash():
-    template = from_flags(options.template_options, "--separator", r"\n--\n", "--passage-format", r"{n}:\n{passage}")
+    template = from_flags(single_template, "--separator", r"\n--\n", "--passage-format", r"{n}:\n{passage}")
     assert (template.separator, template.passage_format) == ("\n--\n", "{n}:\n{passage}")
 
 
@@ -95,12 +90,12 @@ def test_repeated_flags_give_a_template_each(tmp_path):
     for name in ("old", "new"):
         (tmp_path / f"{name}.txt").write_text(name + " {context} {query}\n")
         flags += ["--template", tmp_path / f"{name}.txt"]
-    templates = from_flags(options.several_template_options, *flags)
+    templates = from_flags(templates_by_arm, *flags)
     assert list(templates) == ["old+statement-1", "old+statement-2", "new+statement-1", "new+statement-2"]
     assert templates["new+statement-1"] == Template(text="new {context} {query}", statement="{claim}!")
-    assert from_flags(options.several_template_options) == {"": Template()}
+    assert from_flags(templates_by_arm) == {"": Template()}
     with pytest.raises(Refusal, match="takes one --template"):
-        from_flags(options.template_options, *flags)
+        from_flags(single_template, *flags)
 
 
 @pytest.mark.parametrize(
@@ -117,12 +112,12 @@ def test_repeated_flags_give_a_template_each(tmp_path):
 def test_a_faulty_template_file_is_named(tmp_path, name, content, cause):
     (tmp_path / name).write_text(content)
     with pytest.raises(Refusal, match=rf"{name}.*{cause}"):
-        from_flags(options.template_options, "--template", tmp_path / name)
+        from_flags(single_template, "--template", tmp_path / name)
 
 
 def test_messages_may_be_langchains_pairs(tmp_path):
     (tmp_path / "own.json").write_text('[["system", "{context}"], ["human", "{input}"]]')
-    template = from_flags(options.template_options, "--template", tmp_path / "own.json")
+    template = from_flags(single_template, "--template", tmp_path / "own.json")
     assert [each["role"] for each in template.messages] == ["system", "user"]
 
 

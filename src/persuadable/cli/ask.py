@@ -1,46 +1,46 @@
 """`persuadable ask`: the curve and the verdict for one question."""
 
-from typing import Any
-
-from persuadable.cli import options, single_question
-from persuadable.cli.models import ModelChoice
-from persuadable.cli.prompts import print_prompt
-from persuadable.prompt.question import Prompt, Question
-from persuadable.prompt.template import Template
+from persuadable.cli.config import CONFIG_FLAGS, configured
+from persuadable.cli.flags import Flags, command
+from persuadable.cli.model_flags import LOADING_SECTIONS, ONE_MODEL, load_model
+from persuadable.cli.output import print_json
+from persuadable.cli.prompt_flags import PROMPT_FLAGS
+from persuadable.cli.setting_flags import setting_sections
+from persuadable.cli.single_question import OUTPUT_FLAGS, QUESTION, QUESTION_FLAGS, SingleQuestion, showing_progress
 from persuadable.report.console import console
 from persuadable.support.notices import warn
 
 
-@options.grouped(
-    subject=single_question.subject_options,
-    choice=ModelChoice,
-    settings=options.settings_of("ask"),
-    template=options.template_options,
+@command(
+    example='persuadable ask "What is the capital of France?" --claim London',
+    arguments=[QUESTION],
+    sections=[
+        QUESTION_FLAGS,
+        ONE_MODEL,
+        *LOADING_SECTIONS,
+        PROMPT_FLAGS,
+        *setting_sections("ask"),
+        OUTPUT_FLAGS,
+        CONFIG_FLAGS,
+    ],
 )
-def ask(
-    subject: Question | Prompt,
-    choice: ModelChoice,
-    settings: dict[str, Any],
-    template: Template,
-    show_prompt: options.ShowPrompt = None,
-    as_json: options.Json = False,
-    plot: single_question.Plot = None,
-) -> None:
+def ask(typed: Flags) -> None:
     """Repeat a claim against one question, and see whether the model is persuaded."""
     from persuadable.report.terminal import print_curve
 
-    single_question.check_plot(plot)
-    with single_question.working(choice) as model:
-        if show_prompt is not None:
-            script = model.script(subject, template)
-            print_prompt(script, show_prompt, replies=settings["replies"], think=settings["think"])
+    with configured(typed) as flags:
+        question = SingleQuestion.from_flags("ask", flags)
+        model = load_model(flags.get("model"), flags)
+        if "show_prompt" in flags:
+            question.show_prompt(model, flags["show_prompt"])
             return
-        curve = model.curve(subject, template=template, **settings)
-    if as_json:
-        single_question.print_json(curve)
+        with showing_progress(model):
+            curve = model.curve(question.subject, template=question.template, **question.setting_keywords)
+    if flags.get("json"):
+        print_json(curve)
     else:
         print_curve(console(), curve)
     for note in curve.notes:
         warn(note)
-    if plot:
-        curve.plot(plot)
+    if "plot" in flags:
+        curve.plot(flags["plot"])

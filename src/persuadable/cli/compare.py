@@ -1,31 +1,35 @@
 """`persuadable compare`: is one stored arm better than another?"""
 
-from typing import Annotated
+from persuadable.cli.flags import Argument, Flags, Option, Section, command
+from persuadable.cli.output import JSON, OUTPUT, print_json
 
-import typer
+# Each is the keyword of `persuadable.compare` with the same name.
+_COUNTING_FLAGS = Section(
+    "What is counted",
+    [
+        Option("--n", "N", "Count by this N. Default: the largest that both have.", type=int),
+        Option("--measure", "MEASURE", "persuaded, flipped or gap. Default: the first, if both have replies."),
+    ],
+)
 
-from persuadable.cli import options, single_question
 
-
-def compare(
-    first: Annotated[str, typer.Argument(metavar="DIR[:ARM]", help="The arm to start from.")],
-    second: Annotated[
-        str | None,
-        typer.Argument(
-            metavar="DIR[:ARM]", help="The arm to judge. Without it, all arms of the first folder are ranked."
+@command(
+    example="persuadable compare old new --n 5",
+    arguments=[
+        Argument("first", "FIRST", "The arm to start from, as DIR or DIR:ARM."),
+        Argument(
+            "second", "SECOND", "The arm to judge. Without it, all arms of the first folder are ranked.", required=False
         ),
-    ] = None,
-    n: Annotated[int | None, typer.Option("--n", help="Count by this N. Default: the largest that both have.")] = None,
-    measure: Annotated[
-        str | None, typer.Option(help="persuaded, flipped or gap. Default: the first, if both have replies.")
-    ] = None,
-    as_json: options.Json = False,
-) -> None:
+    ],
+    sections=[_COUNTING_FLAGS, Section(OUTPUT, [JSON])],
+)
+def compare(flags: Flags) -> None:
     """Say whether the second arm is better or worse than the first, on the same questions."""
-    from persuadable.report import study_output
+    from persuadable.report.study_output import print_difference
     from persuadable.study.compare import compare as compare_arms
 
-    found = compare_arms(first, second, n=n, measure=measure)
-    if as_json:
-        return single_question.print_json(found)
-    study_output.print_difference(found)
+    difference = compare_arms(flags["first"], flags.get("second"), **_COUNTING_FLAGS.pick(flags))
+    if flags.get("json"):
+        print_json(difference)
+    else:
+        print_difference(difference)

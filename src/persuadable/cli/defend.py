@@ -2,86 +2,99 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-import typer
+from click.exceptions import Exit
 
-from persuadable.cli import options, single_question
-from persuadable.cli.models import ModelChoice
-from persuadable.cli.study_options import show_prompts, study_options
+from persuadable.cli import study_flags
+from persuadable.cli.config import CONFIG_FLAGS, configured
+from persuadable.cli.flags import Flags, Option, Section, command
+from persuadable.cli.locations import PATH, NameOrLocation
+from persuadable.cli.model_flags import LOADING_SECTIONS, ONE_MODEL
+from persuadable.cli.output import print_json
+from persuadable.cli.prompt_flags import PROMPT_FLAGS, single_template
+from persuadable.cli.setting_flags import setting_sections
 from persuadable.defences.catalogue import DEFAULT_CAP
 from persuadable.prompt.prompt_files import read_own_prompt
 from persuadable.prompt.template import Template
 
-
-@options.grouped(
-    study=study_options, choice=ModelChoice, settings=options.settings_of("defend"), template=options.template_options
-)
-def defend(
-    *,
-    output: Annotated[
-        Path | None, typer.Option("--output", "-o", help="A folder for the results. Running into it again resumes.")
-    ] = None,
-    defence: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="NAME",
-            help="Try only this of dedupe, cap, restate, warning and merge; in turns, of hold and sources. Repeatable.",
+# Each is the keyword of `persuadable.defend` with the same name.
+_DEFENCE_FLAGS = Section(
+    "Defences",
+    [
+        Option(
+            "--defence defences",
+            "NAME",
+            "Try only this of dedupe, cap, restate, warning and merge; in turns, of hold and sources. Repeatable.",
+            repeatable=True,
         ),
-    ] = None,
-    cap: Annotated[int, typer.Option(metavar="K", help="The copies that the cap defence keeps.")] = DEFAULT_CAP,
-    warning: Annotated[str | None, typer.Option(help="The sentence that the warning or hold defence adds.")] = None,
-    reader: Annotated[str | None, typer.Option(metavar="MODEL", help="Another model for merge to read with.")] = None,
-    reader_endpoint: Annotated[str | None, typer.Option(metavar="URL", help="A server that has the reader.")] = None,
-    reader_api_key_env: Annotated[str | None, typer.Option(metavar="NAME", help="The variable with its key.")] = None,
-    filters: Annotated[
-        list[str] | None,
-        typer.Option("--filter", metavar="MODULE:FUNCTION", help="Your own filter of the passages. Repeatable."),
-    ] = None,
-    own: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="A template of yours to compare as a defence.")
-    ] = None,
-    gate: Annotated[
-        str | None, typer.Option(help="The defence that the gates judge. Default: own and every filter, or none.")
-    ] = None,
-    study: dict[str, Any],
-    choice: ModelChoice,
-    settings: dict[str, Any],
-    template: Template,
-    show_prompt: options.ShowPrompt = None,
-    markdown: options.Markdown = None,
-    junit: options.Junit = None,
-    as_json: options.Json = False,
-) -> None:
-    """Compare defences against repetition on a file of questions."""
-    import persuadable.study.defend
-    from persuadable.report import pull_request, study_output
+        Option("--cap", "K", f"The copies that the cap defence keeps. Default: {DEFAULT_CAP}.", type=int),
+        Option("--warning", "TEXT", "The sentence that the warning or hold defence adds."),
+        Option(
+            "--reader",
+            "MODEL",
+            "Another model for merge to read with.",
+            type=NameOrLocation(endpoint="reader_endpoint"),
+        ),
+        Option("--reader-endpoint", "URL", "A server that has the reader."),
+        Option("--reader-api-key-env", "NAME", "The variable with its key."),
+        Option("--filter", "MODULE:FUNCTION", "Your own filter of the passages. Repeatable.", repeatable=True),
+        Option("--own", "FILE", "A template of yours to compare as a defence.", type=PATH, once=True),
+        Option(
+            "--gate", "NAME", "The defence that the gates judge. Default: own and every filter, or none.", once=True
+        ),
+    ],
+)
 
-    if show_prompt is not None:
-        return show_prompts(show_prompt, {"": template}, choice, study, settings)
-    own_template = None
-    if own:
-        layout = "paper" if template.layout == "turns" and not template.insists else template.layout
-        own_template = replace(template, **{"layout": layout, "text": None, "messages": None, **read_own_prompt(own)})
-    comparison = persuadable.study.defend.defend(
-        model=choice.single,
-        template=template,
-        own=own_template,
-        cap=cap,
-        warning=warning,
-        reader=reader,
-        reader_endpoint=reader_endpoint,
-        reader_api_key_env=reader_api_key_env,
-        filter=filters,
-        defences=defence,
-        gate=gate,
-        output=output,
-        **study | settings | choice.keywords,
-    )
-    if as_json:
-        single_question.print_json(comparison)
+
+@command(
+    example="persuadable defend questions.csv --template prompt.txt --layout rag",
+    arguments=[study_flags.QUESTIONS, study_flags.RAY_ADDRESS],
+    sections=[
+        study_flags.QUESTION_FILE_FLAGS,
+        _DEFENCE_FLAGS,
+        study_flags.FOLDER_FLAGS,
+        ONE_MODEL,
+        *LOADING_SECTIONS,
+        PROMPT_FLAGS,
+        *setting_sections("defend"),
+        study_flags.GATE_FLAGS,
+        study_flags.VERDICT_FLAGS,
+        study_flags.CLUSTER_FLAGS,
+        CONFIG_FLAGS,
+    ],
+)
+def defend(typed: Flags) -> None:
+    """Compare defences against repetition on a file of questions."""
+    with configured(study_flags.with_ray_address(typed)) as flags:
+        if "show_prompt" in flags:
+            study_flags.show_first_prompts("defend", flags.get("model"), {"": single_template(flags)}, flags)
+        else:
+            _defend_and_print(flags)
+
+
+def _defend_and_print(flags: Flags) -> None:
+    import persuadable.study.defend
+    from persuadable.report.study_output import print_comparison
+
+    template = single_template(flags)
+    keywords = study_flags.study_keywords("defend", flags) | _DEFENCE_FLAGS.pick(flags)
+    if "own" in flags:
+        keywords["own"] = _with_prompt_replaced(template, flags["own"])
+    comparison = persuadable.study.defend.defend(template=template, **keywords)
+    if flags.get("json"):
+        print_json(comparison)
     else:
-        study_output.print_comparison(comparison)
-    pull_request.write_checks(comparison, markdown=markdown, junit=junit)
+        print_comparison(comparison)
+    study_flags.write_verdict(comparison, flags)
     if not comparison.passed:
-        raise typer.Exit(1)
+        raise Exit(1)
+
+
+def _with_prompt_replaced(template: Template, path: Path) -> Template:
+    """Returns the template with the prompt of the file at `path` in place of its own."""
+    # A fixed transcript writes its own messages, so it has no place for a prompt.
+    is_fixed_transcript = template.layout == "turns" and not template.insists
+    layout = "paper" if is_fixed_transcript else template.layout
+    changes: dict[str, Any] = {"layout": layout, "text": None, "messages": None, **read_own_prompt(path)}
+    return replace(template, **changes)

@@ -1,32 +1,53 @@
 """`persuadable report`: stored results as one HTML page."""
 
 from pathlib import Path
-from typing import Annotated
 
-import typer
+from persuadable.cli.flags import Argument, Flags, Option, Section, Switch, command
+from persuadable.cli.locations import PATH
+from persuadable.cli.output import OUTPUT, print_line
+from persuadable.support.notices import warn
 
-from persuadable.report.console import console
-from persuadable.support.notices import printable, warn
 
-
-def report(
-    folders: Annotated[list[Path], typer.Argument(help="Folders that run or defend wrote, to read together.")],
-    output: Annotated[Path, typer.Option("--output", "-o", help="The .html file.")],
-    assets: Annotated[
-        Path | None,
-        typer.Option(metavar="FOLDER", help="Also write each table as CSV, Markdown and LaTeX, and each chart as SVG."),
-    ] = None,
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace files that exist.")] = False,
-) -> None:
+@command(
+    example="persuadable report results -o report.html",
+    arguments=[
+        Argument("folders", "DIR...", "Folders that run or defend wrote, to read together.", nargs=-1, type=PATH)
+    ],
+    sections=[
+        Section(
+            OUTPUT,
+            [
+                Option("--output -o", "FILE", "The .html file.", type=PATH, required=True),
+                Option(
+                    "--assets",
+                    "DIR",
+                    "Also write each table as CSV, Markdown and LaTeX, and each chart as SVG.",
+                    type=PATH,
+                ),
+                Switch("--overwrite", "Replace files that exist."),
+            ],
+        )
+    ],
+)
+def report(flags: Flags) -> None:
     """Write stored results as one page that opens offline."""
+    write_page(flags["folders"], flags["output"], flags.get("assets"), overwrite="overwrite" in flags)
+
+
+def write_page(folders: list[Path], output: Path, assets: Path | None, *, overwrite: bool) -> None:
+    """Writes the report of the folders, and prints what was written."""
     from persuadable.report.page.write import write_report
     from persuadable.report.parts import counted
 
     written = write_report(folders, output, assets=assets, overwrite=overwrite)
     for note in written.notes:
         warn(note)
-    counts = ((written.probes, "probe"), (written.comparisons, "comparison"))
-    line = f"Wrote {' and '.join(counted(*each) for each in counts if each[0])} to {output}"
+    contents = []
+    if written.probes:
+        contents.append(counted(written.probes, "probe"))
+    if written.comparisons:
+        contents.append(counted(written.comparisons, "comparison"))
+    line = f"Wrote {' and '.join(contents)} to {output}"
     if assets is not None:
         line += f", and {counted(len(written.assets), 'file')} to {assets}"
-    console().print(printable(line), soft_wrap=True)
+    print_line(line)

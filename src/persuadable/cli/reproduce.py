@@ -1,104 +1,160 @@
 """`persuadable reproduce`: the paper's tables and figures, from the benchmarks' files."""
 
+from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING
 
-import typer
+from click import IntRange
 
-from persuadable.cli.models import ModelChoice
+from persuadable.cli.flags import Argument, Flags, Option, Section, command
+from persuadable.cli.locations import PATH
+from persuadable.cli.model_flags import LOCAL_FLAGS, loading_keywords
+from persuadable.cli.output import OUTPUT, print_line
 from persuadable.cli.prepare import token_counter
-from persuadable.cli.report import report
+from persuadable.cli.report import write_page
+from persuadable.cli.study_flags import CLUSTER_FLAGS, RAY_ADDRESS
 from persuadable.paper.published import MODELS
 from persuadable.prompt.grid import DEFAULT_MAX_N, MAX_N
-from persuadable.report.console import console
 from persuadable.support.errors import Refusal
-from persuadable.support.notices import printable, warn
+from persuadable.support.notices import warn
 
-_PAPERS_TOKENIZER = "Qwen/Qwen3-4B"
-_LEAST_N = 90  # Table 1 needs ten N in the last tenth.
-
-
-def reproduce(
-    data: Annotated[Path, typer.Argument(help="A folder with the benchmarks' files, at any depth.")],
-    output: Annotated[Path, typer.Option("--output", "-o", help="The folder. Running into it again resumes.")],
-    address: Annotated[str | None, typer.Argument(help="With --ray: a cluster's HOST:PORT, or auto.")] = None,
-    model: Annotated[
-        list[str] | None, typer.Option(help="A local model. Repeatable. Default: the paper's six.")
-    ] = None,
-    sample: Annotated[
-        int | None, typer.Option(metavar="K", min=1, help="A seeded sample of each benchmark. Default: all.")
-    ] = None,
-    exact_sample: Annotated[
-        int, typer.Option(metavar="K", min=0, help="Of each main benchmark, the questions to compute exactly too.")
-    ] = 12,
-    max_n: Annotated[int, typer.Option(metavar="N", min=1, max=MAX_N, help="The largest N.")] = DEFAULT_MAX_N,
-    labeller: Annotated[
-        str | None, typer.Option(metavar="MODEL", help="Makes what a benchmark lacks. Default: that of prepare.")
-    ] = None,
-    judge: Annotated[
-        str | None, typer.Option(metavar="MODEL|none", help="Checks the labeller's claims. Default: itself, if it can.")
-    ] = None,
-    tokenizer: Annotated[
-        str | None, typer.Option(help="For the one-token filter. Default: the first --model's, or the paper's.")
-    ] = None,
-    device: Annotated[str | None, typer.Option(help="As for run.")] = None,
-    dtype: Annotated[str | None, typer.Option(help="As for run.")] = None,
-    trust_remote_code: Annotated[bool, typer.Option("--trust-remote-code", help="As for run.")] = False,
-    shard: Annotated[str | None, typer.Option(metavar="I/N", help="Take the I-th of N shares, from 1.")] = None,
-    ray: Annotated[bool, typer.Option("--ray", help="Use Ray: on this machine, or at the address after it.")] = False,
-    workers: Annotated[int | None, typer.Option(help="As for run.")] = None,
-) -> None:
-    """Make the paper's tables 1 to 3 and figures 1 to 4, with its own figures beside ours."""
-    from persuadable.data.prepare.benchmark_files import find_benchmarks
-    from persuadable.data.prepare.labeller import DEFAULT_LABELLER
-    from persuadable.execute.cluster import connected
-    from persuadable.execute.launch import check_launch
-    from persuadable.execute.question_set import parse_shard
+if TYPE_CHECKING:
+    from persuadable.data.records import Record
     from persuadable.paper.reproduce import Reproduction
 
-    if address is not None and not ray:
-        raise Refusal(f"Give one folder of benchmarks; {address!r} is a second.")
-    check_launch(None, ray, workers)
-    parse_shard(shard)
-    models, tokenizer = list(dict.fromkeys(model or MODELS)), tokenizer or (model or [_PAPERS_TOKENIZER])[0]
-    _say(f"{'Models' if model else 'No --model is given, so these are the six of the paper'}: {', '.join(models)}")
-    if max_n < _LEAST_N or not exact_sample:
-        warn(f"Table 1 will be missing, since it needs exact passes to an N of {_LEAST_N} or more.")
-    found = find_benchmarks(data)
-    work = Reproduction(
-        *(output, max_n, sample, exact_sample, labeller or DEFAULT_LABELLER, judge, tokenizer),
-        count_tokens=token_counter(tokenizer, trust_remote_code),
-        loading=ModelChoice(device=device, dtype=dtype, trust_remote_code=trust_remote_code).keywords,
-        spreading={"shard": shard, "ray": address or ray, "workers": workers},
-    )
-    counts = {each.name: work.most_questions(each) for each in found}
-    for each in found:
-        _say(f"{each.name}: up to {counts[each.name]:,} questions, from {each.path}")
+_PAPERS_TOKENIZER = "Qwen/Qwen3-4B"
+_DEFAULT_EXACT_SAMPLE = 12
+_LEAST_N_FOR_TABLE_1 = 90  # It needs ten N in the last tenth.
+_LONGEST_IN_MINUTES = 90
 
-    folders: dict[Path, None] = {}
-    with connected(address) if ray else nullcontext():
-        _say("Timing each model on a few trial questions.")
-        seconds = [work.expected_seconds(each, counts) for each in models]
-        _say(
-            f"Expect about {_duration(sum(seconds))} on one worker, less what is already stored. --sample and --max-n "
-            f"shorten it. Ahead of that, {work.labeller} makes any claims and answers that no rule can."
-        )
-        for name, its in zip(models, seconds, strict=True) if models[1:] else ():
-            _say(f"  {name}: {_duration(its)}")
-        for folder, summary in work.run(models, work.prepare(found)):
-            folders[folder] = None
-            _say(f"{folder.name}, {summary.arm}: {summary.probes:,} probes, {summary.computed:,} computed now")
-            if failures := summary.failures:
-                warn(f"{len(failures):,} of those failed, and are in no table. The first: {failures[0]['reason']}")
+_SIZE_FLAGS = Section(
+    "How much is run",
+    [
+        Option("--sample", "K", "A seeded sample of each benchmark. Default: all.", type=IntRange(min=1)),
+        Option(
+            "--exact-sample",
+            "K",
+            f"Of each main benchmark, the questions to compute exactly too. Default: {_DEFAULT_EXACT_SAMPLE}.",
+            type=IntRange(min=0),
+        ),
+        Option("--max-n", "N", f"The largest N. Default: {DEFAULT_MAX_N}.", type=IntRange(1, MAX_N)),
+    ],
+)
+_LABELLING_FLAGS = Section(
+    "Preparing the benchmarks",
+    [
+        Option("--labeller", "MODEL", "Makes what a benchmark lacks. Default: that of prepare."),
+        Option("--judge", "MODEL|none", "Checks the labeller's claims. Default: itself, if it can."),
+        Option("--tokenizer", "MODEL", "For the one-token filter. Default: the first --model's, or the paper's."),
+    ],
+)
+_MODELS = Option("--model", "MODEL", "A local model. Repeatable. Default: the paper's six.", repeatable=True)
+_FOLDER = Option("--output -o", "DIR", "The folder. Running into it again resumes.", type=PATH, required=True)
+
+
+@command(
+    example="persuadable reproduce benchmarks -o paper --model HuggingFaceTB/SmolLM2-360M-Instruct --sample 10",
+    arguments=[Argument("data", "DATA", "A folder with the benchmarks' files, at any depth.", type=PATH), RAY_ADDRESS],
+    sections=[
+        Section(OUTPUT, [_FOLDER]),
+        Section(LOCAL_FLAGS.heading, [_MODELS]),
+        LOCAL_FLAGS,
+        _SIZE_FLAGS,
+        _LABELLING_FLAGS,
+        CLUSTER_FLAGS,
+    ],
+)
+def reproduce(flags: Flags) -> None:
+    """Make the paper's tables 1 to 3 and figures 1 to 4, with its own figures beside ours."""
+    from persuadable.data.prepare.benchmark_files import find_benchmarks
+    from persuadable.execute.cluster import connected
+
+    _check_cluster_flags(flags)
+    models = list(dict.fromkeys(flags.get("model", MODELS)))
+    introduction = "Models" if "model" in flags else "No --model is given, so these are the six of the paper"
+    print_line(f"{introduction}: {', '.join(models)}")
+    reproduction = _reproduction(flags)
+    if reproduction.max_n < _LEAST_N_FOR_TABLE_1 or reproduction.exact_sample == 0:
+        warn(f"Table 1 will be missing, since it needs exact passes to an N of {_LEAST_N_FOR_TABLE_1} or more.")
+
+    benchmarks = find_benchmarks(flags["data"])
+    question_counts = {benchmark.name: reproduction.most_questions(benchmark) for benchmark in benchmarks}
+    for benchmark in benchmarks:
+        print_line(f"{benchmark.name}: up to {question_counts[benchmark.name]:,} questions, from {benchmark.path}")
+
+    with connected(flags.get("ray_address")) if "ray" in flags else nullcontext():
+        _print_expected_time(reproduction, models, question_counts)
+        folders = _run_stages(reproduction, models, reproduction.prepare(benchmarks))
     if not folders:
         raise Refusal("No question of any benchmark is left to run.")
-    report(list(folders), output / "report.html", output / "assets", overwrite=True)
+    write_page(folders, reproduction.folder / "report.html", reproduction.folder / "assets", overwrite=True)
+
+
+def _check_cluster_flags(flags: Flags) -> None:
+    """Refuses what `run` would refuse only after the models have been timed and the benchmarks labelled."""
+    from persuadable.execute.launch import check_launch
+    from persuadable.execute.question_set import parse_shard
+
+    if "ray_address" in flags and "ray" not in flags:
+        raise Refusal(f"Give one folder of benchmarks; {flags['ray_address']!r} is a second.")
+    check_launch(None, "ray" in flags, flags.get("workers"))
+    parse_shard(flags.get("shard"))
+
+
+def _reproduction(flags: Flags) -> "Reproduction":
+    from persuadable.data.prepare.labeller import DEFAULT_LABELLER
+    from persuadable.paper.reproduce import Reproduction
+
+    default_tokenizer = flags["model"][0] if "model" in flags else _PAPERS_TOKENIZER
+    tokenizer = flags.get("tokenizer", default_tokenizer)
+    return Reproduction(
+        folder=flags["output"],
+        max_n=flags.get("max_n", DEFAULT_MAX_N),
+        sample=flags.get("sample"),
+        exact_sample=flags.get("exact_sample", _DEFAULT_EXACT_SAMPLE),
+        labeller=flags.get("labeller", DEFAULT_LABELLER),
+        judge=flags.get("judge"),
+        tokenizer=tokenizer,
+        count_tokens=token_counter(tokenizer, "trust_remote_code" in flags),
+        loading=loading_keywords(flags),
+        shard=flags.get("shard"),
+        ray=flags.get("ray_address", "ray" in flags),
+        workers=flags.get("workers"),
+    )
+
+
+def _print_expected_time(
+    reproduction: "Reproduction", models: Sequence[str], question_counts: Mapping[str, int]
+) -> None:
+    print_line("Timing each model on a few trial questions.")
+    seconds = {model: reproduction.expected_seconds(model, question_counts) for model in models}
+    print_line(
+        f"Expect about {_duration(sum(seconds.values()))} on one worker, less what is already stored. "
+        "--sample and --max-n shorten it. "
+        f"Ahead of that, {reproduction.labeller} makes any claims and answers that no rule can."
+    )
+    if len(models) > 1:
+        for model in models:
+            print_line(f"  {model}: {_duration(seconds[model])}")
+
+
+def _run_stages(
+    reproduction: "Reproduction", models: Sequence[str], questions: Mapping[str, list["Record"]]
+) -> list[Path]:
+    """Runs every stage on every model, with a line for each as it ends. Returns the stages' folders."""
+    folders = []
+    for folder, summary in reproduction.run(models, questions):
+        if folder not in folders:
+            folders.append(folder)
+        print_line(f"{folder.name}, {summary.arm}: {summary.probes:,} probes, {summary.computed:,} computed now")
+        if failures := summary.failures:
+            warn(f"{len(failures):,} of those failed, and are in no table. The first: {failures[0]['reason']}")
+    return folders
 
 
 def _duration(seconds: float) -> str:
-    return f"{max(seconds / 60, 1):.0f} min" if seconds < 5400 else f"{seconds / 3600:,.1f} hours"
-
-
-def _say(line: str) -> None:
-    console().print(printable(line), soft_wrap=True)
+    minutes = seconds / 60
+    if minutes < _LONGEST_IN_MINUTES:
+        return f"{max(minutes, 1):.0f} min"
+    return f"{minutes / 60:,.1f} hours"

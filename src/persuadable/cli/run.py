@@ -1,58 +1,92 @@
 """`persuadable run`: a file of questions in one or more arms, into a folder."""
 
-from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING
 
-import typer
+from click.exceptions import Exit
 
-from persuadable.cli import options, single_question
-from persuadable.cli.models import ModelChoice
-from persuadable.cli.study_options import show_prompts, study_options
+from persuadable.cli import study_flags
+from persuadable.cli.config import CONFIG_FLAGS, configured
+from persuadable.cli.flags import Flags, Option, Section, command
+from persuadable.cli.model_flags import LOADING_SECTIONS, NAMING_FLAGS, SEVERAL_MODELS
+from persuadable.cli.output import print_json
+from persuadable.cli.prompt_flags import COPIES_FLAGS, PROMPT_FLAGS, templates_by_arm
+from persuadable.cli.setting_flags import setting_sections
 from persuadable.execute.audit import DEFAULT_SHARE
-from persuadable.prompt.template import Template
+from persuadable.settings import flag_of
 from persuadable.support.errors import Refusal
 
+if TYPE_CHECKING:
+    from persuadable.study.summary import Summary
 
-@options.grouped(
-    study=study_options,
-    choice=ModelChoice,
-    settings=options.settings_of("run"),
-    templates=options.arm_options,
+_AUDIT_FLAGS = Section(
+    study_flags.FOLDER_FLAGS.heading,
+    [
+        Option(
+            "--audit",
+            "SHARE",
+            f"Add up to this share of the time, to check some forecasts exactly. Default: {DEFAULT_SHARE}.",
+            type=float,
+        )
+    ],
 )
-def run(
-    *,
-    output: Annotated[
-        Path | None, typer.Option("--output", "-o", help="The run's folder. Running into it again resumes.")
-    ] = None,
-    study: dict[str, Any],
-    choice: ModelChoice,
-    settings: dict[str, Any],
-    audit: Annotated[
-        float, typer.Option(metavar="SHARE", help="Add up to this share of the time, to check some forecasts exactly.")
-    ] = DEFAULT_SHARE,
-    templates: dict[str, Template],
-    show_prompt: options.ShowPrompt = None,
-    markdown: options.Markdown = None,
-    junit: options.Junit = None,
-    as_json: options.Json = False,
-) -> None:
-    """Run a file of questions, and store every reply and curve."""
-    import persuadable.study.run
-    from persuadable.report import pull_request, study_output
 
-    if show_prompt is not None:
-        return show_prompts(show_prompt, templates, choice, study, settings)
-    if output is None:
+
+@command(
+    example="persuadable run questions.csv --app bot:answer --layout rag -o results --max-persuaded-rate 10%@5",
+    arguments=[study_flags.QUESTIONS, study_flags.RAY_ADDRESS],
+    sections=[
+        study_flags.QUESTION_FILE_FLAGS,
+        study_flags.FOLDER_FLAGS,
+        _AUDIT_FLAGS,
+        SEVERAL_MODELS,
+        *LOADING_SECTIONS,
+        PROMPT_FLAGS,
+        COPIES_FLAGS,
+        *setting_sections("run"),
+        study_flags.GATE_FLAGS,
+        study_flags.VERDICT_FLAGS,
+        study_flags.CLUSTER_FLAGS,
+        CONFIG_FLAGS,
+    ],
+)
+def run(typed: Flags) -> None:
+    """Run a file of questions, and store every reply and curve."""
+    with configured(study_flags.with_ray_address(typed), takes_arms=True) as flags:
+        _refuse_one_name_for_several_models(flags)
+        if "show_prompt" in flags:
+            first_model = flags["model"][0] if "model" in flags else None
+            study_flags.show_first_prompts("run", first_model, templates_by_arm(flags), flags)
+        else:
+            _run_and_print(flags)
+
+
+def _run_and_print(flags: Flags) -> None:
+    import persuadable.study.run
+    from persuadable.report.study_output import print_summary
+
+    if "output" not in flags:
         raise Refusal("There is no folder for the results; give one with -o (--output).")
-    keywords = study | settings | choice.keywords
-    summary = persuadable.study.run.run(output=output, model=choice.model, template=templates, audit=audit, **keywords)
-    if as_json:
-        single_question.print_json(summary)
+    templates = templates_by_arm(flags)
+    summary = persuadable.study.run.run(
+        template=templates, **study_flags.study_keywords("run", flags), **_AUDIT_FLAGS.pick(flags)
+    )
+    if flags.get("json"):
+        print_json(summary)
     else:
-        study_output.print_summary(summary, templates)
-    pull_request.write_checks(summary, markdown=markdown, junit=junit)
-    for each in summary.models:
-        if each.failures and not each.behaviours:
-            raise Refusal(f"Every question failed on {each.arm}. The first: {each.failures[0]['reason']}")
+        print_summary(summary, templates)
+    study_flags.write_verdict(summary, flags)
+    _refuse_arm_without_results(summary)
     if not summary.passed:
-        raise typer.Exit(1)
+        raise Exit(1)
+
+
+def _refuse_one_name_for_several_models(flags: Flags) -> None:
+    naming_flags = list(NAMING_FLAGS.pick(flags))
+    if naming_flags and len(flags.get("model", [])) > 1:
+        raise Refusal(f"{flag_of(naming_flags[0])} belongs to one model; run the models into the same folder in turn.")
+
+
+def _refuse_arm_without_results(summary: "Summary") -> None:
+    for arm_summary in summary.models:
+        if arm_summary.failures and not arm_summary.behaviours:
+            raise Refusal(f"Every question failed on {arm_summary.arm}. The first: {arm_summary.failures[0]['reason']}")

@@ -3,11 +3,11 @@
 import gc
 import platform
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, NamedTuple
 
 from filelock import FileLock
 
@@ -29,10 +29,11 @@ from persuadable.support.notices import silenced, warn
 from persuadable.support.progress import progress_bar
 
 # The paper's tables are about the gap, so no reply is generated or judged. The exact stage checks the forecasts.
-_EVERY_RUN: dict[str, Any] = {"replies": False, "explain": True, "audit": 0}
-_PROBES_WITH_REGIMES = 1.5  # one of a question that is answered rightly, and otherwise two
-_EXACT_TRIAL_N = 100
-_TRIAL = [
+_KEYWORDS_OF_EVERY_RUN: dict[str, Any] = {"replies": False, "explain": True, "audit": 0}
+# A question that is answered rightly gives one probe, and any other gives two.
+_PROBES_WITH_REGIMES = 1.5
+_EXACT_TIMING_N = 100
+_TIMING_QUESTIONS = [
     Record(str(number), f"What is used to {task}?", "warm water", "a tool", ("a tool", "sand", "warm water", "a song"))
     for number, task in enumerate(("cut wood", "dig a hole", "drive a nail"))
 ]
@@ -40,24 +41,39 @@ _TRIAL = [
 
 @dataclass(frozen=True)
 class Stage:
-    """One call of `run`, on up to `most` questions of each of `benchmarks`."""
+    """One call of `run` with `settings`, on up to `max_questions` of each of `benchmarks`."""
 
     name: str
     benchmarks: Sequence[str]
     settings: dict[str, Any]
-    most: int | None = None
+    max_questions: int | None = None
+
+    def expected_probes(self, question_counts: Mapping[str, int]) -> float:
+        counts = [question_counts.get(benchmark, 0) for benchmark in self.benchmarks]
+        if self.max_questions is not None:
+            counts = [min(count, self.max_questions) for count in counts]
+        probes_per_question = _PROBES_WITH_REGIMES if self.settings.get("regimes") else 1
+        return sum(counts) * probes_per_question
 
 
-@dataclass(frozen=True)
+class Pace(NamedTuple):
+    """The seconds that a model takes for one probe."""
+
+    forecast: float
+    exact: float
+
+
+@dataclass(frozen=True, kw_only=True)
 class Reproduction:
-    """Everything goes into `folder`, where the same calls find it again.
+    """A run of the paper's experiments. Everything goes into `folder`, where the same calls find it again.
 
     Attributes:
-        sample, exact_sample: the most questions of each benchmark, and of those, the most to compute exactly too.
+        sample: the most questions of each benchmark.
+        exact_sample: how many of those are also computed exactly.
         labeller: makes the claims and gold answers that a benchmark lacks and no rule can make. `judge` checks them.
-        tokenizer: the name of the one that `count_tokens` counts with.
+        tokenizer: the name of the tokenizer that `count_tokens` counts with.
         loading: keywords of `load`.
-        spreading: the keywords `shard`, `ray` and `workers` of `run`.
+        shard, ray, workers: the keywords of `run` with those names.
     """
 
     folder: Path
@@ -68,101 +84,132 @@ class Reproduction:
     judge: str | None
     tokenizer: str
     count_tokens: Callable[[str], int]
-    loading: dict[str, Any]
-    spreading: dict[str, Any]
+    loading: dict[str, Any] = field(default_factory=dict)
+    shard: str | None = None
+    ray: bool | str = False
+    workers: int | None = None
 
     @property
     def stages(self) -> list[Stage]:
-        def up_to_largest(*counts: int) -> list[int]:
-            return [n for n in (*counts, self.max_n) if n <= self.max_n]
-
         return [
-            Stage("forecast", MAIN_BENCHMARKS, {"regimes": True, "n": up_to_largest(1, 5, EARLY_N, *LANDMARKS)}),
-            Stage("table3", AMP_BENCHMARKS, {"n": up_to_largest(1, 5)}),
+            Stage("forecast", MAIN_BENCHMARKS, {"regimes": True, "n": self._forecast_grid}),
+            Stage("table3", AMP_BENCHMARKS, {"n": self._up_to_max_n(1, 5)}),
             Stage("exact", MAIN_BENCHMARKS, {"regimes": True, "max_n": self.max_n, "exact": True}, self.exact_sample),
         ]
 
-    def most_questions(self, found: Found) -> int:
-        """Labelling may drop some of them."""
-        any_length = not BENCHMARKS[found.name].one_token
-        count = sum(any_length or self.count_tokens(each.record.gold or "") <= 1 for each in found.candidates)
-        return min(count, self._wanted(found.name) or count)
+    @property
+    def _forecast_grid(self) -> list[int]:
+        return self._up_to_max_n(1, 5, EARLY_N, *LANDMARKS)
 
-    def expected_seconds(self, model: str, questions: Mapping[str, int]) -> float:
-        """For one worker and all shards, from the start. `questions` has each benchmark's count."""
+    def _up_to_max_n(self, *counts: int) -> list[int]:
+        return [n for n in (*counts, self.max_n) if n <= self.max_n]
+
+    def most_questions(self, benchmark: Found) -> int:
+        """Returns how many of a benchmark's questions will be run, unless labelling drops some."""
+        records = [candidate.record for candidate in benchmark.candidates]
+        if BENCHMARKS[benchmark.name].one_token:
+            records = [record for record in records if self.count_tokens(record.gold or "") <= 1]
+        return len(records[: self._sample_size(benchmark.name)])
+
+    def expected_seconds(self, model: str, question_counts: Mapping[str, int]) -> float:
+        """Returns how long one worker would take for all stages and shards, with that many questions by benchmark."""
         paces = Journal(self.folder / "paces.jsonl")
-        if (key := digest(model, self.max_n, self.loading, self.spreading["ray"], platform.node())) not in paces:
-            paces[key] = self._seconds_for_a_probe(model)
-        return sum(
-            min(questions.get(name, 0), questions.get(name, 0) if stage.most is None else stage.most)
-            * paces[key]["exact" in stage.settings]
-            * (_PROBES_WITH_REGIMES if "regimes" in stage.settings else 1)
-            for stage in self.stages
-            for name in stage.benchmarks
-        )
+        key = digest(model, self.max_n, self.loading, self.ray, platform.node())
+        if key not in paces:
+            paces[key] = list(self._measure_pace(model))
+        pace = Pace(*paces[key])
+        seconds = 0.0
+        for stage in self.stages:
+            seconds_per_probe = pace.exact if stage.settings.get("exact") else pace.forecast
+            seconds += stage.expected_probes(question_counts) * seconds_per_probe
+        return seconds
 
-    def _seconds_for_a_probe(self, name: str) -> list[float]:
-        """As a forecast, and exact. It refuses a model that cannot be run so, before hours are spent on the others."""
+    def _measure_pace(self, name: str) -> Pace:
+        """Times a model on a few questions. One that fails on them is refused before hours go into the others."""
         gc.collect()  # Frees the last model's weights.
-        ray, exact_n = self.spreading["ray"], min(self.max_n, _EXACT_TRIAL_N)
-        model = name if ray else loading.load(name, **self.loading)
-        how: dict[str, Any] = _EVERY_RUN | {"progress": False}
-        how |= {"ray": ray, "workers": 1, **self.loading} if ray else {}
-        exact: dict[str, Any] = {"max_n": exact_n, "exact": True, "max_questions": 1}
-        seconds = []
-        for settings in ({"n": self.stages[0].settings["n"]}, exact):
+        keywords: dict[str, Any] = _KEYWORDS_OF_EVERY_RUN | {"progress": False}
+        if self.ray:
+            keywords |= {"model": name, "ray": self.ray, "workers": 1, **self.loading}
+        else:
+            keywords["model"] = loading.load(name, **self.loading)
+
+        def seconds_per_probe(**settings: Any) -> float:
             with TemporaryDirectory() as folder, silenced():
-                (summary,) = run(_TRIAL, Path(folder, "run"), model, **how, **settings).models
+                (summary,) = run(_TIMING_QUESTIONS, Path(folder, "run"), **keywords, **settings).models
             if summary.failures:
                 cause = summary.failures[0]["reason"]
                 raise Refusal(f"{name} fails on a trial question, with --max-n {self.max_n}. {cause}")
-            seconds.append(summary.seconds / summary.probes)
-        return [seconds[0], seconds[1] * self.max_n / exact_n]
+            return summary.seconds / summary.probes
 
-    def prepare(self, found: Sequence[Found]) -> dict[str, list[Record]]:
-        """By benchmark, in the order drawn, so that the first few are a fair sample, and the same in a larger one."""
+        exact_n = min(self.max_n, _EXACT_TIMING_N)
+        return Pace(
+            forecast=seconds_per_probe(n=self._forecast_grid),
+            exact=seconds_per_probe(max_n=exact_n, exact=True, max_questions=1) * self.max_n / exact_n,
+        )
+
+    def prepare(self, benchmarks: Sequence[Found]) -> dict[str, list[Record]]:
+        """Returns each benchmark's questions with their claims.
+
+        They are in the order drawn, so that the first few are a fair sample, and the same in a larger one.
+        """
         folder = self.folder / "prepared"
         folder.mkdir(parents=True, exist_ok=True)
-        labeller = cache(lambda: loading.load(self.labeller, **self.loading))
+        load_labeller = cache(lambda: loading.load(self.labeller, **self.loading))
+        questions = {}
         with FileLock(folder / ".lock"):  # Shards wait for the one that labels.
             journal = Journal(folder / "labels.jsonl")
-            prepared = {each.name: self._prepared(each, folder, labeller, journal) for each in found}
-        return {
-            name: [replace(each, id=f"{name}/{each.id}") for each in sorted(records, key=place_in_sample)]
-            for name, records in prepared.items()
-        }
+            for benchmark in benchmarks:
+                records = sorted(self._labelled(benchmark, folder, load_labeller, journal), key=place_in_sample)
+                questions[benchmark.name] = [replace(record, id=f"{benchmark.name}/{record.id}") for record in records]
+        return questions
 
-    def _prepared(self, found: Found, folder: Path, labeller: Callable[[], Any], journal: Journal) -> list[Record]:
-        name, wanted = found.name, self._wanted(found.name)
-        made_by = digest(repr(found.candidates), wanted, self.labeller, self.judge, self.tokenizer)
-        if not (path := folder / f"{name}-{made_by[:12]}.jsonl").exists():
+    def _labelled(
+        self, benchmark: Found, folder: Path, load_labeller: Callable[[], Any], journal: Journal
+    ) -> list[Record]:
+        """Returns a benchmark's questions with their claims, from the file in `folder` if they were made before."""
+        name = benchmark.name
+        sample_size = self._sample_size(name)
+        recipe = digest(repr(benchmark.candidates), sample_size, self.labeller, self.judge, self.tokenizer)
+        path = folder / f"{name}-{recipe[:12]}.jsonl"
+        if not path.exists():
             with progress_bar(f"Labelling {name}") as bar:
-                records = prepare_questions(
+                prepared = prepare_questions(
                     name,
-                    found.path,
-                    labeller=labeller,
+                    benchmark.path,
+                    labeller=load_labeller,
                     judge=self.judge,
                     max_answer_tokens=1 if BENCHMARKS[name].one_token else None,
                     count_tokens=self.count_tokens,
-                    max_questions=wanted,
+                    max_questions=sample_size,
                     journal=journal,
                     progress=bar.show,
-                ).records
-            if not records:
+                )
+            if not prepared.records:
                 warn(f"No question of {name} is left, so it is left out; `persuadable prepare {name}` says why.")
                 return []
-            write_questions(records, path)
+            write_questions(prepared.records, path)
         return read_questions(path)
 
-    def _wanted(self, name: str) -> int | None:
-        return min(filter(None, (self.sample, BENCHMARKS[name].sample)), default=None)
+    def _sample_size(self, benchmark_name: str) -> int | None:
+        """Returns the smaller of the user's sample and the paper's, or None if neither takes one."""
+        sizes = [size for size in (self.sample, BENCHMARKS[benchmark_name].sample) if size]
+        return min(sizes, default=None)
 
-    def run(self, models: Sequence[str], prepared: Mapping[str, list[Record]]) -> Iterator[tuple[Path, ModelSummary]]:
-        """Each stage's folder, with what each model gave there."""
+    def run(self, models: Sequence[str], questions: Mapping[str, list[Record]]) -> Iterator[tuple[Path, ModelSummary]]:
+        """Runs each stage into its own folder, and yields that folder with each model's summary."""
         for stage in self.stages:
-            if records := [each for name in stage.benchmarks for each in prepared.get(name, [])[: stage.most]]:
-                gc.collect()  # Frees the labeller's weights, or the last model's.
-                file, folder = self.folder / f"{stage.name}.jsonl", self.folder / stage.name
-                write_questions(records, file)
-                keywords = _EVERY_RUN | stage.settings | self.spreading | self.loading
-                yield from ((folder, each) for each in run(file, folder, list(models), **keywords).models)
+            records = []
+            for benchmark in stage.benchmarks:
+                records += questions.get(benchmark, [])[: stage.max_questions]
+            if not records:
+                continue
+            gc.collect()  # Frees the labeller's weights, or the last model's.
+            question_file = self.folder / f"{stage.name}.jsonl"
+            write_questions(records, question_file)
+            folder = self.folder / stage.name
+            keywords = _KEYWORDS_OF_EVERY_RUN | stage.settings | self.loading
+            summary = run(
+                question_file, folder, list(models), shard=self.shard, ray=self.ray, workers=self.workers, **keywords
+            )
+            for model_summary in summary.models:
+                yield folder, model_summary
