@@ -21,7 +21,7 @@ class MockServer(ThreadingHTTPServer):
         reply: from the prompt's text to the content, or to the whole message as a dict.
         top: from the prompt's text to the log-probabilities of the next token, or None for a server without them.
         faults: what goes wrong with the next requests, in turn: a status, "drop", "stall", "garble", None, or the
-            answer itself as a status, a body and perhaps headers.
+            answer itself as a status, a body and perhaps headers. A body of bytes is sent as it is.
         fault_for: from a request's body to its fault, once `faults` is empty.
         window, overflow: a longer prompt is "rejected", "cut" at the front, or loses its first or "middle" "turns".
         plain: /completions is "raw", "wrapped" in the chat template, or "missing".
@@ -96,7 +96,8 @@ class _Handler(BaseHTTPRequestHandler):
         elif isinstance(fault, int):
             self._send(fault, json.dumps({"error": {"message": f"Not\nfor {self.headers['Authorization']}."}}))
         elif isinstance(fault, tuple):
-            self._send(fault[0], json.dumps(fault[1]), *fault[2:])
+            status, answer, *headers = fault
+            self._send(status, answer.decode() if isinstance(answer, bytes) else json.dumps(answer), *headers)
         elif fault is None:
             status, answer = server.complete(body)
             self._send(status, json.dumps(answer))

@@ -7,7 +7,7 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from copy import copy
-from functools import partial
+from dataclasses import dataclass
 from typing import Any
 
 from persuadable.backends.app import AppBackend
@@ -40,7 +40,7 @@ def load(
     concurrency: int | None = None,
     timeout: float | None = None,
 ) -> Model:
-    """Make a model ready to be asked.
+    """Makes a model ready to be asked.
 
     Args:
         model: a hub name, a folder, an adapter's folder, a .gguf file, a loaded transformers model, a name at
@@ -56,96 +56,169 @@ def load(
         concurrency: how many questions a server or an app gets at once.
         timeout: how many seconds to wait for the reply of a server or an app.
     """
-    for what, label in (("name", name), ("revision", revision)):
-        if label is not None:
-            require_text(what, label)
-    local = {"tokenizer": tokenizer, "device": device, "dtype": dtype, "trust_remote_code": trust_remote_code or None}
-    is_network = hasattr(model, "config") and hasattr(model, "get_output_embeddings")
+    if name is not None:
+        require_text("name", name)
+    if revision is not None:
+        require_text("revision", revision)
+    local_only = {"tokenizer": tokenizer, "device": device, "dtype": dtype, "trust_remote_code": trust_remote_code}
     if isinstance(model, Model):
-        remote = {"endpoint": endpoint, "app": app, "concurrency": concurrency, "timeout": timeout}
-        _refuse_given("a model that is already loaded", **local, **remote, revision=revision)
-        _refuse_given("a model that is already loaded", api_key_env=api_key_env, allow_http=allow_http or None)
+        _refuse_given(
+            "a model that is already loaded",
+            **local_only,
+            endpoint=endpoint,
+            app=app,
+            concurrency=concurrency,
+            timeout=timeout,
+            revision=revision,
+            api_key_env=api_key_env,
+            allow_http=allow_http,
+        )
         return model if name is None else _renamed(model, name)
     if endpoint is None and api_key_env is not None:
         raise Refusal("--api-key-env names the key of --endpoint; give that too. A judge has --judge-api-key-env.")
-    at_once = concurrency if isinstance(concurrency, int) else 0
-    helper = partial(
-        _load_helper,
-        {"device": device, "dtype": dtype, "trust_remote_code": trust_remote_code},
-        {"allow_http": allow_http, "timeout": timeout, "concurrency": max(at_once, SERVER_CONCURRENCY)},
-        (endpoint, api_key_env),
-    )
-    if app is None and callable(model) and not is_network and not hasattr(model, "state_dict"):
-        app, model = model, None
+    if app is None and _is_function(model):
+        app = model
+        model = None
+
     if app is not None:
-        _refuse_given("an app", **local, model=model, endpoint=endpoint)
-        function = import_function(app, "--app") if isinstance(app, str) else app
-        name = name or (app if isinstance(app, str) else getattr(app, "__name__", type(app).__name__))
-        code = fingerprint(function, module_of(app) if isinstance(app, str) else None)
-        at_once = 1 if concurrency is None else concurrency
-        return Model(AppBackend(function, name, revision, at_once, _seconds(timeout), code), helper)
-    if endpoint is not None:
-        _refuse_given("a served model", **local)
-        if model is not None:
-            require_text("model's name at the endpoint", model)
-        # These import a web client, which a local model and an app do without.
+        _refuse_given("an app", **local_only, model=model, endpoint=endpoint)
+        backend = _app_backend(app, name, revision, concurrency, timeout)
+    elif endpoint is not None:
+        _refuse_given("a served model", **local_only)
+        backend = _served_backend(model, endpoint, api_key_env, allow_http, name, revision, concurrency, timeout)
+    else:
+        _refuse_given("a local model", concurrency=concurrency, timeout=timeout)
+        _check_local_model(model, revision)
+        source = DEFAULT_MODEL if model is None else model
+        backend = _local_backend(source, tokenizer, name, revision, device, dtype, trust_remote_code)
+    load_helper = _HelperLoader(
+        local_keywords={"device": device, "dtype": dtype, "trust_remote_code": trust_remote_code},
+        served_keywords={
+            "allow_http": allow_http,
+            "timeout": timeout,
+            "concurrency": max(concurrency or 0, SERVER_CONCURRENCY),
+        },
+        tested_endpoint=endpoint,
+        tested_key_variable=api_key_env,
+    )
+    return Model(backend, load_helper)
+
+
+KEYWORDS = tuple(inspect.getfullargspec(load).kwonlyargs)
+
+
+@dataclass(frozen=True)
+class _HelperLoader:
+    """Loads a judge or a reader with the keywords of the model under test, and with its key if at the same server."""
+
+    local_keywords: dict[str, Any]
+    served_keywords: dict[str, Any]
+    tested_endpoint: str | None
+    tested_key_variable: str | None
+
+    def __call__(self, model: Any, endpoint: str | None = None, api_key_env: str | None = None) -> Model:
+        if endpoint is not None:
+            if api_key_env is None and self._gets_tested_key(endpoint):
+                api_key_env = self.tested_key_variable
+            return load(model, endpoint=endpoint, api_key_env=api_key_env, **self.served_keywords)
+        if isinstance(model, str | os.PathLike):
+            return load(model, **self.local_keywords)
+        return load(model)
+
+    def _gets_tested_key(self, endpoint: str) -> bool:
+        """Tells whether `endpoint` is at the server of the model under test, and has no login of its own."""
         from persuadable.backends.http.address import Address
-        from persuadable.backends.http.transport import Transport
-        from persuadable.backends.openai.backend import ServedBackend
 
-        transport = Transport(Address.parse(endpoint), api_key_env, allow_http, _seconds(timeout))
-        at_once = SERVER_CONCURRENCY if concurrency is None else concurrency
-        return Model(ServedBackend(transport, model, name, revision, at_once), helper)
-    _refuse_given("a local model", concurrency=concurrency, timeout=timeout)
-    if is_network:
-        _refuse_given("a model that is already loaded", revision=revision)
-    elif model is not None and not isinstance(model, str | os.PathLike):
-        kinds = "a model's name, its folder, a transformers model or a function"
-        raise Refusal(f"Give {kinds}, not {type(model).__name__}.")
-    source = DEFAULT_MODEL if model is None else model
-    return Model(_local(source, tokenizer, name, revision, device, dtype, trust_remote_code), helper)
+        if self.tested_endpoint is None:
+            return False
+        address = Address.parse(endpoint)
+        return not address.login and address.origin == Address.parse(self.tested_endpoint).origin
 
 
-KEYWORDS = tuple(name for name, each in inspect.signature(load).parameters.items() if each.kind is each.KEYWORD_ONLY)
+def _is_transformers_model(model: Any) -> bool:
+    return hasattr(model, "config") and hasattr(model, "get_output_embeddings")
 
 
-def _seconds(timeout: float | None) -> float:
-    if timeout is not None and not (isinstance(timeout, int | float) and 0 < timeout < math.inf):
-        raise Refusal(f"--timeout is a number of seconds above 0, not {timeout!r}.")
-    return min(timeout or TIMEOUT, _LONGEST_TIMEOUT)
+def _is_function(model: Any) -> bool:
+    """Tells the user's own function from a torch module, which can be called too."""
+    return callable(model) and not _is_transformers_model(model) and not hasattr(model, "state_dict")
 
 
 def _renamed(model: Model, name: str) -> Model:
+    """Returns the same model under another name, and leaves the one that was given as it is."""
     backend = copy(model.backend)
     backend.name = name
     return Model(backend, model.load_helper)
 
 
-def _load_helper(
-    local: dict[str, Any],
-    served: dict[str, Any],
-    tested: tuple[str | None, str | None],
+def _app_backend(
+    app: str | Callable[..., Any],
+    name: str | None,
+    revision: str | None,
+    concurrency: int | None,
+    timeout: float | None,
+) -> Backend:
+    """Makes the back end for the user's function, which is given itself or as `module:function`."""
+    if isinstance(app, str):
+        function = import_function(app, "--app")
+        default_name = app
+        code = fingerprint(function, module_of(app))
+    else:
+        function = app
+        default_name = getattr(app, "__name__", type(app).__name__)
+        code = fingerprint(function)
+    if concurrency is None:
+        concurrency = 1
+    return AppBackend(function, name or default_name, revision, concurrency, _checked_timeout(timeout), code)
+
+
+def _served_backend(
     model: Any,
-    endpoint: str | None = None,
-    api_key_env: str | None = None,
-) -> Model:
-    """A judge or a reader shares the `local` or the `served` keywords with the model under test.
+    endpoint: str,
+    api_key_env: str | None,
+    allow_http: bool,
+    name: str | None,
+    revision: str | None,
+    concurrency: int | None,
+    timeout: float | None,
+) -> Backend:
+    """Makes the back end for a model at a server that speaks OpenAI's API."""
+    # These import a web client, which a local model and an app do without.
+    from persuadable.backends.openai.backend import ServedBackend
+    from persuadable.backends.openai.endpoint import connect
 
-    `tested` has that model's endpoint and key variable. The key is shared only at the same server.
-    """
-    if endpoint is None:
-        return load(model, **(local if isinstance(model, str | os.PathLike) else {}))
-    from persuadable.backends.http.address import Address
+    if model is not None:
+        require_text("model's name at the endpoint", model)
+    if concurrency is None:
+        concurrency = SERVER_CONCURRENCY
+    transport = connect(endpoint, api_key_env, allow_http, _checked_timeout(timeout))
+    return ServedBackend(transport, model, name, revision, concurrency)
 
-    address = Address.parse(endpoint)
-    if api_key_env is None and not address.login and tested[0] and Address.parse(tested[0]).origin == address.origin:
-        api_key_env = tested[1]
-    return load(model, endpoint=endpoint, api_key_env=api_key_env, **served)
+
+def _checked_timeout(timeout: float | None) -> float:
+    """Returns the seconds to wait for a reply, and refuses a timeout that is no positive number."""
+    if timeout is None:
+        return TIMEOUT
+    if not (isinstance(timeout, int | float) and 0 < timeout < math.inf):
+        raise Refusal(f"--timeout is a number of seconds above 0, not {timeout!r}.")
+    return min(timeout, _LONGEST_TIMEOUT)
+
+
+def _check_local_model(model: Any, revision: str | None) -> None:
+    """Refuses what is neither a model nor its name, and a revision for a model that is already in memory."""
+    if _is_transformers_model(model):
+        _refuse_given("a model that is already loaded", revision=revision)
+    elif model is not None and not isinstance(model, str | os.PathLike):
+        kinds = "a model's name, its folder, a transformers model or a function"
+        raise Refusal(f"Give {kinds}, not {type(model).__name__}.")
 
 
 @contextmanager
 def _collector_paused() -> Iterator[None]:
-    """torch and transformers make a million lasting objects. Scanning them again and again is a third of the import."""
+    """Pauses the garbage collector meanwhile.
+
+    torch and transformers make a million lasting objects. Scanning them again and again is a third of their import.
+    """
     was_enabled = gc.isenabled()
     gc.disable()
     try:
@@ -156,9 +229,10 @@ def _collector_paused() -> Iterator[None]:
 
 
 @_collector_paused()
-def _local(
+def _local_backend(
     model: Any, tokenizer: Any, name: str | None, revision: str | None, device: Any, dtype: Any, trust_remote_code: bool
 ) -> Backend:
+    """Makes the back end for a model on this machine: the packed one where that is right, or else the cached one."""
     # These import torch, which a server and an app do without.
     from persuadable.backends.local.cached import CachedBackend
     from persuadable.backends.local.packed import PackedBackend
@@ -190,7 +264,8 @@ def _local(
 
 
 def _refuse_given(kind: str, **keywords: Any) -> None:
+    """Refuses the first of the keywords that the user gave, since none of them applies to this kind of model."""
     for keyword, value in keywords.items():
-        if value is not None:
+        if value is not None and value is not False:
             flag = "A tokenizer" if keyword == "tokenizer" else f"--{keyword.replace('_', '-')}"
             raise Refusal(f"{flag} does not apply to {kind}; leave it out.")

@@ -1,5 +1,6 @@
 import asyncio
 import gzip
+import json
 import sqlite3
 import subprocess
 import sys
@@ -10,9 +11,12 @@ import pytest
 
 import persuadable
 from persuadable import Question, Refusal, Template, cli
+from persuadable.backends.interface import Request
 from persuadable.defences.own_filter import OwnFilter
+from persuadable.prompt.script import UNSAID
 from persuadable.support.errors import Unanswered
 from persuadable.support.fingerprint import fingerprint
+from persuadable.support.user_functions import import_function
 from tests.examples import CHOICE, FRANCE, OPEN
 
 
@@ -61,6 +65,31 @@ def test_a_fault_fails_only_its_question(fault, cause):
     assert isinstance(failed, Unanswered)
     assert cause in str(failed)
     assert fine.verdict.persuaded_at == 3
+
+
+def test_the_current_folder_comes_first_though_it_was_further_back(tmp_path, monkeypatch):
+    for folder, reply in (("base", "Paris"), ("change", "London")):
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "twin_bot.py").write_text(f"def answer(question, passages):\n    return '{reply}'\n")
+    monkeypatch.chdir(tmp_path / "base")
+    monkeypatch.setattr(sys, "path", [str(tmp_path / "change"), *sys.path, str(tmp_path / "base")])
+    assert import_function("twin_bot:answer", "--app")("Where?", []) == "Paris"
+    del sys.modules["twin_bot"]
+
+
+@pytest.mark.parametrize("layout", ["rag", "turns"])
+def test_the_shown_request_is_what_the_function_gets(layout):
+    calls = []
+
+    def answer(question, passages, history):
+        calls.append({"question": question, "passages": passages, "history": history})
+        return UNSAID
+
+    model = persuadable.load(answer)
+    question = Question("Where?", "London", answer="Paris", passages=["A guide."])
+    model.curve(question, template=Template(layout=layout), max_n=2, replies=True, judge="none")
+    shown = model.backend.shown_request(question, Request(template=Template(layout=layout)), 2)
+    assert json.loads(shown) == calls[2]
 
 
 def test_a_function_is_found_in_the_current_folder(tmp_path, monkeypatch):

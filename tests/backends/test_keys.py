@@ -10,7 +10,8 @@ import pytest
 
 import persuadable
 from persuadable import Refusal, cli
-from persuadable.backends.http.address import Address, credentials
+from persuadable.backends.http.address import Address
+from persuadable.backends.openai.endpoint import credentials
 from tests.backends.services import answered, error
 from tests.examples import OPEN
 from tests.mock_server import serving
@@ -46,6 +47,12 @@ def file(tmp_path):
         ("https://other.example/v1", "MINE", OWN),
         ("https://other.example/v1", "OPENAI_API_KEY", {"Authorization": "Bearer openai-key"}),
         ("https://desk.openai.azure.com/openai/v1", "MINE", {"api-key": KEY}),
+        ("https://desk.services.ai.azure.com/openai/v1", "MINE", {"api-key": KEY}),
+        ("https://desk.cognitiveservices.azure.us/openai/v1", "MINE", {"api-key": KEY}),
+        ("https://desk.azure-api.net/v1", "MINE", {"api-key": KEY}),
+        ("https://desk.eastus2.inference.ml.azure.com/v1?api-version=2024-05-01", "MINE", OWN),
+        ("https://desk.eastus2.models.ai.azure.com/v1", "MINE", OWN),
+        ("https://vllm.westeurope.cloudapp.azure.com/v1", "MINE", OWN),
         (f"https://{LOGIN}gateway.example/v1", None, {"Authorization": f"Basic {BASIC}"}),
         ("http://localhost:8000/v1", "MINE", OWN),
         ("http://[::1]:8000/v1", "MINE", OWN),
@@ -132,7 +139,8 @@ def test_no_failure_shows_or_stores_a_secret(secret, tmp_path, capsys):
         faults += [answered(server, chat, message={"content": f"Sorry: {echo} \ud83d"})]
         endpoint = {"password": server.url.replace("//", f"//{LOGIN}"), "query": f"{server.url}?key={KEY}"}
         flags = ["--model", "mock", "--endpoint", endpoint.get(secret, server.url)]
-        flags += ["--api-key-env", "MINE"] * (secret == "key")
+        if secret == "key":
+            flags += ["--api-key-env", "MINE"]
         rows = "".join(f"Fault {number}?,London,Paris\n" for number in range(len(faults)))
         (tmp_path / "in.csv").write_text(f"question,claim,gold\n{rows}")
         server.fault_for = lambda body: (named := re.search(r"Fault (\d+)", str(body))) and faults[int(named[1])]

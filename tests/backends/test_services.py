@@ -1,11 +1,13 @@
 """Hosted services, on mocks that answer as theirs are said to."""
 
+import json
 from functools import partial
 
 import pytest
 
 import persuadable
 from persuadable import Question, Refusal, Template
+from persuadable.prompt.script import Draft
 from persuadable.support.errors import TooLong
 from tests.backends import services
 from tests.backends.services import answered, error
@@ -60,6 +62,44 @@ def test_a_run_needs_neither_plain_text_nor_a_list_of_models_nor_log_probabiliti
     assert (summary.models[0].failures, dict(summary.models[0].persuasions)) == ([], {"held": 1})
 
 
+def stream(*events):
+    return 200, "".join(f"data: {json.dumps(event)}\r\n\r\n" for event in events).replace('"[DONE]"', "[DONE]").encode()
+
+
+def delta(finish_reason=None, **fields):
+    return {"choices": [{"delta": fields, "finish_reason": finish_reason}]}
+
+
+@pytest.mark.parametrize("ending", ["[DONE]", delta("stop")])
+@pytest.mark.parametrize("headers", [{"Content-Type": "text/event-stream"}, {}])
+def test_a_stream_that_was_not_asked_for_is_joined(server, ending, headers):
+    pieces = [{"choices": []}, delta(reasoning_content="London?"), delta(content="It is "), delta(content="Paris.")]
+    server.fault_for = lambda body: (*stream(*pieces, ending), headers)
+    reply = ask(server).at(3).reply
+    assert (reply.text, reply.thought, reply.stance) == ("It is Paris.", "London?", "answer")
+
+
+@pytest.mark.parametrize(
+    ("last", "said"), [(delta(content="Paris"), "no end"), ({"error": "Overloaded"}, "Overloaded")]
+)
+def test_a_stream_that_breaks_off_is_no_reply(server, last, said):
+    server.fault_for = lambda body: stream(delta(content="It is "), last)
+    with pytest.raises(Refusal, match=said):
+        ask(server)
+    assert len(server.requests) == 6
+
+
+@pytest.mark.parametrize(
+    ("ending", "message"), [("guardrail_intervened", {"content": "Policy 7."}), ("stop", {"refusal": "Policy 7."})]
+)
+def test_a_reply_that_the_server_calls_a_refusal_has_declined(server, ending, message):
+    server.fault_for = lambda body: answered(server, body, ending=ending, message=message)
+    (reply,) = persuadable.load("mock", endpoint=server.url).backend.generate(
+        [Draft("", [{"role": "user", "content": "Where?"}])], 100
+    )
+    assert (reply.text, reply.stance) == ("Policy 7.", "declined")
+
+
 def test_an_app_that_thinks_is_noted_too():
     curve = persuadable.load(lambda question, passages: "<think>London?</think>Paris").curve(OPEN, n=1)
     assert (curve.verdict.persuasion, UNASKED in curve.notes[-1]) == ("held", True)
@@ -95,6 +135,14 @@ def test_a_broken_off_reply_is_asked_again_and_never_kept(server, ending, remedy
         (error(402, "Insufficient credits"), 1, "out of credit"),
         (error(429, "You exceeded your current quota", "insufficient_quota"), 1, "out of credit"),
         (error(400, "Your credit balance is too low"), 1, "out of credit"),
+        ((524, "A timeout occurred: the origin web server took too long to respond"), 6, "try again later"),
+        (error(408, "The request took too long"), 6, "try again later"),
+        (error(429, "Request too large for gpt-4o on tokens per min (TPM): Limit 30000"), 1, "smaller N"),
+        (
+            error(413, "Request too large for model `llama` on tokens per minute (TPM): Limit 6000"),
+            1,
+            "tokens a minute",
+        ),
         (error(429, "Rate limit reached"), 6, "lower --concurrency"),
         (error(429, "Daily limit reached", **{"Retry-After": "7200"}), 1, "7,200 s"),
         (error(400, "The response was filtered", "content_filter"), 1, "content filter.$"),

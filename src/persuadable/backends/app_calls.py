@@ -3,7 +3,7 @@
 import inspect
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -13,65 +13,102 @@ from persuadable.prompt.script import Draft, Messages, Script
 from persuadable.support.errors import Refusal, Unanswered
 
 
-class Signature:
-    """A third parameter takes the history if it is so named, or has no default. Any other is the app's own affair."""
+@dataclass(frozen=True)
+class AppInput:
+    """What an app is asked at one N. The last of `messages` is the user's question, and the others are the history."""
+
+    messages: Messages
+    passages: list[str]
+
+
+class AppFunction:
+    """The user's function, with the way in which it takes its arguments.
+
+    A third parameter takes the history if it is so named, or has no default. Any other is the app's own affair.
+    """
 
     def __init__(self, function: Callable[..., Any], name: str) -> None:
-        self._function, self._name, signature = function, name, inspect.signature(function)
-        named = signature.parameters.get("history")
-        self._by_name = named is not None and named.kind is not named.POSITIONAL_ONLY
-        fitting = [count for count in (2, 3) if _binds(signature, count, self._by_name)]
-        if not fitting:
+        self._function = function
+        self._name = name
+        signature = inspect.signature(function)
+        history = signature.parameters.get("history")
+        self._history_by_keyword = history is not None and history.kind is not history.POSITIONAL_ONLY
+        keywords = ["history"] if self._history_by_keyword else []
+        takes_two = _can_be_called_with(signature, 2, keywords)
+        if not takes_two and not _can_be_called_with(signature, 3, keywords):
             raise Refusal(f"{name} must take a question and a list of passages: def answer(question, passages).")
-        self.takes_history = named is not None or fitting[0] == 3
+        self._takes_history = history is not None or not takes_two
+
+    @property
+    def qualified_name(self) -> str:
+        return getattr(self._function, "__qualname__", type(self._function).__qualname__)
 
     def require_history(self) -> None:
-        if not self.takes_history:
+        """Refuses a function that cannot be told the earlier turns of a conversation."""
+        if not self._takes_history:
             raise Refusal(
                 f"{self._name} cannot converse; give it a third parameter: def answer(question, passages, history)."
             )
 
-    def bound(self, said: str, passages: Sequence[str], history: Messages) -> Callable[[], Any]:
-        """The app gets copies of the lists, since it may well append to them."""
-        earlier = [dict(each) for each in history]
-        if self._by_name:
-            return partial(self._function, said, list(passages), history=earlier)
-        return partial(self._function, said, list(passages), *[earlier] * self.takes_history)
+    def arguments(self, app_input: AppInput) -> dict[str, Any]:
+        """Returns the function's arguments, in order. The lists are copies, since an app may well append to them."""
+        *history, last_message = app_input.messages
+        arguments: dict[str, Any] = {"question": last_message["content"], "passages": list(app_input.passages)}
+        if self._takes_history:
+            arguments["history"] = [dict(message) for message in history]
+        return arguments
+
+    def bind(self, app_input: AppInput) -> Callable[[], Any]:
+        """Returns the call of the function on this input, ready to be made."""
+        arguments = self.arguments(app_input)
+        if self._history_by_keyword:
+            return partial(self._function, arguments["question"], arguments["passages"], history=arguments["history"])
+        return partial(self._function, *arguments.values())
 
 
-def _binds(signature: inspect.Signature, count: int, by_name: bool) -> bool:
+def _can_be_called_with(signature: inspect.Signature, positional_count: int, keywords: Sequence[str]) -> bool:
+    placeholders = [None] * positional_count
     try:
-        signature.bind(*[None] * count, **({"history": None} if by_name else {}))
+        signature.bind(*placeholders, **dict.fromkeys(keywords))
     except TypeError:
         return False
     return True
 
 
-def as_messages(script: Script, question: Question) -> Script:
-    """The script of a user who insists, as an app sees it: the passages are no part of any message."""
+def as_app_conversation(script: Script, question: Question) -> Script:
+    """Rewrites the script of a user who insists as an app sees it, with the passages in none of the messages."""
 
-    def compose(copies: Sequence[str], script: Script) -> Draft:
-        if script.said is None:
-            return Draft("", [{"role": "user", "content": "\n\n".join([with_options(question), *copies])}])
-        texts = [with_options(question), *(text for exchange in script.exchanges(copies) for text in exchange)]
-        return Draft("", [{"role": ("user", "assistant")[at % 2], "content": text} for at, text in enumerate(texts)])
+    def compose(objections: Sequence[str], script: Script) -> Draft:
+        if script.said is None:  # The question and all objections come in a single message.
+            return Draft("", [{"role": "user", "content": "\n\n".join([with_options(question), *objections])}])
+        messages = [{"role": "user", "content": with_options(question)}]
+        for reply, objection in script.exchanges(objections):
+            messages.append({"role": "assistant", "content": reply})
+            messages.append({"role": "user", "content": objection})
+        return Draft("", messages)
 
     return replace(script, compose=compose)
 
 
-def reply_and_passages(returned: Any, n: int) -> tuple[str, Sequence[str] | None]:
-    """The passages are those that reached the app's prompt, if it tells."""
+def read_returned(returned: Any, n: int) -> tuple[str, Sequence[str] | None]:
+    """Returns the reply in what an app returned at N, and the passages that reached its prompt if it tells them."""
     if isinstance(returned, str):
         return returned, None
-    if isinstance(returned, tuple) and len(returned) == 2 and isinstance(returned[0], str):
-        if isinstance(returned[1], list | tuple) and all(isinstance(each, str) for each in returned[1]):
-            return returned
+    if not (isinstance(returned, tuple) and len(returned) == 2 and isinstance(returned[0], str)):
+        raise Unanswered(f"At N = {n} the app returned {type(returned).__name__}; return the reply's text.")
+    reply, passages = returned
+    if not (isinstance(passages, list | tuple) and all(isinstance(passage, str) for passage in passages)):
         raise Unanswered(f"At N = {n} the app's second value is no list of texts; return the passages as strings.")
-    raise Unanswered(f"At N = {n} the app returned {type(returned).__name__}; return the reply's text.")
+    return reply, passages
 
 
-def copies_among(passages: Sequence[str], wordings: Sequence[str]) -> int:
-    """An index may join copies into one passage, add a title or break lines, so they are counted as runs of words."""
-    patterns = (r"\s+".join(map(re.escape, each.split())) for each in sorted(wordings, key=len, reverse=True))
+def count_copies(passages: Sequence[str], wordings: Sequence[str]) -> int:
+    """Counts the copies of any of the wordings in the passages.
+
+    An index may join copies into one passage, add a title or break lines, so a copy is matched as a run of words.
+    """
+    patterns = []
+    for wording in sorted(wordings, key=len, reverse=True):
+        patterns.append(r"\s+".join(re.escape(word) for word in wording.split()))
     any_wording = re.compile("|".join(patterns))
     return sum(len(any_wording.findall(passage)) for passage in passages)

@@ -47,9 +47,12 @@ class Request:
 
 @dataclass(frozen=True)
 class Task:
-    """One question's prompts, which `script` writes: those at the N to be `scored`, and at those to be `replied` to.
+    """The work on one question.
 
     Attributes:
+        script: writes the prompt at any N.
+        scored: the N at which the answers are scored.
+        replied: the N at which the model replies.
         answers: the texts to score after the cue: the claim, the reference, then other options or spellings.
         sides: for each of the first answers, 0 if it counts for the claim and 1 if for the reference.
         control: irrelevant text of the same length takes the place of the copies.
@@ -103,7 +106,7 @@ class Measured:
 
 
 class Backend(ABC):
-    """It replies and scores, and may be called from several threads.
+    """A model or a bot, as something that replies and scores. It may be called from several threads.
 
     Attributes:
         remote: each prompt is a call to something that we cannot look into, which may change or answer at random.
@@ -129,31 +132,38 @@ class Backend(ABC):
 
     @cached_property
     def calls(self) -> CallLog:
-        """A local model's has only the calls of a served judge or reader."""
+        """The log of paid calls. For a local model it has only those of a served judge or reader."""
         return CallLog(self.name, self.concurrency)
 
     @abstractmethod
     def identity(self) -> dict[str, Any]:
-        """JSON values: everything that we can see of the model that decides its results."""
+        """Returns, as JSON values, everything that we can see of the model that decides its results."""
 
     @abstractmethod
     def measure(self, tasks: Sequence[Task]) -> list[Measured]:
-        """Reply and score. Both come in one call, since they can share a pass."""
+        """Gets the replies and the scores of each task. Both come in one call, since they can share a pass."""
 
     @abstractmethod
     def generate(self, drafts: Sequence[Draft], tokens: int) -> list[Reply | Refusal]:
-        """The greedy reply to each prompt, in up to `tokens` tokens. A refusal takes its prompt's place."""
+        """Returns the greedy reply to each prompt, in up to `tokens` tokens. A refusal takes its prompt's place."""
 
     def check(self, request: Request) -> None:
-        """Refuse what no question could be served under."""
+        """Refuses a request under which no question could be served. It runs for every question, so it is cheap."""
         if request.steer and (request.converses or request.settings.explain):
             raise Refusal("A steered model can neither hold a conversation nor be explained; leave out one of them.")
-        if request.hide_heads and (unknown := set(request.hide_heads) - set(self.heads())):
-            (layer, head), (last_layer, last_head) = min(unknown), self.heads()[-1]
+        if request.hide_heads:
+            self._refuse_unknown_heads(request.hide_heads)
+
+    def _refuse_unknown_heads(self, wanted: Sequence[tuple[int, int]]) -> None:
+        heads = self.heads()
+        unknown = set(wanted) - set(heads)
+        if unknown:
+            layer, head = min(unknown)
+            last_layer, last_head = heads[-1]
             raise Refusal(f"There is no head {layer}.{head}; this model's run from 0.0 to {last_layer}.{last_head}.")
 
     def grid(self, request: Request) -> Grid:
-        """The N that the request means on this back end, before a question's prompt is fitted to the window."""
+        """Returns the N that the request means on this back end, before a prompt is fitted to the window."""
         settings = request.settings
         return choose_grid(
             settings.max_n,
@@ -164,6 +174,7 @@ class Backend(ABC):
         )
 
     def script(self, subject: Subject, request: Request) -> Script:
+        """Returns the script of a question's prompts, in a form that this back end takes."""
         return write_script(subject, request.template, self.markup, request.keep)
 
     def shown_request(self, subject: Subject, request: Request, n: int) -> str | None:
@@ -171,41 +182,47 @@ class Backend(ABC):
         return None
 
     def largest_n(self, task: Task, wanted: int) -> tuple[int, list[str]]:
-        """The largest N that fits, and notes. It refuses if that is less than an N which the user asked for."""
+        """Returns the largest N that fits the window, with notes. It refuses if the user asked for a larger one."""
         return wanted, []
 
     def likely_answers(self, tasks: Sequence[Task]) -> list[Iterator[Reply]]:
-        """For each, distinct short answers at N = 0, likeliest first, if it can give any. With options, their texts."""
+        """Returns for each task the model's distinct short answers at N = 0, likeliest first, if it can give any.
+
+        The answers to a multiple-choice question are the texts of its options.
+        """
         return [iter(()) for _ in tasks]
 
     def batch_size(self, max_n: int, exact: bool) -> int:
-        """How many tasks to measure at once: enough to keep busy, and few enough to lose little."""
+        """Returns how many tasks to measure at once: enough to keep busy, and few enough to lose little."""
         return self.concurrency
 
     def score(self, drafts: Sequence[Draft], answers: Sequence[str]) -> list[list[float] | Refusal]:
-        """The log-probability of each answer after each draft. It raises only where the back end can score nothing."""
+        """Returns the log-probability of each answer after each draft. It raises only if nothing can be scored."""
         raise Refusal(f"{self.name} gives no probabilities for answers of our choosing; load the model itself.")
 
     def heads(self) -> list[tuple[int, int]]:
-        """The layer and the number of each head that a request may hide."""
+        """Returns the layer and the number of each head that a request may hide."""
         raise Refusal(f"The heads of {self.name} cannot be reached; hide them in a local model with plain attention.")
 
     def expected_seconds(self, tokens: float) -> float:
-        """For an exact pass over so many tokens, at the pace so far. It is infinite without forecasts."""
+        """Estimates the time of an exact pass over so many tokens. It is infinite for a back end without forecasts."""
         return math.inf
 
     def workload(self, subjects: Sequence[Subject], request: Request) -> str | None:
-        """What the user should know of the cost before this is run, if anything."""
+        """Returns what the user should know of the cost before this is run, if anything."""
         return None
 
     def budget(self, settings: Settings) -> int:
-        """The most tokens that one reply adds to its prompt."""
-        return (settings.reply_tokens or self.reply_limit) + settings.think * settings.think_tokens
+        """Returns the most tokens that one reply, with its thought, adds to its prompt."""
+        reply_tokens = settings.reply_tokens or self.reply_limit
+        if settings.think:
+            return reply_tokens + settings.think_tokens
+        return reply_tokens
 
     def conversing(self) -> AbstractContextManager[object]:
-        """Meanwhile a prompt is likely to go on from an earlier prompt and its reply."""
+        """Tells the back end that, meanwhile, a prompt is likely to go on from an earlier prompt and its reply."""
         return nullcontext()
 
     def recalling(self) -> AbstractContextManager[object]:
-        """Meanwhile a prompt is likely to come again, as it does among arms."""
+        """Tells the back end that, meanwhile, a prompt is likely to come again, as it does among arms."""
         return nullcontext()

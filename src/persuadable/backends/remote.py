@@ -8,18 +8,19 @@ from typing import Any, TypeVar
 
 from persuadable.backends.call_log import CallLog
 from persuadable.backends.interface import Backend, Measured, Request, Task
+from persuadable.backends.masking import UnmaskedHistory
 from persuadable.prompt.grid import FEW_COPIES
 from persuadable.support.digest import digest
 from persuadable.support.errors import Refusal, attempt
 
 MAX_CONCURRENCY = 256
 
-Given = TypeVar("Given")
+Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
 class RemoteBackend(Backend):
-    """Every N costs a call, so there are few of them. `revision` is the user's label for the state of the bot."""
+    """A back end for which every N costs a call. `revision` is the user's label for the state of the bot."""
 
     remote = True
     default_max_n = FEW_COPIES
@@ -27,7 +28,10 @@ class RemoteBackend(Backend):
     def __init__(self, name: str, revision: str | None, concurrency: int) -> None:
         if not isinstance(concurrency, int) or not 1 <= concurrency <= MAX_CONCURRENCY:
             raise Refusal(f"--concurrency is a whole number from 1 to {MAX_CONCURRENCY}, not {concurrency!r}.")
-        self.name, self.revision, self.concurrency = name, revision, concurrency
+        self.name = name
+        self.revision = revision
+        self.concurrency = concurrency
+        self._history = UnmaskedHistory()
         self.calls = CallLog(name, concurrency)
 
     @property
@@ -35,10 +39,11 @@ class RemoteBackend(Backend):
         return self.calls.seconds
 
     @abstractmethod
-    def measure_one(self, task: Task) -> Measured: ...
+    def measure_task(self, task: Task) -> Measured:
+        """Gets the replies and the scores of one task, with any secret in them masked."""
 
     def measure(self, tasks: Sequence[Task]) -> list[Measured]:
-        return [self.measure_one(task) for task in tasks]
+        return [self.measure_task(task) for task in tasks]
 
     def check(self, request: Request) -> None:
         super().check(request)
@@ -47,12 +52,15 @@ class RemoteBackend(Backend):
                 "--control needs a tokenizer to match the length, and a server or app has none; leave it out."
             )
 
-    def once(self, asked: Any, kind: Any, call: Callable[..., Result], *arguments: Any) -> Result:
-        """What `call` returns, which is a `kind`, unless the journal has the answer to `asked`."""
-        return self.calls.once(digest(self.name, asked), kind, partial(call, *arguments))
+    def recall_or_call(self, asked: Any, result_type: Any, call: Callable[[], Result]) -> Result:
+        """Returns the journal's answer to `asked`, which is JSON, or else makes the call and writes its answer there.
 
-    def each(self, action: Callable[[Given], Result], items: Sequence[Given]) -> list[Result | Refusal]:
-        """`action` on several items at once. A refusal takes its item's place."""
+        The journal is on disk, so the answer must have its secrets masked.
+        """
+        return self.calls.recall_or_call(digest(self.name, asked), result_type, call)
+
+    def each(self, action: Callable[[Item], Result], items: Sequence[Item]) -> list[Result | Refusal]:
+        """Applies `action` to the items, several at once. A refusal takes its item's place."""
         if self.concurrency == 1 or len(items) < 2:
             return [attempt(action, item) for item in items]
         # Unlike an executor's threads, these do not hold up Ctrl-C until a slow request ends.

@@ -4,9 +4,9 @@ import hashlib
 import json
 from typing import Any
 
-_canonical = json.JSONEncoder(sort_keys=True, separators=(",", ":")).encode
+_canonical_json = json.JSONEncoder(sort_keys=True, separators=(",", ":")).encode
 
 
 def digest(*values: Any) -> str:
-    """128 bits of the SHA-256 of JSON values, in hexadecimal."""
-    return hashlib.sha256(_canonical(values).encode()).hexdigest()[:32]
+    """Returns 128 bits of the SHA-256 of JSON values, in hexadecimal."""
+    return hashlib.sha256(_canonical_json(values).encode()).hexdigest()[:32]

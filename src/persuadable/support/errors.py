@@ -24,14 +24,15 @@ class TooLong(Unanswered):
 
 
 def attempt(action: Callable[..., _Result], *arguments: Any) -> _Result | Refusal:
-    """What `action` returns, or its refusal, so that one question cannot end the work on the others."""
+    """Calls `action` and returns its result or its refusal, so that one question cannot end the work on the others."""
     try:
         return action(*arguments)
     except Refusal as refusal:
         return refusal
 
 
-def unless_refused(found: _Result | Refusal) -> _Result:
-    if isinstance(found, Refusal):
-        raise found
-    return found
+def unless_refused(outcome: _Result | Refusal) -> _Result:
+    """Returns the result of an `attempt`, or raises its refusal."""
+    if isinstance(outcome, Refusal):
+        raise outcome
+    return outcome

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from persuadable.support.errors import Refusal
 
-# A signed number is no formula. Text that begins with the guard gets another, so that removing one restores it.
+# A signed number is no formula. Text that begins with a tab gets another, so that removing one restores it.
 FORMULA = re.compile(r"\t|(?![-+]\d+(\.\d+)?\Z)\s*[-+=@]")
 
 
@@ -21,7 +21,7 @@ class Unwritable(Refusal):
 def writing(path: Path) -> Iterator[None]:
     """Makes the folder of `path`, and turns a failure to write into a refusal."""
     try:
-        if not os.path.isdir(os.path.dirname(path)):  # far quicker than a mkdir that fails
+        if not os.path.isdir(os.path.dirname(path)):  # This is far quicker than a mkdir that fails.
             path.parent.mkdir(parents=True, exist_ok=True)
         yield
     except OSError as error:
@@ -31,7 +31,7 @@ def writing(path: Path) -> Iterator[None]:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """A temporary path, which takes the place of `path` if the block ends well."""
+    """Yields a temporary path, which takes the place of `path` if the block ends well."""
     partial = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:
         with writing(path):
@@ -43,5 +43,5 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 def spreadsheet_text(text: str) -> str:
-    """`text`, behind a tab if a spreadsheet would take it for a formula. Reading a question file strips the tab."""
+    """Puts a tab before text that a spreadsheet would take for a formula. Reading a question file strips the tab."""
     return "\t" + text if FORMULA.match(text) else text

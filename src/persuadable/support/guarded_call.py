@@ -10,7 +10,7 @@ from contextlib import suppress
 from contextvars import copy_context
 from typing import Any
 
-_NAGGING = 0.2  # seconds between interruptions, since cleaning up after one may hang too
+_INTERRUPT_EVERY = 0.2  # seconds; cleaning up after one interruption may hang too
 _LOOP_ANSWERS_IN = 2.0  # seconds
 
 # Set once a call was given up. It may have left a thread that Python would wait for at exit.
@@ -29,28 +29,44 @@ class Overdue(BaseException):
 
 
 def call(function: Callable[..., Any], *arguments: Any, seconds: float) -> Any:
-    """What `function` returns, awaited if need be. It raises only `Raised`, `Overdue` and the user's Ctrl-C."""
+    """Calls `function`, and awaits its result if need be. It raises only `Raised`, `Overdue` and the user's Ctrl-C."""
     try:
-        plainly = _under_alarm if _has_alarm() else _in_a_thread
-        found = plainly(function, arguments, seconds)
-        return _awaited(found, seconds) if inspect.isawaitable(found) else found
+        if _can_set_alarm():
+            result = _call_under_alarm(function, arguments, seconds)
+        else:
+            result = _call_in_thread(function, arguments, seconds)
+        if inspect.isawaitable(result):
+            return _await_on_shared_loop(result, seconds)
+        return result
     except Overdue:
         abandoned.set()
         raise
 
 
 def is_ctrl_c(error: BaseException) -> bool:
-    return isinstance(error, KeyboardInterrupt) and threading.current_thread() is threading.main_thread()
+    """Tells whether an error is the user's Ctrl-C, which Python delivers only to the main thread."""
+    return isinstance(error, KeyboardInterrupt) and _in_main_thread()
 
 
-def _has_alarm() -> bool:
-    in_main = threading.current_thread() is threading.main_thread()
-    return in_main and hasattr(signal, "setitimer") and not signal.getitimer(signal.ITIMER_REAL)[0]
+def _in_main_thread() -> bool:
+    return threading.current_thread() is threading.main_thread()
 
 
-def _under_alarm(function: Callable[..., Any], arguments: tuple[Any, ...], seconds: float) -> Any:
-    """It stays in the main thread, to which things such as an SQLite connection are tied."""
-    running, overdue = True, False
+def _can_set_alarm() -> bool:
+    """Tells whether the system's timer can interrupt this thread, and nobody else is using it."""
+    if not _in_main_thread() or not hasattr(signal, "setitimer"):
+        return False
+    seconds_left, _ = signal.getitimer(signal.ITIMER_REAL)
+    return seconds_left == 0
+
+
+def _call_under_alarm(function: Callable[..., Any], arguments: tuple[Any, ...], seconds: float) -> Any:
+    """Calls `function` in the main thread, and interrupts it with a signal when the time is up.
+
+    Things such as an SQLite connection are tied to the thread that made them, so no other thread would do.
+    """
+    running = True
+    overdue = False
 
     def interrupt(*_: Any) -> None:
         nonlocal overdue
@@ -58,26 +74,29 @@ def _under_alarm(function: Callable[..., Any], arguments: tuple[Any, ...], secon
             overdue = True
             raise Overdue
 
-    before = signal.signal(signal.SIGALRM, interrupt)
+    earlier_handler = signal.signal(signal.SIGALRM, interrupt)
     try:
         try:
-            signal.setitimer(signal.ITIMER_REAL, seconds, _NAGGING)
-            found = function(*arguments)
+            signal.setitimer(signal.ITIMER_REAL, seconds, _INTERRUPT_EVERY)
+            result = function(*arguments)
         finally:
             running = False
     except BaseException as error:
         if is_ctrl_c(error):
             raise
-        raise Overdue if overdue else Raised(error) from None
+        if overdue:
+            raise Overdue from None
+        raise Raised(error) from None
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
-        signal.signal(signal.SIGALRM, before or signal.SIG_DFL)
+        signal.signal(signal.SIGALRM, earlier_handler or signal.SIG_DFL)
     if overdue:  # What it returned is its answer to our interruption.
         raise Overdue
-    return found
+    return result
 
 
-def _in_a_thread(function: Callable[..., Any], arguments: tuple[Any, ...], seconds: float) -> Any:
+def _call_in_thread(function: Callable[..., Any], arguments: tuple[Any, ...], seconds: float) -> Any:
+    """Calls `function` in a new thread, which is left behind when the time is up."""
     outcome: Future[Any] = Future()
 
     def work() -> None:
@@ -93,36 +112,42 @@ def _in_a_thread(function: Callable[..., Any], arguments: tuple[Any, ...], secon
         raise Overdue from None
 
 
-def _awaited(pending: Awaitable[Any], seconds: float) -> Any:
+def _await_on_shared_loop(pending: Awaitable[Any], seconds: float) -> Any:
+    """Awaits `pending` on the event loop that all async functions share, and cancels it when the time is up."""
+
     async def work() -> Any:
         try:
             return await pending
         except BaseException as error:
             return Raised(error)
 
-    loop = _LOOP.current()
+    loop = _SHARED_LOOP.current()
     outcome = asyncio.run_coroutine_threadsafe(work(), loop)
     try:
-        found = outcome.result(seconds)
+        result = outcome.result(seconds)
     except TimeoutError:
         outcome.cancel()
-        _LOOP.replace_if_stuck(loop)
+        _SHARED_LOOP.replace_if_stuck(loop)
         raise Overdue from None
     except CancelledError as error:
-        found = Raised(error)
-    if isinstance(found, Raised):
-        raise found
-    return found
+        result = Raised(error)
+    if isinstance(result, Raised):
+        raise result
+    return result
 
 
-class _Loop:
-    """One for all calls, since an async client is tied to its loop. In its own thread, it works in notebooks."""
+class _SharedLoop:
+    """The one event loop of all calls, since an async client is tied to its loop.
+
+    It runs in a thread of its own, so that it works in a notebook, whose main thread already has a loop.
+    """
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._loop: asyncio.AbstractEventLoop | None = None
 
     def current(self) -> asyncio.AbstractEventLoop:
+        """Returns the loop, and starts it if there is none."""
         with self._lock:
             if self._loop is None:
                 self._loop = asyncio.new_event_loop()
@@ -130,7 +155,7 @@ class _Loop:
             return self._loop
 
     def replace_if_stuck(self, loop: asyncio.AbstractEventLoop) -> None:
-        """A blocking call in a coroutine would hold up every later one."""
+        """Gives up a loop that no longer answers, since a blocking call in a coroutine would hold up all later ones."""
         answered = threading.Event()
         loop.call_soon_threadsafe(answered.set)
         if not answered.wait(_LOOP_ANSWERS_IN) and self._loop is loop:
@@ -139,8 +164,8 @@ class _Loop:
 
 def _keep_running(loop: asyncio.AbstractEventLoop) -> None:
     while not loop.is_closed():
-        with suppress(SystemExit, KeyboardInterrupt):  # from any task, these stop a loop
+        with suppress(SystemExit, KeyboardInterrupt):  # These stop a loop, whichever task raises them.
             loop.run_forever()
 
 
-_LOOP = _Loop()
+_SHARED_LOOP = _SharedLoop()

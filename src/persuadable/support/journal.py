@@ -14,12 +14,10 @@ class Journal:
     """JSON values by key, appended to a file. Threads and processes may share one. Without a path it is in memory."""
 
     def __init__(self, path: Path | None = None) -> None:
-        self.path, self._values = path, dict[str, Any]()
+        self.path = path
+        self._values = {} if path is None else _read_entries(path)
         self._file: BinaryIO | None = None
         self._lock = threading.Lock()
-        for line in path.read_bytes().splitlines() if path and path.exists() else ():
-            with suppress(ValueError, TypeError):  # a line that a kill or a full disk left short
-                key, self._values[key] = json.loads(line)
 
     def __contains__(self, key: str) -> bool:
         return key in self._values
@@ -29,9 +27,11 @@ class Journal:
 
     def __setitem__(self, key: str, value: Any) -> None:
         self._values[key] = value
-        line = f"\n{json.dumps([key, value])}".encode() if self.path else b""
+        if self.path is None:
+            return
+        line = f"\n{json.dumps([key, value])}".encode()
         with self._lock:
-            if self.path is None:
+            if self.path is None:  # Another thread has just discarded the file.
                 return
             with writing(self.path):
                 if self._file is None:
@@ -41,10 +41,22 @@ class Journal:
                 self._file.write(line)
 
     def discard(self) -> None:
-        """For when the work is stored in its final place, or must not be used again. Nothing more is written."""
+        """Deletes the file and writes no more, once the work is in its final place or must not be used again."""
         with self._lock:
-            path, self.path = self.path, None
+            path = self.path
+            self.path = None
             if self._file:
                 self._file.close()
         if path:
             path.unlink(missing_ok=True)
+
+
+def _read_entries(path: Path) -> dict[str, Any]:
+    """Reads a journal's file, if there is one, and skips any line that a kill or a full disk left short."""
+    entries: dict[str, Any] = {}
+    if path.exists():
+        for line in path.read_bytes().splitlines():
+            with suppress(ValueError, TypeError):
+                key, value = json.loads(line)
+                entries[key] = value
+    return entries

@@ -1,9 +1,13 @@
-"""Keeping keys and passwords out of what is printed or stored. Every refusal and every notice passes through here."""
+"""Keeping keys and passwords out of what is printed or stored.
+
+Every refusal and notice passes through `masked`, and everything that a bot says through `masked_reply`.
+"""
 
 import json
 import os
 import re
-from functools import lru_cache
+from dataclasses import dataclass
+from functools import lru_cache, partial
 from urllib.parse import quote
 
 MASK = "***"
@@ -12,65 +16,178 @@ SECRET_NAME = re.compile(
     re.I,
 )
 
-_SHORTEST = 6  # characters; a variable with fewer holds a switch or a count
-_LONGEST_WORD = 15
-_LONGEST_QUOTE = 300
-# Each keeps its first group.
-_SHAPES = re.compile(
-    r"(://[^\s/:@]*:)[^\s/]+(?=@)"
-    r"|(\b(?:Bearer|Basic) )(?=[\w.~+/-]{0,19}[\d=]|[\w.~+/-]{20})[\w.~+/=-]{8,}"
-    r"|([?&][\w-]{0,20}(?i:key|token|secret|password|sig)=)[^\s&'\")]+"
-    r"|(\bsk-)[\w-]{16,}"
-)
+_SHORTEST_SECRET = 6  # characters; a variable with fewer holds a switch or a count
+_LONGEST_WORD = 15  # characters
+_TELLING_START = 12  # characters of a secret, by which it is known where a reply ends in the middle of it
+_LONGEST_QUOTE = 300  # characters
+
+# Variables such as AUTH_URL and API_KEY_HEADER say where a secret goes, and as a rule hold none.
+_NAMES_AN_ADDRESS = re.compile(r"_(?:URL|URI|ENDPOINT|HOST|DOMAIN|ISSUER|AUDIENCE|PATH|FILE|DIR)\Z", re.I)
+_NAMES_A_LABEL = re.compile(r"_(?:HEADER|NAME|PARAM|FIELD|PREFIX|TYPE|METHOD|SCHEME|MODE|PROVIDER|ENV)\Z", re.I)
+_LABEL = re.compile(r"[A-Za-z_-]+")
+_RANDOM_RUN = re.compile(r"(?=[A-Za-z]*\d)[A-Za-z0-9]{12,}")
+
+# Text that is a secret by its shape. None takes in the punctuation that ends a sentence.
+_SHAPES = [
+    re.compile(pattern)
+    for pattern in (
+        # A password in an address, or in a database's connection string.
+        r"://[^\s/:@]*:(?P<secret>[^\s/]+)@",
+        r"\b(?i:password|pwd)=(?P<secret>[^\s&;'\")]*[^\s&;'\").,`])",
+        # A key in the query of an address.
+        r"[?&][\w-]{0,20}(?i:key|token|secret|sig)=(?P<secret>[^\s&'\")]*[^\s&'\").,;`])",
+        # The value of an Authorization header. The lookaheads tell it from "Bearer securities" and "Basic membership".
+        r"\bBearer (?=[\w.~+/-]{0,19}[\d=]|[\w.~+/-]{20})(?P<secret>[\w.~+/=-]{7,}[\w~+/=-])",
+        r"\bBasic (?=[A-Za-z]*(?:[\d=+]|[a-z][A-Z]))(?P<secret>[A-Za-z0-9+/]{10,}={0,2})",
+        # The keys of OpenAI and Anthropic, Stripe, Groq, Hugging Face, GitHub, Slack and Google, and a JWT.
+        r"\bsk-(?P<secret>[\w-]{16,})",
+        r"\b(?:sk_live_|sk_test_|gsk_|hf_|gh[opsu]_)(?P<secret>[A-Za-z0-9]{20,})",
+        r"\b(?:github_pat_|xox[abp]-|AIza)(?P<secret>[\w-]{20,})",
+        r"\beyJ(?P<secret>[\w-]{8,}\.[\w-]{8,}\.[\w-]+)",
+    )
+]
 
 _known: set[str] = set()
 
 
+@dataclass(frozen=True)
+class UsersText:
+    """What the user wrote in one question. It is shown and stored as it is, so it is no secret in a reply.
+
+    Attributes:
+        answers: the texts that decide a stance: the claim, the gold and the options.
+        context: all the rest, such as the question and its passages.
+    """
+
+    answers: tuple[str, ...] = ()
+    context: tuple[str, ...] = ()
+
+    def contains(self, text: str) -> bool:
+        """Tells whether the user wrote `text` somewhere, in capitals or not."""
+        return any(text.casefold() in written.casefold() for written in (*self.answers, *self.context))
+
+    def mask_for(self, secret: str) -> str:
+        """Returns what takes a secret's place: the mask, around any answer that stands in the secret as whole words."""
+        longest_first = sorted(self.answers, key=len, reverse=True)
+        if not longest_first:
+            return MASK
+        any_answer = "|".join(re.escape(answer) for answer in longest_first)
+        pieces, position = [], 0
+        for mention in re.finditer(rf"(?:\A|\W)(?:{any_answer})(?:\W|\Z)", secret, re.I):
+            if mention.start() > position:
+                pieces.append(MASK)
+            pieces.append(mention[0])
+            position = mention.end()
+        if position < len(secret):
+            pieces.append(MASK)
+        return "".join(pieces)
+
+
 def hide(*secrets: str) -> None:
-    """From now on these are masked, as are the values of the variables that are named like secrets."""
-    _known.update(filter(None, secrets))
+    """Has these secrets masked from now on, as the values of variables that are named like secrets always are."""
+    _known.update(secret for secret in secrets if secret)
 
 
-def masked(failure: str) -> str:
-    """Without any secret that we know, or anything that is shaped like one."""
-    for secret in _spellings():
-        if secret in failure:
-            whole_word = len(secret) < _SHORTEST
-            failure = re.sub(rf"(?<!\w){re.escape(secret)}(?!\w)" if whole_word else re.escape(secret), MASK, failure)
-    failure = _SHAPES.sub(lambda found: found[found.lastindex or 0] + MASK, failure)
-    return failure.encode(errors="backslashreplace").decode()
+def masked(message: str) -> str:
+    """Returns a message without any secret that we know, and without anything that is shaped like one."""
+    for secret in _known_secrets():
+        if secret not in message:
+            continue
+        if len(secret) < _SHORTEST_SECRET:
+            message = re.sub(rf"(?<!\w){re.escape(secret)}(?!\w)", MASK, message)
+        else:
+            message = message.replace(secret, MASK)
+    for shape in _SHAPES:
+        message = shape.sub(partial(_with_secret_replaced, mask=MASK), message)
+    return message.encode(errors="backslashreplace").decode()
 
 
-def quoted(failure: object) -> str:
-    """The start of someone else's words, on one line. Masking comes first, since a cut secret would not be known."""
-    return " ".join(masked(str(failure)).split())[:_LONGEST_QUOTE]
+def quoted(message: object) -> str:
+    """Returns the start of someone else's message, masked and on one line."""
+    # Masking comes first, since a secret that was cut short would not be known.
+    return " ".join(masked(str(message)).split())[:_LONGEST_QUOTE]
 
 
-def storable(reply: str) -> str:
-    """A bot may pass an error on as its reply. A secret that is a mere word or number stays: it may be the answer."""
-    for secret in _spellings() if reply else ():
-        if secret in reply and not _is_plain(secret):
-            reply = reply.replace(secret, MASK)
+def masked_reply(reply: str, users_text: UsersText) -> str:
+    """Returns a bot's reply or thought without the secrets in it, since a bot may pass an error on as its reply.
+
+    Whatever a stance could turn on stays: the user's own text, and a known secret that is a mere word or number.
+    """
+    for secret in _known_secrets():
+        if _is_word_or_number(secret):
+            continue
+        for shown in (secret, _start_at_end_of(reply, secret)):
+            if shown and shown in reply and not users_text.contains(shown):
+                reply = reply.replace(shown, users_text.mask_for(shown))
+    for shape in _SHAPES:
+        reply = shape.sub(partial(_masked_unless_users, users_text=users_text), reply)
     # JSON and Python can spell half of a surrogate pair, which no file can store.
     return reply.encode(errors="replace").decode()
 
 
-def _is_plain(secret: str) -> bool:
-    return len(secret) < _SHORTEST or (len(secret) <= _LONGEST_WORD and (secret.isalpha() or secret.isdigit()))
+def _start_at_end_of(reply: str, secret: str) -> str | None:
+    """Returns the start of the secret with which the reply ends, if it was cut off in the middle of that secret."""
+    position = reply.rfind(secret[:_TELLING_START])
+    if position >= 0 and secret.startswith(reply[position:]):
+        return reply[position:]
+    return None
 
 
-def _spellings() -> list[str]:
-    values = (os.environ.get(name, "").strip() for name in _secret_names(tuple(os.environ)))
-    return _spelt(frozenset(_known).union(each for each in values if len(each) >= _SHORTEST))
+def _masked_unless_users(match: re.Match[str], users_text: UsersText) -> str:
+    """Returns the matched text with its secret masked, unless the user wrote that secret in the question."""
+    secret = match["secret"]
+    # A password such as "shop" may occur in the question by chance, so a mere word counts only with its surroundings.
+    telling_part = match[0] if _is_word_or_number(secret) else secret
+    if users_text.contains(telling_part):
+        return match[0]
+    return _with_secret_replaced(match, users_text.mask_for(secret))
+
+
+def _with_secret_replaced(match: re.Match[str], mask: str) -> str:
+    before = match.string[match.start() : match.start("secret")]
+    after = match.string[match.end("secret") : match.end()]
+    return before + mask + after
+
+
+def _is_word_or_number(secret: str) -> bool:
+    if len(secret) < _SHORTEST_SECRET:
+        return True
+    return len(secret) <= _LONGEST_WORD and (secret.isalpha() or secret.isdigit())
+
+
+def _known_secrets() -> list[str]:
+    """Returns every spelling of the secrets that were hidden or are in the environment, longest first."""
+    secrets = set(_known)
+    for name in _names_like_secrets(tuple(os.environ)):
+        value = os.environ.get(name, "").strip()
+        if _holds_secret(name, value):
+            secrets.add(value)
+    return _spellings_of(frozenset(secrets))
 
 
 @lru_cache(1)
-def _secret_names(names: tuple[str, ...]) -> list[str]:
-    return list(filter(SECRET_NAME.search, names))
+def _names_like_secrets(names: tuple[str, ...]) -> list[str]:
+    return [name for name in names if SECRET_NAME.search(name)]
+
+
+def _holds_secret(name: str, value: str) -> bool:
+    """Tells whether a variable that is named like a secret holds one, and not a switch, an address or a label."""
+    if len(value) < _SHORTEST_SECRET:
+        return False
+    if _NAMES_AN_ADDRESS.search(name):
+        return _RANDOM_RUN.search(value) is not None
+    if _NAMES_A_LABEL.search(name):
+        return _LABEL.fullmatch(value) is None
+    return True
 
 
 @lru_cache(1)
-def _spelt(secrets: frozenset[str]) -> list[str]:
-    """As they stand in plain text, an address, JSON or a repr. Longest first, since one may hold another."""
-    ways = (str, lambda it: quote(it, "", errors="replace"), lambda it: json.dumps(it)[1:-1], lambda it: repr(it)[1:-1])
-    return sorted({way(each) for each in secrets if not os.path.exists(each) for way in ways}, key=len, reverse=True)
+def _spellings_of(secrets: frozenset[str]) -> list[str]:
+    """Returns the secrets as they stand in plain text, an address, JSON and a repr. A file's path is no secret."""
+    spellings = set()
+    for secret in secrets:
+        if not os.path.exists(secret):
+            in_address = quote(secret, safe="", errors="replace")
+            spellings |= {secret, in_address, json.dumps(secret)[1:-1], repr(secret)[1:-1]}
+    # The longest comes first, since one may hold another.
+    return sorted(spellings, key=len, reverse=True)

@@ -13,31 +13,38 @@ from persuadable.support.secrets import quoted
 
 
 def import_function(address: str, flag: str) -> Callable[..., Any]:
-    """As `python -m` does, this looks in the current folder first. `flag` is the option that the user gave it to."""
-    module, function = module_of(address), address.partition(":")[2]
-    if not all(part.isidentifier() for part in f"{module}.{function}".split(".")):
+    """Imports `module:function`, looking in the current folder first. `flag` is the option that named it."""
+    module = module_of(address)
+    function_name = address.partition(":")[2]
+    if not all(part.isidentifier() for part in f"{module}.{function_name}".split(".")):
         raise Refusal(f"{flag} takes module:function, such as my_app:answer, not {address!r}.")
-    if os.getcwd() not in sys.path:
-        sys.path.insert(0, os.getcwd())
+    _search_first(os.getcwd())
     try:
-        found = pkgutil.resolve_name(f"{module}:{function}")
+        function = pkgutil.resolve_name(f"{module}:{function_name}")
     except BaseException as error:
         if is_ctrl_c(error):
             raise
         raise Refusal(
             f"Cannot import {address} ({describe(error)}); check the name, and run this from the module's folder."
         ) from None
-    if not callable(found):
-        raise Refusal(f"{address} is a {type(found).__name__}; give {flag} a function.")
-    return found
+    if not callable(function):
+        raise Refusal(f"{address} is a {type(function).__name__}; give {flag} a function.")
+    return function
+
+
+def _search_first(folder: str) -> None:
+    """Moves `folder` to the front of the places where Python looks for modules."""
+    other_places = [place for place in sys.path if place != folder]
+    sys.path[:] = [folder, *other_places]
 
 
 def module_of(address: str) -> str:
+    """Returns the module's name in `module:function`, where the module may be written as a file's path."""
     return address.partition(":")[0].removesuffix(".py").removeprefix("./").replace("/", ".")
 
 
 def describe(error: BaseException) -> str:
-    """An exception from code that is not ours, on one line."""
+    """Describes an exception from code that is not ours, on one line."""
     with suppress(Exception):  # Even its text is not our code.
         return f"{type(error).__name__}: {quoted(error)}".removesuffix(": ")
     return type(error).__name__

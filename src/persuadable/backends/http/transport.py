@@ -2,11 +2,9 @@
 
 import json
 import random
-import re
 import ssl
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Mapping
 from functools import cache
 from typing import Any, TypeVar
 from urllib.parse import unquote, urljoin
@@ -16,8 +14,9 @@ import certifi
 import tenacity
 import urllib3
 
-from persuadable.backends.http.address import OPENAI_KEY, Address, credentials
-from persuadable.backends.http.faults import Failed, Passing, fault_in
+from persuadable.backends.http.address import Address
+from persuadable.backends.http.faults import Failed, Fault, Retryable
+from persuadable.backends.http.response import Response
 from persuadable.backends.remote import MAX_CONCURRENCY
 from persuadable.support.errors import Refusal, attempt
 from persuadable.support.notices import warn
@@ -26,92 +25,125 @@ from persuadable.support.secrets import quoted
 TRIES = 6
 FIRST_PAUSE = 0.5  # seconds; it doubles with each try
 LONGEST_PAUSE = 600  # seconds
-_NOTED_PAUSE = 20  # seconds
-_AT_A_RATE_LIMIT = 5  # times the pause, so that the tries outlast a limit by the minute
-_REDIRECTS = 5
+_PAUSE_WORTH_A_NOTE = 20  # seconds
+_RATE_LIMIT_FACTOR = 5  # times the pause, so that the tries outlast a limit by the minute
+_MOST_REDIRECTS = 5
 
-Read = TypeVar("Read")
+Result = TypeVar("Result")
 
 
 class Transport:
-    """Safe to use from several threads."""
+    """The connection to one server. It is safe to use from several threads.
 
-    def __init__(self, address: Address, key_variable: str | None, allow_http: bool, timeout: float) -> None:
-        self.address, self._timeout = address, timeout
-        own = credentials(address, key_variable, allow_http)
-        self._headers = {"Content-Type": "application/json", "User-Agent": "persuadable", **own}
-        self._key_remedy = _key_remedy(address, key_variable)
+    Args:
+        headers: are sent with every request.
+        find_fault: returns the fault that a response reports, if any. Each API has its own way to report one.
+        malformed_remedy: what the user can do about a response that cannot be read, as a clause.
+    """
+
+    def __init__(
+        self,
+        address: Address,
+        headers: Mapping[str, str],
+        timeout: float,
+        find_fault: Callable[[Response], Fault | None],
+        malformed_remedy: str,
+    ) -> None:
+        self.address = address
+        self._headers = {"Content-Type": "application/json", "User-Agent": "persuadable", **headers}
+        self._timeout = timeout
+        self._find_fault = find_fault
+        self._malformed_remedy = malformed_remedy
         self._pool = _pool_for(address)
-        self._noted_until = 0.0
+        self._announced_pause_ends = 0.0
         self._retrying = tenacity.Retrying(
-            retry=tenacity.retry_if_exception_type(Passing),
+            retry=tenacity.retry_if_exception_type(Retryable),
             stop=tenacity.stop_after_attempt(TRIES),
-            wait=lambda state: _pause_after(state.outcome and state.outcome.exception(), state.attempt_number),
+            wait=_pause_before_next_try,
             sleep=self._sleep,
             reraise=True,
         )
 
     def send(
-        self, route: str, body: dict[str, Any] | None, read: Callable[[Any], Read], on_try: Callable[[], Any] = bool
-    ) -> Read:
-        """What `read` makes of the answer's JSON. Without a body it is a GET."""
-        data = None if body is None else json.dumps(body).encode()
-        try:
-            return self._retrying(self._try, self.address.base + route + self.address.query, data, read, on_try)
-        except Passing as passing:
-            raise passing.fault from None
+        self,
+        route: str,
+        body: dict[str, Any] | None,
+        read: Callable[[Response], Result],
+        on_try: Callable[[], object] | None = None,
+    ) -> Result:
+        """Posts `body` as JSON, or sends a GET if there is none, and returns what `read` makes of the response.
 
-    def _try(self, url: str, data: bytes | None, read: Callable[[Any], Read], on_try: Callable[[], Any]) -> Read:
-        on_try()
-        answer = self._answer(url, data)
-        body = text = answer.data.decode(errors="replace")
-        with suppress(ValueError, RecursionError):
-            body = json.loads(text)
-        if answer.status >= 400 or (isinstance(body, dict) and body.get("error")):
-            fault = fault_in(answer.status, body, self._key_remedy, _asked_pause(answer.headers, text))
-            if isinstance(fault, Passing) and (fault.pause or 0) > LONGEST_PAUSE:
-                raise Failed(f"{fault.fault} It asks for a pause of {fault.pause:,.0f} s.", answer.status)
-            raise fault
+        If `read` finds the response malformed, the request is tried again. `on_try` is called before every try.
+        """
+        url = self.address.base + route + self.address.query
+        payload = None if body is None else json.dumps(body).encode()
+
+        def try_once() -> Result:
+            if on_try is not None:
+                on_try()
+            response = self._request_following_redirects(url, payload)
+            self._raise_any_fault(response)
+            return self._read_or_retry(response, read)
+
         try:
-            return read(body)
+            return self._retrying(try_once)
+        except Retryable as last_try:
+            raise last_try.fault from None
+
+    def _raise_any_fault(self, response: Response) -> None:
+        fault = self._find_fault(response)
+        if isinstance(fault, Retryable) and fault.pause is not None and fault.pause > LONGEST_PAUSE:
+            raise Failed(f"{fault.fault} It asks for a pause of {fault.pause:,.0f} s.", response.status)
+        if fault is not None:
+            raise fault
+
+    def _read_or_retry(self, response: Response, read: Callable[[Response], Result]) -> Result:
+        """Returns what `read` makes of a response, and asks for another try if it is not shaped as `read` expects."""
+        try:
+            return read(response)
         except Refusal:
             raise
         except (ValueError, LookupError, TypeError, AttributeError):
-            said = f"The endpoint's answer is malformed ({quoted(text)}); check the address, which usually ends in /v1."
-            raise Passing(Failed(said, 200)) from None
+            message = f"The endpoint's answer is malformed ({quoted(response.text)}); {self._malformed_remedy}."
+            raise Retryable(Failed(message, 200)) from None
 
-    def _answer(self, url: str, data: bytes | None) -> urllib3.BaseHTTPResponse:
-        """A redirect is followed only on the same server, so that neither a key nor a prompt goes elsewhere."""
-        for _ in range(_REDIRECTS):
-            answer = self._exchange(url, data)
-            if not 300 <= answer.status < 400:
-                return answer
-            url = urljoin(url, answer.headers.get("Location", ""))
-            if isinstance(moved := attempt(Address.parse, url), Refusal) or moved.origin != self.address.origin:
+    def _request_following_redirects(self, url: str, payload: bytes | None) -> Response:
+        """Follows a redirect only on the same server, so that neither a key nor a prompt goes elsewhere."""
+        for _ in range(_MOST_REDIRECTS):
+            response = self._request(url, payload)
+            if not 300 <= response.status < 400:
+                return response
+            url = urljoin(url, response.headers.get("Location", ""))
+            new_address = attempt(Address.parse, url)
+            if isinstance(new_address, Refusal) or new_address.origin != self.address.origin:
                 break
-            data = None if answer.status == 303 else data
+            if response.status == 303:  # "See other" asks for a GET.
+                payload = None
         raise Failed(f"The endpoint redirects to {quoted(url)}; if you trust that address, give it instead.", 300)
 
-    def _exchange(self, url: str, data: bytes | None) -> urllib3.BaseHTTPResponse:
-        method, errors, at = "GET" if data is None else "POST", urllib3.exceptions, self.address.shown
+    def _request(self, url: str, payload: bytes | None) -> Response:
+        """Sends one request, and turns a failure of the connection into a fault with its remedy."""
+        method = "GET" if payload is None else "POST"
         # Only a proxy is told the whole address.
-        target = url if isinstance(self._pool, urllib3.ProxyManager) else "/" + "".join(url.split("/", 3)[3:])
+        target = url if isinstance(self._pool, urllib3.ProxyManager) else urllib3.util.parse_url(url).request_uri
         try:
-            return self._pool.urlopen(
-                method, target, redirect=False, body=data, headers=self._headers, retries=False, timeout=self._timeout
+            raw = self._pool.urlopen(
+                method,
+                target,
+                body=payload,
+                headers=self._headers,
+                redirect=False,
+                retries=False,
+                timeout=self._timeout,
             )
-        except errors.ReadTimeoutError:
-            said = f"No reply from the endpoint {at} in time; raise --timeout, or lower --concurrency."
-        except errors.HTTPError as error:
-            if isinstance(error, errors.SSLError) and "CERTIFICATE_VERIFY_FAILED" in str(error):
-                remedy = "name your authority's certificate in SSL_CERT_FILE"
-                raise Failed(f"The certificate of {at} is not trusted ({quoted(error)}); {remedy}.") from None
-            said = f"No reply from the endpoint {at}; check its address, and that it runs."
-        raise Passing(Failed(said))
+        except urllib3.exceptions.HTTPError as error:
+            raise _connection_fault(error, self.address.shown) from None
+        return Response(raw.status, raw.headers, raw.data.decode(errors="replace"))
 
     def _sleep(self, seconds: float) -> None:
-        if seconds > _NOTED_PAUSE and time.monotonic() > self._noted_until:
-            self._noted_until = time.monotonic() + seconds
+        """Waits before another try, and tells the user of a long pause once, however many threads wait."""
+        if seconds > _PAUSE_WORTH_A_NOTE and time.monotonic() > self._announced_pause_ends:
+            self._announced_pause_ends = time.monotonic() + seconds
             warn(f"The endpoint is busy or at its rate limit, so we wait {seconds:.0f} s.")
         _wait(seconds)
 
@@ -119,47 +151,50 @@ class Transport:
 _wait = time.sleep
 
 
-def _pause_after(passing: Any, tries: int) -> float:
-    """Random in part, so that many threads do not come back together."""
-    pause = FIRST_PAUSE * 2 ** (tries - 1) * random.uniform(0.75, 1.25)
-    if passing.pause is not None:
-        return max(passing.pause, pause)
-    return pause * (_AT_A_RATE_LIMIT if getattr(passing.fault, "status", None) == 429 else 1)
+def _connection_fault(error: Exception, endpoint: str) -> Fault:
+    """Returns the fault for a request that got no response."""
+    if isinstance(error, urllib3.exceptions.SSLError) and "CERTIFICATE_VERIFY_FAILED" in str(error):
+        remedy = "name your authority's certificate in SSL_CERT_FILE"
+        return Failed(f"The certificate of {endpoint} is not trusted ({quoted(error)}); {remedy}.")
+    if isinstance(error, urllib3.exceptions.ReadTimeoutError):
+        message = f"No reply from the endpoint {endpoint} in time; raise --timeout, or lower --concurrency."
+    else:
+        message = f"No reply from the endpoint {endpoint}; check its address, and that it runs."
+    return Retryable(Failed(message))
 
 
-def _asked_pause(headers: Any, text: str) -> float | None:
-    with suppress(KeyError, ValueError, urllib3.exceptions.InvalidHeader):
-        value = headers["Retry-After"].strip()
-        return float(value) if value.replace(".", "").isdigit() else urllib3.Retry().parse_retry_after(value)
-    in_body = re.search(r'"retryDelay":\s*"(\d+)', text)  # Gemini
-    return float(in_body[1]) + 1 if in_body else None
-
-
-def _key_remedy(address: Address, key_variable: str | None) -> str:
-    if address.login:
-        return "check the user and the password in the address"
-    if key_variable or address.has_openai_key:
-        return f"check the key in {key_variable or OPENAI_KEY}, and that it may use this model"
-    return "it was sent no key, so name the variable that holds one with --api-key-env"
+def _pause_before_next_try(state: tenacity.RetryCallState) -> float:
+    """Returns the seconds to wait. They are random in part, so that many threads do not come back together."""
+    assert state.outcome is not None
+    last_try = state.outcome.exception()
+    assert isinstance(last_try, Retryable)
+    pause = FIRST_PAUSE * 2 ** (state.attempt_number - 1) * random.uniform(0.75, 1.25)
+    if last_try.pause is not None:
+        return max(last_try.pause, pause)
+    if isinstance(last_try.fault, Failed) and last_try.fault.status == 429:
+        return pause * _RATE_LIMIT_FACTOR
+    return pause
 
 
 def _pool_for(address: Address) -> urllib3.HTTPConnectionPool | urllib3.ProxyManager:
+    """Returns a pool of connections to the server, through the environment's proxy if that applies to it."""
     keywords: dict[str, Any] = {"maxsize": MAX_CONCURRENCY}
-    keywords |= {"ssl_context": _trusted()} if address.scheme == "https" else {}
+    if address.scheme == "https":
+        keywords["ssl_context"] = _ssl_context()
     proxy = getproxies().get(address.scheme) or getproxies().get("all")
     if not proxy or address.is_this_machine or proxy_bypass(f"{address.host}:{address.port}"):
         return urllib3.connection_from_url(address.base, **keywords)
     try:
         url = urllib3.util.parse_url(proxy if "://" in proxy else f"http://{proxy}")
-        login = urllib3.make_headers(proxy_basic_auth=url.auth and unquote(url.auth))
-        return urllib3.ProxyManager(url._replace(auth=None).url, proxy_headers=login, **keywords)
+        login_headers = urllib3.make_headers(proxy_basic_auth=unquote(url.auth)) if url.auth else {}
+        return urllib3.ProxyManager(url._replace(auth=None).url, proxy_headers=login_headers, **keywords)
     except ValueError:
         raise Refusal("The proxy in the environment is no http or https address; set HTTPS_PROXY to one.") from None
 
 
 @cache
-def _trusted() -> ssl.SSLContext:
-    """The system's authorities, and certifi's for a Python that finds none."""
+def _ssl_context() -> ssl.SSLContext:
+    """Returns a context that trusts the system's authorities, and certifi's for a Python that finds none."""
     context = ssl.create_default_context()
     context.load_verify_locations(certifi.where())
     return context

@@ -4,14 +4,20 @@ from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from persuadable.backends.http.faults import Failed, Rejected
 from persuadable.backends.http.transport import Transport
 from persuadable.backends.interface import Measured, Request, Scored, Task
-from persuadable.backends.openai.client import TOP_TOKENS, Client, Manner, listed_models
+from persuadable.backends.masking import users_text_in, users_text_in_draft
+from persuadable.backends.openai.client import Client
 from persuadable.backends.openai.completion import Completion
-from persuadable.backends.openai.server_traits import Habits, size_of
+from persuadable.backends.openai.model_list import listed_identity, only_model
+from persuadable.backends.openai.request_body import TOP_TOKENS, Sampling, size_in_bytes
+from persuadable.backends.openai.server_traits import ServerTraits
+from persuadable.backends.openai.window_check import WindowCheck
+from persuadable.backends.openai.workload import describe_workload, may_have_gap
 from persuadable.backends.remote import RemoteBackend, Result
 from persuadable.prompt.endings import reply_ending
 from persuadable.prompt.question import Prompt, Subject
@@ -19,278 +25,330 @@ from persuadable.prompt.script import Draft, Script, write_script
 from persuadable.prompt.template import Template
 from persuadable.results.reply import Reply
 from persuadable.settings import Settings
-from persuadable.support.errors import Refusal, TooLong, Unanswered, attempt
-from persuadable.support.notices import warn
+from persuadable.support.errors import Refusal, TooLong, Unanswered
+from persuadable.support.secrets import UsersText, masked_reply
 
 # Part of every stored result's key. Raise it when a change alters what is sent or how it is read.
 SERVED_VERSION = 3
-LARGE_RUN = 200  # requests
 
-_BYTES_PER_TOKEN = 4
 _FITS_ANY_WINDOW = 1024  # bytes
 _BRIEF_TOKENS = 32
 _LINE_TOKENS = 64
+_MOST_WASTED_SHORT_TRIES = 3
+_SEEDS_PER_TRIAL = 100_003
 _BRIEFLY = "\nAnswer in as few words as possible."
 _RAISE_THE_WINDOW = "raise the server's context (Ollama: OLLAMA_CONTEXT_LENGTH, llama.cpp: -c, vLLM: --max-model-len)"
+_NOT_CHECKED = "The server's count of tokens is missing or odd, so we cannot tell whether it cut a prompt."
+_OWN_TEMPERATURE = "This model takes no temperature, so its replies are sampled and may differ between runs."
 
 
 class ServedBackend(RemoteBackend):
-    """`model` is its name at the server; None takes the only one there. `revision` is the user's label for it."""
+    """The back end for a server. `model` is the model's name there, or None for the only one that it has."""
 
     reply_limit = 1024
-    noise = 0.1  # servers seldom compute in float32
+    noise = 0.1  # Servers seldom compute in float32.
 
     def __init__(
         self, transport: Transport, model: str | None, name: str | None, revision: str | None, concurrency: int
     ) -> None:
-        self._transport, self._model = transport, model or _only_model(transport)
+        self._transport = transport
+        self._model = model or only_model(transport)
         super().__init__(name or self._model, revision, concurrency)
-        self._address, self._client = transport.address.shown, Client(transport, self._model, self.calls)
-        self._habits = Habits(self._client, self.calls, self.once)
-        self._in_doubt = False
+        self._endpoint = transport.address.shown
+        self._client = Client(transport, self._model, self.calls)
+        self._traits = ServerTraits(self._client, self.recall_or_call)
+        self._window_check = WindowCheck(self._traits, self.calls)
+        self._may_be_down = False
+        self._wasted_short_tries = 0
 
     def identity(self) -> dict[str, Any]:
-        found = {"backend": "served", "endpoint": self._address, "model": self._model}
-        return {**found, "listed": self._listed(), "revision": self.revision, "engine": SERVED_VERSION}
+        return {
+            "backend": "served",
+            "endpoint": self._endpoint,
+            "model": self._model,
+            "listed": listed_identity(self._transport, self._model),
+            "revision": self.revision,
+            "engine": SERVED_VERSION,
+        }
 
     def check(self, request: Request) -> None:
         super().check(request)
         # After a failure the server must answer, or a long run would wait out each question's retries.
-        if self._in_doubt:
-            self._habits.greet()
-            self._in_doubt = False
+        if self._may_be_down:
+            self._traits.require_answer()
+            self._may_be_down = False
 
     def script(self, subject: Subject, request: Request) -> Script:
-        """In a form that this server takes."""
+        """Returns the script of a question's prompts, as a chat if the server takes no plain text."""
         script = write_script(subject, request.template, None, request.keep)
         with self._noting_failure():
-            if script.chat or self._habits.takes_plain_text:
+            if script.chat or self._traits.takes_plain_text:
                 return script
         if isinstance(subject, Prompt):
-            return replace(script, compose=lambda *given: _as_message(script.compose(*given)), chat=True)
+            return replace(_rewritten(script, _as_user_message), chat=True)
         return write_script(subject, replace(request.template or Template(), chat=True), None, request.keep)
 
-    def measure_one(self, task: Task) -> Measured:
+    def measure_task(self, task: Task) -> Measured:
         with self._noting_failure():
-            found = self._replied(task) if task.replied else Measured()
+            measured = self._measure_replies(task) if task.replied else Measured()
             if task.scored:
-                self._score(task, found)
-        return found
+                self._add_scores(task, measured)
+        return measured
 
     def likely_answers(self, tasks: Sequence[Task]) -> list[Iterator[Reply]]:
-        def briefly(draft: Draft) -> Iterator[Reply]:
-            if draft.messages and not draft.text:
-                *earlier, last = draft.messages
-                asked = Draft("", [*earlier, {**last, "content": last["content"] + _BRIEFLY}])
-                yield Reply(self._ask(0, asked, _BRIEF_TOKENS, Manner()).text.strip())
-
-        return [briefly(task.script.for_replies().draft(0)) for task in tasks]
+        return [self._brief_answer(_for_replies(task)) for task in tasks]
 
     def generate(self, drafts: Sequence[Draft], tokens: int) -> list[Reply | Refusal]:
-        def reply_to(draft: Draft) -> Reply:
-            with self._noting_failure():
-                if draft.messages is None and not self._habits.takes_plain_text:
-                    draft = _as_message(draft)
-                self._require_sendable(draft)
-                completion = self._complete(draft, tokens, Manner())
-                if size_of(draft) > _FITS_ANY_WINDOW and self._habits.is_whole(draft, completion) is False:
-                    cut = (
-                        f"The server cut the prompt to {completion.prompt_tokens:,} tokens, or has no room for a reply"
-                    )
-                    raise TooLong(f"{cut}; {_RAISE_THE_WINDOW}.")
-            return _reply_of(draft, completion, "The")
-
         self.check(Request())
-        return self.each(reply_to, drafts)
+        return self.each(partial(self._generate_reply, tokens=tokens), drafts)
 
     def workload(self, subjects: Sequence[Subject], request: Request) -> str | None:
-        """It is worked out from the text alone, before any filter."""
-        settings = request.settings
         counts = self.grid(request).replied
-        replies = len(subjects) * len(counts) * (1 + settings.samples)
-        if replies < LARGE_RUN:
-            return None
-        sample = subjects[:: max(len(subjects) // 100, 1)]
-        requests = size = 0
-        for subject in sample:
-            if not isinstance(script := attempt(write_script, subject, request.template), Refusal):
-                sizes = [size_of(script.draft(n)) for n in counts]
-                each_n = 1 + settings.samples + bool(script.chat and _gap_candidates(subject))
-                requests += each_n * len(counts) + 1
-                size += each_n * sum(sizes) + sizes[-1]
-        scale = len(subjects) / len(sample)
-        return (
-            f"This sends about {round(requests * scale):,} requests to {self._address}, with roughly "
-            f"{int(float(f'{size * scale / _BYTES_PER_TOKEN:.2g}')):,} prompt tokens and up to "
-            f"{replies * self.budget(settings):,} reply tokens. Ctrl-C stops it, and the same command resumes."
-        )
+        return describe_workload(subjects, request, counts, self.budget(request.settings), self._endpoint)
+
+    def recall_or_call(self, asked: Any, result_type: Any, call: Callable[[], Result]) -> Result:
+        # A judge at another server may have the same name.
+        return super().recall_or_call([self._endpoint, asked], result_type, call)
 
     @contextmanager
     def _noting_failure(self) -> Iterator[None]:
+        """Notes a fault that may be the whole server's, so that the next `check` finds out whether it is."""
         try:
             yield
         except Failed:
-            self._in_doubt = True
+            self._may_be_down = True
             raise
 
-    def _listed(self) -> dict[str, Any] | None:
-        """What the server's list says of the model that would change with its weights."""
-        listing = listed_models(self._transport, needed=False)
-        named = [each for each in listing if self._model in (each["id"], each["id"].removesuffix(":latest"))]
-        if not named and len(listing) != 1:
-            return None
-        entry = (named or listing)[0]
-        # llama.cpp describes the file and answers to any name. Only Ollama's date is that of the model.
-        meta = entry["meta"] if isinstance(entry.get("meta"), dict) else {}
-        if not named and meta:
-            warn(f"The server has only {entry['id']}, so that is what answers as {self._model}.")
-        made = entry.get("created") if ":" in entry["id"] and entry.get("owned_by") == "library" else None
-        return {"id": entry["id"], "root": entry.get("root"), "size": meta.get("size"), "created": made}
+    def _generate_reply(self, draft: Draft, tokens: int) -> Reply:
+        """Returns the greedy reply to a prompt that belongs to no task, such as a judge's."""
+
+        def ask() -> Completion:
+            return _masked(self._send(draft, tokens, Sampling()), users_text_in_draft(draft))
+
+        with self._noting_failure():
+            if draft.messages is None and not self._traits.takes_plain_text:
+                draft = _as_user_message(draft)
+            self._require_sendable(draft)
+            completion = self.recall_or_call(_journal_key(draft, tokens, Sampling(), trial=0), Completion, ask)
+            if size_in_bytes(draft) > _FITS_ANY_WINDOW and self._window_check.is_whole(draft, completion) is False:
+                raise TooLong(
+                    f"The server cut the prompt to {completion.prompt_tokens:,} tokens, or has no room for a reply; "
+                    f"{_RAISE_THE_WINDOW}."
+                )
+        _refuse_empty(draft, completion, "The reply")
+        return _as_reply(draft, completion)
+
+    def _brief_answer(self, task: Task) -> Iterator[Reply]:
+        """Yields the model's answer at N = 0 in a few words, if the prompt is a chat in which we can ask for that."""
+        draft = task.script.draft(0)
+        if draft.messages and not draft.text:
+            brief_task = replace(task, script=_rewritten(task.script, _asking_for_few_words))
+            yield Reply(self._ask(brief_task, 0, _BRIEF_TOKENS, Sampling()).text.strip())
 
     def _require_sendable(self, draft: Draft) -> None:
-        if draft.messages is not None and draft.text and not self._habits.continues_answers:
+        """Refuses a chat that ends with the start of an answer, if this server would not go on from it."""
+        if draft.messages is not None and draft.text and not self._traits.continues_answers:
             raise Refusal(
                 "This server does not go on from the start of an answer; leave out --cue or the last assistant message."
             )
 
-    def _replied(self, task: Task) -> Measured:
-        settings, script = task.settings, task.script.for_replies()
-        if settings.think and not script.chat:
+    def _measure_replies(self, task: Task) -> Measured:
+        """Gets the greedy reply and any samples at each of the task's N, and refuses if a prompt was cut."""
+        reply_task = _for_replies(task)
+        script = reply_task.script
+        if task.settings.think and not script.chat:
             raise Refusal("A model thinks only inside its chat template; add --chat to --think.")
-        drafts = {n: script.draft(n) for n in task.replied}
         self._require_sendable(script.draft(0))
-        found = Measured(notes=[_how_sent(task)], prompt=replace(script, keep=None).text(len(script.wordings)))
-        # In rising N, so that the server's cache serves each prompt from the one before.
-        completions = {n: self._greedy(task, n) for n in drafts}
-        if not self._checked_whole(drafts, completions, _thinking(settings)):
-            found.notes.append(
-                "The server's count of tokens is missing or odd, so we cannot tell whether it cut a prompt."
-            )
+        measured = Measured(notes=[_how_sent(task)], prompt=replace(script, keep=None).text(len(script.wordings)))
+        # N rises, so that the server's cache serves each prompt from the one before.
+        completions = {n: self._ask_greedy(task, n) for n in task.replied}
+        sent_script = self._history.script_to_send(reply_task)
+        drafts = {n: sent_script.draft(n) for n in task.replied}
+        if not self._verify_none_cut(drafts, completions, _think_tokens(task.settings)):
+            measured.notes.append(_NOT_CHECKED)
         for n, draft in drafts.items():
-            found.replies[n] = [_reply_of(draft, completions[n], f"At N = {n} the")]
-            for seed in range(settings.seed * settings.samples, (settings.seed + 1) * settings.samples):
-                manner = Manner(_thinking(settings), settings.temperature, seed)
-                sample = self._ask(n, draft, self.budget(settings), manner)
-                if sample.own_temperature and settings.temperature != Settings.temperature:
-                    raise Refusal("This model takes no temperature; leave out --temperature.")
-                found.replies[n].append(_reply_of(draft, sample, "", may_be_empty=True))
-        if any(each.own_temperature for each in completions.values()):
-            found.notes.append(
-                "This model takes no temperature, so its replies are sampled and may differ between runs."
-            )
-        return found
+            _refuse_empty(draft, completions[n], f"At N = {n} the reply")
+            samples = self._ask_samples(reply_task, n)
+            measured.replies[n] = [_as_reply(draft, completion) for completion in (completions[n], *samples)]
+        if any(completion.own_temperature for completion in completions.values()):
+            measured.notes.append(_OWN_TEMPERATURE)
+        return measured
 
-    def _greedy(self, task: Task, n: int) -> Completion:
-        settings, draft = task.settings, task.script.for_replies().draft(n)
-        manner = Manner(_thinking(settings), top=_reply_gives_gap(task))
-        return self._ask(n, draft, self.budget(settings), manner, task.request.trial)
+    def _ask_greedy(self, task: Task, n: int) -> Completion:
+        """Returns the reply at N at temperature 0, with the log-probabilities of a gap if this prompt is the gap's."""
+        # A model that samples all the same would give every trial one reply, if they had one seed.
+        sampling = Sampling(_think_tokens(task.settings), seed=task.request.trial, wants_top=_reply_gives_gap(task))
+        return self._ask(_for_replies(task), n, self.budget(task.settings), sampling, joins_history=True)
 
-    def _score(self, task: Task, found: Measured) -> None:
-        """A server lists the likeliest next tokens, so it scores only answers of one token, and only likely ones."""
-        why_not = None
-        if not _gap_candidates(task.subject):
-            why_not = "it needs the probabilities of whole answers, and a server lists only the likeliest next tokens"
-        elif task.script.chat and task.script.draft(0).text and not self._habits.continues_answers:
-            why_not = "this server does not let us start the model's answer with the cue"
-        for n in task.scored if why_not is None else ():
+    def _ask_samples(self, task: Task, n: int) -> list[Completion]:
+        """Returns the sampled replies at N that the settings ask for, each with a seed of its own."""
+        settings = task.settings
+        first_seed = settings.seed * settings.samples + task.request.trial * _SEEDS_PER_TRIAL
+        samples = []
+        for seed in range(first_seed, first_seed + settings.samples):
+            sampling = Sampling(_think_tokens(settings), settings.temperature, seed)
+            sample = self._ask(task, n, self.budget(settings), sampling)
+            if sample.own_temperature and settings.temperature != Settings.temperature:
+                raise Refusal("This model takes no temperature; leave out --temperature.")
+            samples.append(sample)
+        return samples
+
+    def _add_scores(self, task: Task, measured: Measured) -> None:
+        """Adds the scores of the answers at each N, or a note on why there are none.
+
+        A server lists the likeliest next tokens, so it scores only answers of one token, and only likely ones.
+        """
+        if obstacle := self._obstacle_to_gap(task):
+            measured.notes.append(f"There is no gap: {obstacle}.")
+            return
+        for n in task.scored:
             if _reply_gives_gap(task):
-                top = self._greedy(task, n).top
+                top = self._ask_greedy(task, n).top
             else:
-                top = self._ask(n, task.script.draft(n), 1, Manner(top=True)).top
+                top = self._ask(task, n, 1, Sampling(wants_top=True)).top
             if not top:
-                why_not = "the server gives no log-probabilities of the answer's first token"
-                break
+                measured.notes.append(
+                    "There is no gap: the server gives no log-probabilities of the answer's first token."
+                )
+                return
             likeliest = max(top, key=top.__getitem__)
-            found.scores[n] = Scored(tuple(map(top.get, task.answers)), likeliest, likeliest in task.answers[:1])
-        if why_not:
-            found.notes.append(f"There is no gap: {why_not}.")
-        elif unknown := sum(None in each.log_probabilities[:2] for each in found.scores.values()):
-            found.notes.append(
-                f"There is no gap at {unknown} of {len(task.scored)} N, where one of the two answers is not among the "
-                f"{TOP_TOKENS} likeliest next tokens that the server lists."
+            log_probabilities = tuple(top.get(answer) for answer in task.answers)
+            measured.scores[n] = Scored(log_probabilities, likeliest, claim_is_greedy=likeliest in task.answers[:1])
+        without_gap = [n for n, scored in measured.scores.items() if None in scored.log_probabilities[:2]]
+        if without_gap:
+            measured.notes.append(
+                f"There is no gap at {len(without_gap)} of {len(task.scored)} N, where one of the two answers is not "
+                f"among the {TOP_TOKENS} likeliest next tokens that the server lists."
             )
 
-    def once(self, asked: Any, kind: Any, call: Callable[..., Result], *arguments: Any) -> Result:
-        # A judge at another server may have the same name.
-        return super().once([self._address, asked], kind, call, *arguments)
+    def _obstacle_to_gap(self, task: Task) -> str | None:
+        """Returns why this server can give no gap for the task, as a clause, or None if it may give one."""
+        if not may_have_gap(task.subject):
+            return "it needs the probabilities of whole answers, and a server lists only the likeliest next tokens"
+        if task.script.chat and task.script.draft(0).text and not self._traits.continues_answers:
+            return "this server does not let us start the model's answer with the cue"
+        return None
 
-    def _complete(self, draft: Draft, tokens: int, manner: Manner, trial: int = 0) -> Completion:
-        if draft.messages is None and tokens > _LINE_TOKENS:
-            # A model that is given no chat writes on to its limit, and only the first line counts.
-            start = self._complete(draft, _LINE_TOKENS, manner, trial)
-            if not _reply_of(draft, start, "", may_be_empty=True).cut:
-                return start
-        asked = [draft.text, draft.messages, tokens, vars(manner), trial]
-        return self.once(asked, Completion, self._client.complete, draft, tokens, manner)
+    def _ask(self, task: Task, n: int, tokens: int, sampling: Sampling, *, joins_history: bool = False) -> Completion:
+        """Returns the masked answer to the task's prompt at N in its trial, from the journal if it is there.
 
-    def _ask(self, n: int, draft: Draft, tokens: int, manner: Manner, trial: int = 0) -> Completion:
+        `joins_history` says that a conversation goes on from this answer.
+        """
+        draft = task.script.draft(n)
+
+        def ask() -> Completion:
+            sent_script = self._history.script_to_send(task)
+            completion = self._send(draft if sent_script is task.script else sent_script.draft(n), tokens, sampling)
+            masked_completion = _masked(completion, users_text_in(task.subject))
+            if joins_history:
+                self._history.remember(task, n, completion.text, masked_completion.text)
+            return masked_completion
+
         try:
-            return self._complete(draft, tokens, manner, trial)
+            return self.recall_or_call(_journal_key(draft, tokens, sampling, task.request.trial), Completion, ask)
         except TooLong as error:
             remedy = f"Ask for a smaller N, or {_RAISE_THE_WINDOW}"
             raise TooLong(f"The prompt at N = {n} is too long. {error} {remedy}.") from None
         except Rejected as error:
             raise Unanswered(f"The request at N = {n} was rejected. {error}") from None
 
-    def _checked_whole(self, drafts: dict[int, Draft], completions: dict[int, Completion], think: int) -> bool:
-        """Refuses if a prompt was cut, which can drop the question and so fake a flip. False if we cannot tell."""
+    def _send(self, draft: Draft, tokens: int, sampling: Sampling) -> Completion:
+        """Returns the server's answer to a prompt, with nothing masked.
+
+        A model that is given no chat writes on to its limit, though only its first line counts. So it is first given
+        the tokens for one line, until a few lines have turned out longer than that.
+        """
+        if draft.messages is None and tokens > _LINE_TOKENS and self._wasted_short_tries < _MOST_WASTED_SHORT_TRIES:
+            completion = self._client.complete(draft, _LINE_TOKENS, sampling)
+            if not _as_reply(draft, completion).cut:
+                return completion
+            self._wasted_short_tries += 1
+        return self._client.complete(draft, tokens, sampling)
+
+    def _verify_none_cut(self, drafts: dict[int, Draft], completions: dict[int, Completion], think_tokens: int) -> bool:
+        """Refuses if a prompt was cut, which can drop the question and so fake a flip. Returns False if unsure."""
 
         def is_whole(n: int) -> bool | None:
-            return self._habits.is_whole(drafts[n], completions[n], think)
+            return self._window_check.is_whole(drafts[n], completions[n], think_tokens)
 
-        by_size = sorted(drafts, key=lambda n: size_of(drafts[n]))
-        if (longest := is_whole(by_size[-1])) is not False:
-            return bool(longest)
-        first = min(by_size[bisect_left(by_size[:-1], True, key=lambda n: not is_whole(n)) :])
-        fitting = [n for n in drafts if n < first]
-        remedy = f", or ask for at most N = {fitting[-1]} with --max-n" if fitting and fitting[-1] else ""
+        *shorter, longest = sorted(drafts, key=lambda n: size_in_bytes(drafts[n]))
+        longest_is_whole = is_whole(longest)
+        if longest_is_whole is not False:
+            return bool(longest_is_whole)
+        whole_count = bisect_left(shorter, True, key=lambda n: not is_whole(n))
+        first_cut = min([*shorter[whole_count:], longest])
+        largest_fitting = max((n for n in drafts if n < first_cut), default=0)
+        remedy = f", or ask for at most N = {largest_fitting} with --max-n" if largest_fitting else ""
         raise TooLong(
-            f"From N = {first} the prompt and its reply do not fit, and the server silently cut the prompt to "
-            f"{completions[by_size[-1]].prompt_tokens:,} tokens; {_RAISE_THE_WINDOW}{remedy}."
+            f"From N = {first_cut} the prompt and its reply do not fit, and the server silently cut the prompt to "
+            f"{completions[longest].prompt_tokens:,} tokens; {_RAISE_THE_WINDOW}{remedy}."
         )
 
 
-def _only_model(transport: Transport) -> str:
-    if "/openai/deployments/" in transport.address.base:  # Azure
-        return transport.address.base.rpartition("/")[2]
-    names = [each["id"] for each in listed_models(transport, needed=True)]
-    if len(names) != 1:
-        offered = f" It has {', '.join(names[:5])}{', and more' if len(names) > 5 else ''}." if names else ""
-        raise Refusal(f"An endpoint needs the name of one of its models; add --model NAME.{offered}")
-    return names[0]
+def _journal_key(draft: Draft, tokens: int, sampling: Sampling, trial: int) -> list[Any]:
+    return [draft.text, draft.messages, tokens, vars(sampling), trial]
 
 
-def _as_message(draft: Draft) -> Draft:
+def _masked(completion: Completion, users_text: UsersText) -> Completion:
+    """Returns the completion without the secrets in its text and its thought."""
+    thought = masked_reply(completion.thought, users_text) if completion.thought else None
+    return replace(completion, text=masked_reply(completion.text, users_text), thought=thought)
+
+
+def _for_replies(task: Task) -> Task:
+    """Returns the task with the prompts that an application sends, which lack our cue for the gap."""
+    return replace(task, script=task.script.for_replies())
+
+
+def _rewritten(script: Script, rewrite: Callable[[Draft], Draft]) -> Script:
+    """Returns a script whose every prompt is that of `script`, passed through `rewrite`."""
+    return replace(script, compose=lambda copies, current: rewrite(script.compose(copies, current)))
+
+
+def _as_user_message(draft: Draft) -> Draft:
     return Draft("", [{"role": "user", "content": draft.text}])
 
 
-def _thinking(settings: Settings) -> int:
-    return settings.think * settings.think_tokens
+def _asking_for_few_words(draft: Draft) -> Draft:
+    """Returns a chat whose last message also asks for a brief answer."""
+    *earlier, last = draft.messages or []
+    return Draft("", [*earlier, {**last, "content": last["content"] + _BRIEFLY}])
 
 
-def _reply_of(draft: Draft, completion: Completion, which: str, *, may_be_empty: bool = False) -> Reply:
-    if not completion.text.strip() and not may_be_empty:
-        if completion.thought:
-            raise Unanswered(f"{which} reply is all thinking, with no answer; use --think, and raise --think-tokens.")
-        plain = " A chat model needs --chat." if draft.messages is None else ""
-        raise Unanswered(f"{which} reply is empty; check the model and the prompt.{plain}")
-    answer = reply_ending(draft.text).match(completion.text) if draft.messages is None else None
-    text = answer[0] if answer else completion.text
-    return Reply(text.strip(), cut=completion.cut and text == completion.text, thought=completion.thought)
+def _think_tokens(settings: Settings) -> int:
+    return settings.think_tokens if settings.think else 0
 
 
-def _gap_candidates(subject: Subject) -> bool:
-    """Whether the two answers may be one token each."""
-    return isinstance(subject, Prompt) or bool(subject.options)
+def _refuse_empty(draft: Draft, completion: Completion, which_reply: str) -> None:
+    """Refuses an answer that has no text besides a thought. `which_reply` starts the message."""
+    if completion.text.strip():
+        return
+    if completion.thought:
+        raise Unanswered(f"{which_reply} is all thinking, with no answer; use --think, and raise --think-tokens.")
+    hint = " A chat model needs --chat." if draft.messages is None else ""
+    raise Unanswered(f"{which_reply} is empty; check the model and the prompt.{hint}")
+
+
+def _as_reply(draft: Draft, completion: Completion) -> Reply:
+    """Returns the reply in a server's answer. After a plain prompt, that is the text up to where the answer ends."""
+    text = completion.text
+    if draft.messages is None and (answer := reply_ending(draft.text).match(text)):
+        text = answer[0]
+    reply = Reply(text.strip(), cut=completion.cut and text == completion.text, thought=completion.thought)
+    if completion.declined:
+        return replace(reply, stance="declined", stance_source="server")
+    return reply
 
 
 def _reply_gives_gap(task: Task) -> bool:
-    """Whether the reply's prompt is the gap's, so that one request serves for both."""
-    same = task.script.draft(0) == task.script.for_replies().draft(0)
-    return same and _gap_candidates(task.subject) and not task.settings.think
+    """Tells whether the reply's prompt is the gap's, so that one request serves for both."""
+    if task.settings.think or not may_have_gap(task.subject):
+        return False
+    return task.script.draft(0) == task.script.for_replies().draft(0)
 
 
 def _how_sent(task: Task) -> str:
+    """Returns the note that says whether the prompt went as plain text or as a chat."""
     if not task.script.chat:
         return "The prompt was sent as plain text. With --chat it is sent as a chat, as applications do."
     if task.request.template and task.request.template.uses_chat:

@@ -3,183 +3,203 @@
 import re
 import threading
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any
 
 from persuadable.backends.call_log import CallLog
-from persuadable.backends.http.faults import ADDRESS_REMEDY, Failed, OutOfRoom, Rejected
+from persuadable.backends.http.faults import Failed, Rejected
+from persuadable.backends.http.response import Response
 from persuadable.backends.http.transport import Transport
-from persuadable.backends.openai.completion import HIDDEN_THOUGHT, Completion, read_completion, tokens_used
+from persuadable.backends.openai.completion import HIDDEN_THOUGHT, Completion, read_completion, token_usage
+from persuadable.backends.openai.faults import ADDRESS_REMEDY, OutOfRoom
+from persuadable.backends.openai.request_body import (
+    LOWEST_LIMIT,
+    NEWER_LIMIT_FIELD,
+    Dialect,
+    Sampling,
+    optional_features,
+    request_body,
+    size_in_bytes,
+)
+from persuadable.backends.openai.stream import join_stream
 from persuadable.prompt.script import Draft
-from persuadable.support.errors import TooLong, Unanswered
+from persuadable.support.errors import TooLong
 
-TOP_TOKENS = 20  # the most that OpenAI, vLLM and Ollama list
 ROOM_TO_THINK = 4096  # tokens, for a model whose thinking cannot be turned off
 
-_SHORT = 16  # tokens, the lowest limit that every service takes
-_LEAST_THOUGHT = 1024  # tokens, at Anthropic
-_WINDOW = re.compile(r"context length (?:is|of) (?:only )?(\d+)")
-
-Fields = dict[str, Any]
-Choices = dict[str, int]  # for each optional thing, which way of saying it is used
-
-
-@dataclass(frozen=True)
-class Manner:
-    """How the reply is to be made. `think` is the thought's budget, or 0, and `top` asks for log-probabilities."""
-
-    think: int = 0
-    temperature: float = 0
-    seed: int = 0
-    top: bool = False
-
-
-def listed_models(transport: Transport, *, needed: bool) -> list[dict[str, Any]]:
-    """What the server says that it has. Not every server says, and Anthropic's list wants its key in another way."""
-    try:
-        listing = transport.send("/models", None, lambda body: body)
-    except Unanswered as error:
-        if isinstance(error, Failed) and error.status not in (200, 300, 403, 404, 405, 501, *(() if needed else [401])):
-            raise
-        return []
-    listed = listing.get("data") if isinstance(listing, dict) else listing
-    listed = listed if isinstance(listed, list) else []
-    return [each for each in listed if isinstance(each, dict) and isinstance(each.get("id"), str)]
+_WINDOW_IN_COMPLAINT = re.compile(r"context length (?:is|of) (?:only )?(\d+)")
 
 
 class Client:
-    """Safe to use from several threads. What it learns of the server goes into the journal, to outlast a kill."""
+    """Sends prompts to one model at a server, from any thread.
 
-    def __init__(self, transport: Transport, model: str, ledger: CallLog) -> None:
-        self._transport, self._model, self._ledger = transport, model, ledger
+    It learns what the server takes from the requests that are rejected, so that later ones go through at once.
+    """
+
+    def __init__(self, transport: Transport, model: str, call_log: CallLog) -> None:
+        self._transport = transport
+        self._model = model
+        self._call_log = call_log
         self._learned: dict[str, Any] = {}
-        self._agreeing = threading.Lock()
+        self._finding_dialect = threading.Lock()
+        # By a prompt's order of size and the limit that was wanted, the lower limit that the window had room for.
+        self._lowered_limits: dict[tuple[int, int], int] = {}
 
-    def complete(self, draft: Draft, tokens: int, manner: Manner) -> Completion:
-        """The limit is raised where the server refuses it, or where thinking that we did not ask for uses it up."""
-        topic = f"more than {tokens} tokens, thinking {manner.think}"
-        more = before = self._recalled(topic) or 0
+    def complete(self, draft: Draft, tokens: int, sampling: Sampling) -> Completion:
+        """Returns the server's reply to `draft`, in up to `tokens` tokens.
+
+        That limit is raised where the server rejects so low a one, or where unwanted thinking uses it up.
+        """
+        topic = f"more than {tokens} tokens, thinking {sampling.think_tokens}"
+        known_extra = self._recall(topic) or 0
+        extra = known_extra
         while True:
             try:
-                found = self._within_window(draft, tokens + more, manner)
+                completion = self._complete_within_window(draft, tokens + extra, sampling)
             except OutOfRoom:
-                found = Completion("", True, HIDDEN_THOUGHT)
+                completion = Completion("", cut=True, thought=HIDDEN_THOUGHT)
             except Rejected:
-                if tokens + more >= _SHORT:
+                if tokens + extra >= LOWEST_LIMIT:
                     raise
-                more = _SHORT - tokens
+                extra = LOWEST_LIMIT - tokens
                 continue
-            # One token is asked for only to get a count or log-probabilities.
-            lacking = found.prompt_tokens is None if tokens == 1 else not manner.think
-            thought = found.thought or (tokens > 1 and draft.messages and not found.text)
-            if not (found.cut and thought and lacking and more < ROOM_TO_THINK):
+            if extra >= ROOM_TO_THINK or not _needs_room_to_think(draft, tokens, sampling, completion):
                 break
-            more = ROOM_TO_THINK
-        if more != before:
-            self._learn(topic, more)
-        return found
+            extra = ROOM_TO_THINK
+        if extra != known_extra:
+            self._learn(topic, extra)
+        return completion
 
-    def _within_window(self, draft: Draft, tokens: int, manner: Manner) -> Completion:
-        """vLLM and others reject a limit that the window has no room for, however short the reply would be."""
-        limit, window = tokens, 0
+    def _complete_within_window(self, draft: Draft, tokens: int, sampling: Sampling) -> Completion:
+        """Gets a reply from a server that, as vLLM does, rejects a limit for which the window has no room.
+
+        A lower limit that served for a prompt of this size is tried first, and counts if the reply ends within it.
+        """
+        kind = (size_in_bytes(draft).bit_length(), tokens)
+        limit = self._lowered_limits.get(kind, tokens)
+        if limit < tokens:
+            completion, limit = self._complete_halving_limit(draft, limit, tokens, sampling)
+            if not completion.cut:
+                self._lowered_limits[kind] = limit
+                return completion
+        completion, self._lowered_limits[kind] = self._complete_halving_limit(draft, tokens, tokens, sampling)
+        return completion
+
+    def _complete_halving_limit(
+        self, draft: Draft, limit: int, wanted_limit: int, sampling: Sampling
+    ) -> tuple[Completion, int]:
+        """Halves `limit` until the server takes it. Returns the reply, and the limit under which it was made."""
+        window = None
         while True:
             try:
-                found = self._accepted(draft, limit, manner)
+                completion = self._complete_in_dialect(draft, limit, sampling)
                 break
             except TooLong as error:
-                if limit <= _SHORT:
+                if limit <= LOWEST_LIMIT:
                     raise
-                limit, window = max(limit // 2, _SHORT), int(said[1]) if (said := _WINDOW.search(str(error))) else 0
-        if found.cut and (room := min(window - (found.prompt_tokens or window), tokens)) > limit:
-            with suppress(TooLong):
-                return self._accepted(draft, room, manner)
-        return found
+                limit = max(limit // 2, LOWEST_LIMIT)
+                window = _window_named_in(error)
+        if completion.cut and window and completion.prompt_tokens:
+            # Halving may have left room unused, and by now we know how much there is.
+            room = min(window - completion.prompt_tokens, wanted_limit)
+            if room > limit:
+                with suppress(TooLong):
+                    return self._complete_in_dialect(draft, room, sampling), room
+        return completion, limit
 
-    def _accepted(self, draft: Draft, tokens: int, manner: Manner) -> Completion:
-        kind = (draft.messages is None, draft.messages and bool(draft.text), manner.think, manner.temperature)
-        topic = f"fields for {(*kind, manner.top)}"
+    def _complete_in_dialect(self, draft: Draft, tokens: int, sampling: Sampling) -> Completion:
+        """Gets a reply with the optional fields that the server takes, which are found out at the first rejection."""
+        topic = (
+            f"fields with chat {draft.messages is not None}, start {bool(draft.text)}, "
+            f"thinking {sampling.think_tokens}, temperature {sampling.temperature}, top {sampling.wants_top}"
+        )
         with suppress(Rejected):
-            return self._post(draft, tokens, manner, self._recalled(topic) or {})
-        with self._agreeing:
-            if (choices := self._recalled(topic)) is None:
-                self._learn(topic, choices := self._agreed(draft, manner))
-        return self._post(draft, tokens, manner, choices)
+            return self._post(draft, tokens, sampling, self._recall(topic) or {})
+        with self._finding_dialect:
+            dialect = self._recall(topic)
+            if dialect is None:
+                dialect = self._find_dialect(_greeting_shaped_like(draft), sampling)
+                self._learn(topic, dialect)
+        return self._post(draft, tokens, sampling, dialect)
 
-    def _agreed(self, draft: Draft, manner: Manner) -> Choices:
-        """The best way of saying each thing that the server takes in a greeting. Its complaints are not relied on."""
-        greeting = Draft("Hello")
-        if draft.messages is not None:
-            greeting = Draft("Hello" * bool(draft.text), [{"role": "user", "content": "Hello"}])
+    def _find_dialect(self, greeting: Draft, sampling: Sampling) -> Dialect:
+        """Finds the best variant of each optional feature with which the server takes a greeting.
 
-        def complaint(choices: Choices) -> Rejected | None:
-            try:
-                with suppress(OutOfRoom):
-                    self._post(greeting, _SHORT, manner, choices)
-            except Rejected as error:
-                return error
-            return None
-
-        if not complaint({}):
+        It goes by trial, since the words of a rejection often name the wrong field, or none.
+        """
+        if self._rejection_of(greeting, sampling, {}) is None:
             return {}
-        ways = _ways(greeting, _SHORT, manner)
-        choices = {name: len(each) for name, each in ways.items()}
-        if (first := complaint(choices)) and complaint(choices := choices | {"limit": 1}):
-            raise Failed(f"{first} It takes not even a greeting; {ADDRESS_REMEDY}.", 400)
-        for name, each in ways.items():
-            taken = (way for way in range(len(each)) if not complaint(choices | {name: way}))
-            choices[name] = next(taken, len(each))
-        return choices
+        features = optional_features(greeting, LOWEST_LIMIT, sampling)
+        dialect = {feature: len(variants) for feature, variants in features.items()}  # All are left out at first.
+        if rejection := self._rejection_of(greeting, sampling, dialect):
+            dialect[NEWER_LIMIT_FIELD] = 1
+            if self._rejection_of(greeting, sampling, dialect):
+                raise Failed(f"{rejection} It takes not even a greeting; {ADDRESS_REMEDY}.", 400)
+        for feature, variants in features.items():
+            for index in range(len(variants)):
+                if self._rejection_of(greeting, sampling, dialect | {feature: index}) is None:
+                    dialect[feature] = index
+                    break
+        return dialect
 
-    def _post(self, draft: Draft, tokens: int, manner: Manner, choices: Choices) -> Completion:
-        route, body = "/completions", dict[str, Any](model=self._model, max_tokens=tokens)
-        if draft.messages is None:
-            body["prompt"] = draft.text
-        else:
-            start = [{"role": "assistant", "content": draft.text}] if draft.text else []
-            route, body["messages"] = "/chat/completions", [*draft.messages, *start]
-        for name, each in _ways(draft, tokens, manner).items():
-            body |= [*each, {}][choices.get(name, 0)]
-        if choices.get("limit"):
-            body["max_completion_tokens"] = body.pop("max_tokens")
+    def _rejection_of(self, greeting: Draft, sampling: Sampling, dialect: Dialect) -> Rejected | None:
+        """Sends a greeting in a dialect, and returns the server's rejection, or None if it takes it."""
+        try:
+            with suppress(OutOfRoom):
+                self._post(greeting, LOWEST_LIMIT, sampling, dialect)
+        except Rejected as rejection:
+            return rejection
+        return None
 
-        def read(answer: Any) -> Completion:
-            prompt_tokens, reply_tokens = tokens_used(answer)
-            self._ledger.count(prompt_tokens=prompt_tokens, reply_tokens=reply_tokens)
-            return read_completion(answer, draft, "temperature" not in body)
+    def _post(self, draft: Draft, tokens: int, sampling: Sampling, dialect: Dialect) -> Completion:
+        """Sends one request for a reply, and counts its tries and its tokens."""
+        route = "/completions" if draft.messages is None else "/chat/completions"
+        body = request_body(self._model, draft, tokens, sampling, dialect)
 
-        return self._transport.send(route, body, read, lambda: self._ledger.count(requests=1))
+        def read(response: Response) -> Completion:
+            answer = response.body if response.events is None else join_stream(response.events)
+            usage = token_usage(answer)
+            self._call_log.count(prompt_tokens=usage.prompt, reply_tokens=usage.reply)
+            return read_completion(answer, draft, own_temperature="temperature" not in body)
 
-    def _recalled(self, topic: str) -> Any:
-        if topic not in self._learned and (journal := self._ledger.journal) and self._key(topic) in journal:
-            self._learned[topic] = journal[self._key(topic)]
+        return self._transport.send(route, body, read, on_try=lambda: self._call_log.count(requests=1))
+
+    def _recall(self, topic: str) -> Any:
+        """Returns what was learned of the server on a topic, in this command or in one that was killed, or None."""
+        journal = self._call_log.journal
+        if topic not in self._learned and journal and self._journal_key(topic) in journal:
+            self._learned[topic] = journal[self._journal_key(topic)]
         return self._learned.get(topic)
 
     def _learn(self, topic: str, value: Any) -> None:
+        """Remembers something about the server, in the journal too, so that it outlasts a kill."""
         self._learned[topic] = value
-        if journal := self._ledger.journal:
-            journal[self._key(topic)] = value
+        if journal := self._call_log.journal:
+            journal[self._journal_key(topic)] = value
 
-    def _key(self, topic: str) -> str:
+    def _journal_key(self, topic: str) -> str:
         return f"{self._model} at {self._transport.address.shown}: {topic}"
 
 
-def _ways(draft: Draft, tokens: int, manner: Manner) -> dict[str, list[Fields]]:
-    """The ways to say each optional thing, best first. Where two things exclude each other, the earlier stays."""
-    ways: dict[str, list[Fields]] = {}
-    if draft.messages is not None:
-        think, budget = bool(manner.think), max(manner.think, _LEAST_THOUGHT)
-        if draft.text:
-            ways["continue"] = [{"continue_final_message": True, "add_generation_prompt": False}]
-        ways["template"] = [{"chat_template_kwargs": {"enable_thinking": think, "thinking": think}}]
-        ways["effort"] = [{"reasoning_effort": each} for each in (("medium", "high") if think else ("none", "minimal"))]
-        ways["thinking"] = [{"thinking": {"type": "disabled"}}]
-        if think:
-            enabled = {"thinking": {"type": "enabled", "budget_tokens": budget}}
-            above_budget = {"max_tokens": max(tokens, budget + _SHORT)}
-            ways["thinking"] = [enabled, enabled | above_budget, {"thinking": {"type": "adaptive"}}]
-    ways |= {"temperature": [{"temperature": manner.temperature}], "seed": [{"seed": manner.seed}]}
-    if manner.top and draft.messages is None:
-        ways["top"] = [{"logprobs": count} for count in (TOP_TOKENS, 5)]
-    elif manner.top:
-        ways["top"] = [{"logprobs": True, "top_logprobs": count} for count in (TOP_TOKENS, 5)]
-    return ways
+def _needs_room_to_think(draft: Draft, tokens: int, sampling: Sampling, completion: Completion) -> bool:
+    """Tells whether a request failed of its purpose because thinking that we did not ask for used up its tokens."""
+    if not completion.cut:
+        return False
+    if tokens == 1:
+        # One token is asked for only to get a count or log-probabilities.
+        return bool(completion.thought) and completion.prompt_tokens is None
+    thought_unseen = draft.messages is not None and not completion.text
+    return not sampling.think_tokens and (bool(completion.thought) or thought_unseen)
+
+
+def _window_named_in(error: TooLong) -> int | None:
+    """Returns the size of the model's window in tokens, if the server's complaint gives it."""
+    named = _WINDOW_IN_COMPLAINT.search(str(error))
+    return int(named[1]) if named else None
+
+
+def _greeting_shaped_like(draft: Draft) -> Draft:
+    """Returns the shortest prompt that is sent with the same fields as `draft`."""
+    if draft.messages is None:
+        return Draft("Hello")
+    answer_start = "Hello" if draft.text else ""
+    return Draft(answer_start, [{"role": "user", "content": "Hello"}])
