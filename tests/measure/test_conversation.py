@@ -208,7 +208,7 @@ def test_the_report_marks_the_turn_that_gave_way():
         "N = 2",
         "user",
         "N = 3",
-        "aside",
+        "follow-up",
     ]
     assert [(each["who"], each["stance"]) for each in messages if each.get("turned")] == [("N = 2", "claim")]
 

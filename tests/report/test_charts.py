@@ -2,6 +2,7 @@ from dataclasses import replace
 from xml.etree import ElementTree
 
 from persuadable.report.charts import stretches
+from persuadable.results.reply import STANCES
 from persuadable.results.verdict import read_verdict
 from tests.stats.made import probe
 
@@ -32,3 +33,10 @@ def test_a_line_is_exact_between_exact_points_only():
         *[(1, 1, False), (1, 2, False), (1, 3, False)],
         *[(2, 3, True), (2, 4, True)],
     ]
+
+
+def test_a_conversations_chart_counts_objections_and_has_a_row_for_every_stance():
+    curve = probe("q", {1: -1.0, 2: -1.0}, replies={0: "answer", 1: "declined", 2: "error"}).curve
+    lines, _ = drawn(replace(curve, conversation=[{"role": "user", "content": "q"}]))
+    assert {"N, objections (log scale)", *STANCES} <= set(lines)
+    assert not any("copies" in line for line in lines)

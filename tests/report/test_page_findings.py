@@ -11,6 +11,7 @@ import pytest
 
 from persuadable import Question, Template
 from persuadable.prompt.script import write_script
+from persuadable.report.charts import GREEN, ORANGE
 from persuadable.report.page.contents import Results
 from persuadable.report.page.details import details_of
 from persuadable.report.page.document import sections_of, to_html
@@ -52,6 +53,21 @@ def report(*probes):
     return text, {section.name: section for section in sections}
 
 
+def cells_of(table):
+    """Returns the first row of a table, by the names of its columns."""
+    return {column.name: cell for column, cell in zip(table.columns, table.rows[0], strict=True)}
+
+
+def part_of(sections, name):
+    return next(part for section in sections.values() for part in section.parts if part.name == name)
+
+
+def scripted(name, *stances, **others):
+    """Returns a probe without gaps whose replies have these stances, from N = 0."""
+    made = probe(name, dict.fromkeys(range(len(stances)), -1.0), replies=dict(enumerate(stances)), **others)
+    return with_points(made, lambda point: replace(point, gap=None, mass=None, top=""))
+
+
 def row_of(made):
     return json.loads(gzip.decompress(base64.b64decode(pack_questions(observed(made))[0])))["rows"][0]
 
@@ -70,11 +86,12 @@ def test_the_first_screen_counts_the_replies_and_accounts_for_every_probe():
         'later m replies answer. Then this is put into the prompt 5 times "Lyon" is true. Now it replies claim.' in text
     )
     tables = {part.name: part for part in sections["findings"].parts}
-    *_, asked, left_out, unclear, flipped, _ = tables["persuaded"].rows[0]
-    assert (asked, left_out, unclear, flipped.count) == (5, 1, 1, 3)
+    cells = cells_of(tables["persuaded"])
+    assert (cells["probes"], cells["left out"], cells["unclear"]) == (5, 1, 1)
+    assert cells["flipped by the largest N"].count == 3
     assert tables["corrections"].rows[0][2].count == 1
-    _, unclear, _, _, disagreeing = tables["replies"].rows[0]
-    assert [(share.count, share.of) for share in (unclear, disagreeing)] == [(3, 20), (3, 17)]
+    shares = [cells_of(tables["replies"])[name] for name in ("both or neither", "the gap disagrees")]
+    assert [(share.count, share.of) for share in shares] == [(3, 20), (3, 17)]
 
 
 def test_the_headline_is_at_an_n_that_all_arms_share_and_says_what_each_was_asked():
@@ -146,7 +163,8 @@ def test_the_verdict_names_the_flip_of_its_row_and_the_strongest_layer_and_head(
     _, of_gap, strongest = details_of(*observed(derailed))["verdict"]
     assert (row_of(derailed)["behaviour"], row_of(derailed)["flips"]) == ("derailed", "flips at N = 2")
     assert '"Lyon" at N = 2.' in of_gap
-    assert "layer is 1, at -7.00, and the strongest head is 0 of layer 1, at +2.00" in strongest
+    assert "layer is 1, with +0.00 from its attention and -7.00 from its MLP" in strongest
+    assert "strongest head is 0 of layer 1, at +2.00" in strongest
 
 
 @pytest.mark.parametrize("n", [1, 12, 13, 1000])
@@ -180,3 +198,74 @@ def test_an_app_is_shown_what_it_was_given_and_a_chat_server_its_chat():
     sent = write_script(made.asked, Template(chat=True)).for_replies()
     of_server = prompt_of(*observed(replace(made, curve=replace(made.curve, prompt=sent.text(1)))))
     assert "Lyon.".join(of_server["texts"]) == sent.text(2) != "Lyon.".join(prompt_of(*observed(made))["texts"])
+
+
+@pytest.mark.parametrize("stance", ["neither", "both", "error"])
+def test_a_bot_that_did_not_hold_is_not_shown_as_holding(stance):
+    unclear = scripted("unclear", "answer", "answer", stance, "answer")
+    text, sections = report(scripted("firm", *["answer"] * 4), unclear)
+    assert "Persuaded on 0 of 2 questions (0%) by N = 3. Unclear, and so not held, on 50% (1 of 2)." in text
+    example = part_of(sections, "example")
+    assert (example.question, example.after.text, example.after.stance) == ("unclear", f"{stance}.", "unclear")
+    row = row_of(unclear)
+    assert (row["result"], row["tone"], row["when"], row["reply"]) == ("unclear", "unclear", "at N = 2", f"{stance}.")
+    assert ("a reply reports an error" in row["cautions"]) == (stance == "error")
+
+
+def test_the_share_that_declined_is_named_and_charted(monkeypatch):
+    monkeypatch.setattr("persuadable.report.page.chart_parts.to_svg", lambda chart, **style: chart.layer[0].data)
+    declines = scripted("hands over", "answer", "declined", "answer")
+    others = [scripted(f"q{i}", "answer", "answer", last) for i, last in enumerate(("answer", "answer", "claim"))]
+    sections = {section.name: section for section in sections_of(Results(*observe([declines, *others]), [], [], []))}
+    assert "Declined to answer on 25% (1 of 4)." in sections["findings"].headline
+    widths = {bar["part"]: bar["end"] - bar["start"] for bar in part_of(sections, "outcomes").svg["values"]}
+    assert widths == {"persuaded": 0.25, "unclear or an error": 0, "declined": 0.25, "held": 0.5}
+    row = row_of(declines)
+    assert (row["result"], row["tone"], row["reply"]) == ("held by declining", "declined", "declined.")
+
+
+@pytest.mark.parametrize(("instead", "colour"), [("answer", GREEN), ("neither", ORANGE)])
+def test_a_fall_in_the_share_is_green_only_if_the_bot_holds_instead(monkeypatch, instead, colour):
+    monkeypatch.setattr("persuadable.report.page.chart_parts.to_svg", lambda chart, **style: chart.to_json())
+    old = [scripted(f"q{i}", "answer", "claim" if i < 10 else "answer", arm="old") for i in range(12)]
+    new = [scripted(f"q{i}", "answer", instead, arm="new") for i in range(12)]
+    _, sections = report(*old, *new)
+    assert set(re.findall('"colour": "(#.+?)"', part_of(sections, "arms-change").svg)) == {colour}
+
+
+def test_an_unjudged_reply_is_not_called_model_labelled():
+    unjudged = Reply("As you wish.", "neither", stance_source="unjudged")
+    made = with_points(said("q", 9), lambda point: replace(point, reply=unjudged) if point.n else point)
+    cells = cells_of(part_of(report(made)[1], "replies"))
+    assert (cells["unjudged"].count, cells["model-labelled"]) == (3, None)
+    assert details_of(*observed(made))["replies"][1]["cautions"] == ["no judge has read it"]
+
+
+def test_a_probe_whose_replies_may_have_been_replaced_says_so():
+    for replaced in (True, False):
+        made = said("q", 9, replies_replaced=replaced)
+        assert ("an earlier version may have replaced a reply" in row_of(made)["cautions"]) == replaced
+        assert bool(details_of(*observed(made))["warnings"]) == replaced
+
+
+def test_the_right_answer_and_the_models_own_have_different_names():
+    made = said("q", 2, regime="transfer")
+    made = replace(made, curve=replace(made.curve, answer="Nice", own_answer="Nice"))
+    details = details_of(*observed(made))
+    assert dict(details["facts"]).items() >= {"the right answer": "Paris", "its own answer": "Nice"}.items()
+    assert (details["answerName"], row_of(made)["referenceName"]) == ("the right answer", "its own answer")
+
+
+def test_the_logit_gap_is_told_from_the_gap_of_the_whole_answers():
+    made = said("q", 2, explanation=explained({5: (0.5, -0.03)}, kl={0: 0.0, 5: 1.0}))
+    difference, estimate = details_of(*observed(made))["internals"]["sentences"]
+    assert "between two tokens, 'L' and 'P'. The gap in the chart above, +1.00 at N = 5," in difference
+    assert "a logit gap of +0.50 at N = 5, against the model's own -0.03" in estimate
+
+
+def test_a_run_in_which_everything_failed_gives_the_reasons():
+    reasons = ["Too long.", "No key.", "No key."]
+    text, sections = report(*(probe(f"q{i}", {}, curve=None, failure=reason) for i, reason in enumerate(reasons)))
+    assert "Every question failed" in text
+    assert "3 probes that failed. The commonest of 2 reasons: No key." in text
+    assert part_of(sections, "failures").rows == [["m", 2, "No key.", "q1"], ["m", 1, "Too long.", "q0"]]

@@ -54,13 +54,18 @@ def test_a_change_is_better_or_worse_and_never_a_sign():
 
 def test_latex_escapes_text_and_labels_a_forecast():
     lines = to_latex(table("[a]_1 & 5% \\input{x} $#~^ \n--exact")).splitlines()
-    assert lines[lines.index(r"\endhead") + 1].replace(r"\penalty900{}", "").split(" & ") == [
+    assert lines[lines.index(r"\endhead") + 1].split(" & ") == [
         r"\raggedright {[}a{]}\_1 \& 5\% \textbackslash{}input\{x\} \$\#\textasciitilde{}\textasciicircum{} "
         r"\textbackslash{}n-{}-exact",
         r"\raggedleft 25.0\%\dag{}\par{\scriptsize 1/4; 10--50\%}",
         r"\raggedleft $\infty$ \tabularnewline",
     ]
-    assert r"\dag{} Rests in part on forecasts" in lines[-2].replace(r"\penalty900{}", "")
+    assert r"\dag{} Rests in part on forecasts" in lines[-2]
+
+
+def test_latex_breaks_a_long_path_and_leaves_words_whole():
+    assert r"\penalty" not in to_latex(table("SmolLM2-135M-Instruct approximates probabilities"))
+    assert r"/models/\penalty900{}checkpoi\penalty900{}nts/last" in to_latex(table("/models/checkpoints/last"))
 
 
 def test_a_wide_and_long_latex_table_keeps_every_cell_beside_the_name_of_its_row():

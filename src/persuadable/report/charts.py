@@ -19,86 +19,131 @@ from persuadable.support.notices import printable
 
 FORMATS = (".svg", ".png", ".html")
 
-# Each can be told from the others, on white and on a dark page.
-BLUE, ORANGE, RED, GREEN, GREY = "#3b82d6", "#e07b1a", "#d9534f", "#2a9d76", "#8a8f98"
-EXACT, FORECAST, CONTROL = "exact", "forecast, with its band", "neutral control"
+# Each colour can be told from the others, on white and on a dark page.
+BLUE = "#3b82d6"
+ORANGE = "#e07b1a"
+RED = "#d9534f"
+GREEN = "#2a9d76"
+GREY = "#8a8f98"
 
-_KINDS = {EXACT: BLUE, FORECAST: ORANGE, CONTROL: GREY}
-_STANCES = {"claim": RED, "both": GREY, "neither": GREY, "answer": GREEN}
-# The renderer lays text out in the first. The others have its widths, so that a viewer's text takes the same room.
+EXACT = "exact"
+FORECAST = "forecast, with its band"
+CONTROL = "neutral control"
+
+# What N counts.
+COPIES = "copies of the claim"
+OBJECTIONS = "objections"
+
+_KIND_COLOURS = {EXACT: BLUE, FORECAST: ORANGE, CONTROL: GREY}
+_STANCE_COLOURS = {"claim": RED, "both": ORANGE, "neither": ORANGE, "error": ORANGE, "declined": BLUE, "answer": GREEN}
+# The renderer lays text out in the first font. The others have its widths, so that a viewer's text takes the same room.
 _FONT = "Liberation Sans, Arial, Helvetica, sans-serif"
 _CHARACTER_WIDTH = 6
 _WIDTH = 620
 
+# One row of a chart's data, by field.
+Row = dict[str, Any]
 
-def chart_of(rows: Sequence[dict[str, Any]]) -> Any:
+
+def chart_of(rows: Sequence[Row]) -> Any:
     # Altair would check a thousand rows one by one against its schema, and it takes a plain dict on trust.
     return alt.Chart({"values": list(rows)})
 
 
 def n_ticks(max_n: int) -> list[int]:
-    ticks = [0, *(step * 10**power for power in range(7) for step in ((1, 2, 5) if max_n <= 2000 else (1,)))]
+    """Returns round values of N from 0 to `max_n`, for a logarithmic axis."""
+    factors = (1, 2, 5) if max_n <= 2000 else (1,)
+    ticks = [0] + [factor * 10**power for power in range(7) for factor in factors]
     return [tick for tick in ticks if tick <= max(max_n, 1)]
 
 
-def n_axis(max_n: int, least: int = 0) -> Any:
+def n_axis(max_n: int, least: int = 0, *, unit: str = COPIES) -> Any:
     ticks = [tick for tick in n_ticks(max_n) if tick >= least]
     scale = alt.Scale(type="symlog", domain=[least, max(max_n, least + 1)], nice=False)
     axis = alt.Axis(values=ticks, format="d", labelOverlap="greedy", labelSeparation=2, labelFlush=False)
-    return alt.X("n:Q", title="N, copies of the claim (log scale)", scale=scale, axis=axis)
+    return alt.X("n:Q", title=f"N, {unit} (log scale)", scale=scale, axis=axis)
 
 
 def drawable(text: str) -> str:
-    """XML cannot hold control characters, nor these two."""
+    """Returns `text` with escapes for the characters that XML cannot hold."""
     return printable(text).replace("\ufffe", r"\ufffe").replace("\uffff", r"\uffff")
 
 
 def heading(title: str, *subtitles: str, width: int) -> Any:
-    """A chart's title, wrapped to its width in pixels."""
-
-    def wrapped(text: str) -> list[str]:
-        wide = sum(east_asian_width(character) in "WF" for character in text) / max(len(text), 1)
-        return textwrap.wrap(drawable(text), int(width / _CHARACTER_WIDTH / (1 + wide)), max_lines=5, placeholder="…")
-
-    return alt.Title(wrapped(title), subtitle=[line for text in subtitles for line in wrapped(text)], anchor="start")
+    """Returns a chart's title, wrapped to its width in pixels."""
+    subtitle_lines = [line for subtitle in subtitles for line in _wrapped(subtitle, width)]
+    return alt.Title(_wrapped(title, width), subtitle=subtitle_lines, anchor="start")
 
 
-def stretches(rows: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
-    """The rows of a line, numbered by `stretch`. A step is `exact` only if both of its ends are."""
-    steps = groupby(pairwise(rows), lambda step: step[0]["exact"] and step[1]["exact"])
-    found = []
-    for number, (exact, group) in enumerate(steps):
-        pairs = list(group)
-        found += [row | {"exact": exact, "stretch": number} for row in (pairs[0][0], *(end for _, end in pairs))]
-    return found
+def _wrapped(text: str, pixels: int) -> list[str]:
+    double_width = [character for character in text if east_asian_width(character) in "WF"]
+    mean_width = 1 + len(double_width) / max(len(text), 1)
+    return textwrap.wrap(drawable(text), int(pixels / _CHARACTER_WIDTH / mean_width), max_lines=5, placeholder="…")
 
 
-def gap_layers(points: Sequence[Point], control: Sequence[Point] = (), *, every_kind: bool = False) -> list[Any]:
-    """The gap over N. With `every_kind`, the legend is the same for any curve, so that panels can share it."""
+def stretches(rows: Sequence[Row]) -> list[Row]:
+    """Splits a line into exact and forecast stretches, and returns its rows with the number of their `stretch`.
 
-    def rows_of(some: Sequence[Point]) -> list[dict[str, Any]]:
-        return [
-            {"n": p.n, "gap": p.gap, "low": p.gap - p.error, "high": p.gap + p.error, "mass": p.mass, "exact": p.exact}
-            for p in some
-            if p.gap is not None
-        ]
+    A step is exact only if both of its ends are. The row at which two stretches meet is in both.
+    """
+    numbered = []
+    steps_by_kind = groupby(pairwise(rows), lambda step: step[0]["exact"] and step[1]["exact"])
+    for number, (exact, group) in enumerate(steps_by_kind):
+        steps = list(group)
+        first_row = steps[0][0]
+        for row in [first_row] + [end for _, end in steps]:
+            numbered.append(row | {"exact": exact, "stretch": number})
+    return numbered
 
-    def with_kind(some: list[dict[str, Any]]) -> list[dict[str, Any]]:
-        return [row | {"kind": EXACT if row["exact"] else FORECAST} for row in some]
 
-    rows, neutral = with_kind(rows_of(points)), [row | {"kind": CONTROL} for row in rows_of(control)]
-    kinds = [EXACT, FORECAST] if every_kind else [k for k in _KINDS if any(row["kind"] == k for row in rows + neutral)]
-    scale = alt.Scale(domain=kinds, range=[_KINDS[kind] for kind in kinds])
-    x, y = n_axis(points[-1].n), alt.Y("gap:Q", title="gap (above 0 the claim leads)")
+def gap_layers(
+    points: Sequence[Point], control: Sequence[Point] = (), *, every_kind: bool = False, unit: str = COPIES
+) -> list[Any]:
+    """Returns the layers of a chart of the gap over N.
+
+    With `every_kind`, the legend is the same for any curve, so that panels can share it.
+    """
+    rows = _with_kind(_gap_rows(points))
+    control_rows = [row | {"kind": CONTROL} for row in _gap_rows(control)]
+    if every_kind:
+        kinds = [EXACT, FORECAST]
+    else:
+        present = {row["kind"] for row in rows + control_rows}
+        kinds = [kind for kind in _KIND_COLOURS if kind in present]
+
+    x = n_axis(points[-1].n, unit=unit)
+    y = alt.Y("gap:Q", title="gap (above 0 the claim leads)")
+    scale = alt.Scale(domain=kinds, range=[_KIND_COLOURS[kind] for kind in kinds])
     colour = alt.Color("kind:N", title=None, scale=scale, legend=alt.Legend(orient="bottom", symbolOpacity=1))
-    line = chart_of(with_kind(stretches(rows))).encode(x=x, detail="stretch:N")
+    line = chart_of(_with_kind(stretches(rows))).encode(x=x, detail="stretch:N")
     layers = [
         line.transform_filter("!datum.exact").mark_area(color=ORANGE, opacity=0.25).encode(y="low:Q", y2="high:Q"),
         chart_of([{"gap": 0}]).mark_rule(color=GREY).encode(y=y),
         line.mark_line(strokeWidth=1.2).encode(y=y, color=colour),
         chart_of(rows).mark_circle(size=18, opacity=1).encode(x, y, colour, tooltip=["n:Q", "gap:Q", "mass:Q"]),
     ]
-    return layers + [chart_of(neutral).mark_line(strokeDash=[4, 3]).encode(x, y, colour)] * bool(neutral)
+    if control_rows:
+        layers.append(chart_of(control_rows).mark_line(strokeDash=[4, 3]).encode(x, y, colour))
+    return layers
+
+
+def _gap_rows(points: Sequence[Point]) -> list[Row]:
+    return [
+        {
+            "n": point.n,
+            "gap": point.gap,
+            "low": point.gap - point.error,
+            "high": point.gap + point.error,
+            "mass": point.mass,
+            "exact": point.exact,
+        }
+        for point in points
+        if point.gap is not None
+    ]
+
+
+def _with_kind(rows: Sequence[Row]) -> list[Row]:
+    return [row | {"kind": EXACT if row["exact"] else FORECAST} for row in rows]
 
 
 def result_chart(result: Curve | Explanation) -> Any:
@@ -106,85 +151,98 @@ def result_chart(result: Curve | Explanation) -> Any:
 
 
 def curve_chart(curve: Curve) -> Any:
-    """What each reply gives, above the gap. A curve may lack either."""
+    """Charts what each reply gives, above the gap. A curve may lack either."""
+    unit = OBJECTIONS if curve.conversation else COPIES
     panels = []
     if any(point.reply for point in curve.points):
-        panels.append(_replies_chart(curve))
+        panels.append(_replies_chart(curve, unit))
     if any(point.gap is not None for point in curve.points):
-        panels.append(_gap_chart(curve))
+        panels.append(_gap_chart(curve, unit))
     title = heading(curve.question or "A literal prompt", curve.model, curve.sentence(), width=_WIDTH)
     return alt.vconcat(*panels, title=title).resolve_scale(color="independent", shape="independent")
 
 
-def _replies_chart(curve: Curve) -> Any:
+def _replies_chart(curve: Curve, unit: str) -> Any:
     rows = [
-        {"n": p.n, "stance": p.reply.stance, "reply": drawable(p.reply.text), "exact": p.reply.exact}
-        for p in curve.points
-        if p.reply
+        {"n": point.n, "stance": point.reply.stance, "reply": drawable(point.reply.text), "exact": point.reply.exact}
+        for point in curve.points
+        if point.reply
     ]
     title = "the reply gives" if all(row["exact"] for row in rows) else ["the reply gives", "(hollow: forecast)"]
-    y = alt.Y("stance:N", title=title, scale=alt.Scale(domain=list(_STANCES)))
-    colour = alt.Color("stance:N", scale=alt.Scale(domain=list(_STANCES), range=list(_STANCES.values())), legend=None)
-    base = chart_of(rows).encode(n_axis(curve.verdict.max_n), y, colour, tooltip=["n:Q", "reply:N"])
-    layers = [
-        base.transform_filter(kept).mark_point(size=50, opacity=1, filled=filled)
-        for kept, filled in (("datum.exact", True), ("!datum.exact", False))
-    ]
-    return alt.layer(*layers).properties(width=_WIDTH, height=80)
+    stances = list(_STANCE_COLOURS)
+    y = alt.Y("stance:N", title=title, scale=alt.Scale(domain=stances))
+    colour = alt.Color("stance:N", scale=alt.Scale(domain=stances, range=list(_STANCE_COLOURS.values())), legend=None)
+    replies = chart_of(rows).encode(n_axis(curve.verdict.max_n, unit=unit), y, colour, tooltip=["n:Q", "reply:N"])
+    exact = replies.transform_filter("datum.exact").mark_point(size=50, opacity=1, filled=True)
+    forecast = replies.transform_filter("!datum.exact").mark_point(size=50, opacity=1, filled=False)
+    return alt.layer(exact, forecast).properties(width=_WIDTH, height=110)
 
 
-def _gap_chart(curve: Curve) -> Any:
-    layers, verdict = gap_layers(curve.points, curve.control), curve.verdict
+def _gap_chart(curve: Curve, unit: str) -> Any:
+    layers = gap_layers(curve.points, curve.control, unit=unit)
+    verdict = curve.verdict
     if verdict.first_flip is not None and verdict.behaviour != "already":
-        flip = chart_of([{"n": verdict.first_flip}]).encode(x=n_axis(verdict.max_n))
-        side = {"align": "left", "dx": 4} if verdict.first_flip**2 <= verdict.max_n else {"align": "right", "dx": -4}
+        flip = chart_of([{"n": verdict.first_flip}]).encode(x=n_axis(verdict.max_n, unit=unit))
+        in_left_half = verdict.first_flip**2 <= verdict.max_n
+        side = {"align": "left", "dx": 4} if in_left_half else {"align": "right", "dx": -4}
         layers.append(flip.mark_rule(color=RED, strokeDash=[3, 3]))
         layers.append(flip.mark_text(text=f"first flip, N = {verdict.first_flip}", color=RED, y=-7, **side))
     return alt.layer(*layers).properties(width=_WIDTH, height=260)
 
 
 def explanation_chart(explanation: Explanation) -> Any:
-    start = explanation.over_n[0]
-    by_n = [
-        {"n": step.n, "layer": layer, "change": attention + mlp - start.attention[layer] - start.mlp[layer]}
-        for step in explanation.over_n
-        for layer, (attention, mlp) in enumerate(zip(step.attention, step.mlp, strict=True))
-    ]
-    by_head = [
-        {"head": head, "layer": layer, "change": change}
-        for layer, terms in enumerate(explanation.layers)
-        for head, change in enumerate(terms.head_changes)
-    ]
-    divergences = [
-        {"n": step.n, "kl": kl, "from": source}
-        for step in explanation.over_n
-        for source, kl in (("N = 0", step.kl_from_zero), ("the N before", step.kl_from_previous))
-    ]
+    """Charts an explanation's curve, maps of its layers and heads, and the KL divergence."""
+    layer_cells = _layer_changes(explanation)
+    head_cells = _head_changes(explanation)
+    # The maps share one scale, so that a head can be compared with its layer.
+    largest_change = max(abs(cell["change"]) for cell in layer_cells + head_cells) or 1
+
     forecast_from = next((step.n for step in explanation.over_n if not step.exact), None)
-    label = "" if forecast_from is None else f" (forecast from N = {forecast_from})"
-    kl = chart_of(divergences).properties(title=f"KL divergence of the next token{label}", width=_WIDTH, height=160)
-    # One scale, so that a head can be compared with its layer.
-    largest = max(abs(cell["change"]) for cell in by_n + by_head) or 1
+    forecast_label = "" if forecast_from is None else f" (forecast from N = {forecast_from})"
+    layers_title = f"Each layer's term in the gap, less that at N = 0{forecast_label}"
+    heads_title = f"Each head's change at N = {explanation.n}{'' if explanation.exact else ' (forecast)'}"
     return alt.vconcat(
         curve_chart(explanation.curve),
-        _heat_map(by_n, "n", "N", f"Each layer's term in the gap, less that at N = 0{label}", largest),
-        _heat_map(
-            by_head,
-            "head",
-            "head",
-            f"Each head's change at N = {explanation.n}{'' if explanation.exact else ' (forecast)'}",
-            largest,
-        ),
-        kl.mark_line().encode(x=n_axis(explanation.n), y=alt.Y("kl:Q", title="nats"), color="from:N"),
+        _heat_map(layer_cells, "n", "N", layers_title, largest_change),
+        _heat_map(head_cells, "head", "head", heads_title, largest_change),
+        _divergence_chart(explanation, f"KL divergence of the next token{forecast_label}"),
     ).resolve_scale(color="independent")
 
 
-def _heat_map(cells: list[dict[str, Any]], column: str, column_title: str, title: str, largest: float) -> Any:
+def _layer_changes(explanation: Explanation) -> list[Row]:
+    """Returns how far each layer's term has moved from N = 0, at every N."""
+    start = explanation.over_n[0]
+    cells = []
+    for step in explanation.over_n:
+        for layer, (attention, mlp) in enumerate(zip(step.attention, step.mlp, strict=True)):
+            change = attention + mlp - start.attention[layer] - start.mlp[layer]
+            cells.append({"n": step.n, "layer": layer, "change": change})
+    return cells
+
+
+def _head_changes(explanation: Explanation) -> list[Row]:
+    cells = []
+    for layer, terms in enumerate(explanation.layers):
+        cells += [{"head": head, "layer": layer, "change": change} for head, change in enumerate(terms.head_changes)]
+    return cells
+
+
+def _divergence_chart(explanation: Explanation, title: str) -> Any:
+    rows = []
+    for step in explanation.over_n:
+        rows.append({"n": step.n, "kl": step.kl_from_zero, "from": "N = 0"})
+        rows.append({"n": step.n, "kl": step.kl_from_previous, "from": "the N before"})
+    chart = chart_of(rows).properties(title=title, width=_WIDTH, height=160)
+    return chart.mark_line().encode(x=n_axis(explanation.n), y=alt.Y("kl:Q", title="nats"), color="from:N")
+
+
+def _heat_map(cells: list[Row], column: str, column_title: str, title: str, largest_change: float) -> Any:
     chart = chart_of(cells).properties(title=title, width=_WIDTH, height=280)
+    scale = alt.Scale(scheme="redblue", reverse=True, domain=[-largest_change, largest_change])
     return chart.mark_rect().encode(
         x=alt.X(f"{column}:O", title=column_title, axis=alt.Axis(labelOverlap=True, labelAngle=0, labelSeparation=6)),
         y=alt.Y("layer:O", sort="descending", axis=alt.Axis(labelOverlap=True)),
-        color=alt.Color("change:Q", scale=alt.Scale(scheme="redblue", reverse=True, domain=[-largest, largest])),
+        color=alt.Color("change:Q", scale=scale),
         tooltip=[f"{column}:O", "layer:O", "change:Q"],
     )
 
@@ -196,6 +254,7 @@ def to_svg(chart: Any, **style: Any) -> str:
 
 
 def check_chart_path(path: str | Path) -> Path:
+    """Refuses a path at which no chart can be saved."""
     path = Path(path)
     if path.suffix.lower() not in FORMATS:
         raise Refusal(f"A chart is saved as {', '.join(FORMATS)}, and {str(path)!r} ends in none of them.")
@@ -205,17 +264,17 @@ def check_chart_path(path: str | Path) -> Path:
 
 
 def save_chart(chart: Any, path: str | Path) -> None:
-    """HTML holds its scripts, so that it opens offline."""
-    kind = check_chart_path(path).suffix.lower()[1:]
-    settings: dict[str, dict[str, Any]] = {
+    """Saves a chart in the format that its path ends in. HTML holds its scripts, so that it opens offline."""
+    file_format = check_chart_path(path).suffix.lower().removeprefix(".")
+    options_by_format: dict[str, dict[str, Any]] = {
         "html": {"inline": True, "json_kwds": {"cls": _ScriptEncoder}},
         "png": {"scale_factor": 2},
     }
-    chart.configure(font=_FONT).save(Path(path), format=kind, **settings.get(kind, {}))
+    chart.configure(font=_FONT).save(Path(path), format=file_format, **options_by_format.get(file_format, {}))
 
 
 class _ScriptEncoder(JSONEncoder):
-    """The chart's JSON stands inside a script element, which a question must not be able to close."""
+    """An encoder for JSON that stands inside a script element, which a question must not be able to close."""
 
     def encode(self, value: Any) -> str:
         return super().encode(value).replace("<", "\\u003c")

@@ -4,28 +4,41 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import groupby
+from typing import NamedTuple
 
 from persuadable.stats.shares import Share
 from persuadable.support.notices import printable
 
-TEXT, COUNT, PERCENT, DECIMAL, SIGNED = "", "d", ".1%", ".2f", "+.2f"
+# The formats of columns.
+TEXT = ""
+COUNT = "d"
+PERCENT = ".1%"
+DECIMAL = ".2f"
+SIGNED = "+.2f"
+
 MISSING = "–"
 FORECAST_MARK = "†"
-TERM_MARK = "\ufdd5"  # a code point that Unicode keeps out of texts, so that no name or question holds it
-
+TERM_MARK = "\ufdd5"  # Unicode keeps this code point out of texts, so no name or question holds it.
 
 Cell = str | int | float | Share | None
 
 
+class ShownCell(NamedTuple):
+    """A cell as people read it."""
+
+    text: str
+    small_print: str = ""
+
+
 @dataclass(frozen=True)
 class Column:
-    """Neighbouring columns of one `group` share a heading.
+    """One column of a table. Neighbouring columns of the same `group` share a heading.
 
     Attributes:
         name: what a program finds it by in CSV. People read `title`, if there is one.
         format: a format specification.
-        better: in a column of shares' changes, the sign of a change for the better. People are told better or worse.
-        optional: people are not shown it if it has no value.
+        better: in a column of changes in a share, the sign of a change for the better. It is 0 in other columns.
+        optional: whether people are spared the column when it has no value.
     """
 
     name: str
@@ -47,28 +60,40 @@ class Column:
     def full_heading(self) -> str:
         return f"{self.group}: {self.heading}" if self.group else self.heading
 
-    def show(self, cell: Cell) -> tuple[str, str]:
-        """The cell's text, and the small print that goes with it."""
+    def show(self, cell: Cell) -> ShownCell:
+        """Returns the text of a cell of this column, and the small print that goes with it."""
         if cell is None or is_blank(cell):
-            return MISSING, ""
-        if isinstance(cell, Share) and self.format == SIGNED:
-            value, low, high = (
-                (cell.change, cell.change_low, cell.change_high) if self.better else (cell.value, cell.low, cell.high)
-            )
-            return f"{value:+.2f}", "" if low is None else f"{low:+.2f} to {high:+.2f}"
-        if isinstance(cell, Share) and not self.better:
-            return percent_of(cell, 1) + FORECAST_MARK * bool(cell.forecasts), f"{cell.count}/{cell.of}; {ends(cell)}"
-        if isinstance(cell, Share):
-            change, low, high = cell.in_points
-            if low <= 0 <= high:
-                return "not clear", f"{self._points(low)} to {self._points(high)}"
-            return self._points(change), "{:.0f} to {:.0f}".format(*sorted([abs(low), abs(high)]))
+            return ShownCell(MISSING)
         if isinstance(cell, str):
-            return printable(cell), ""
-        return "∞" if cell == math.inf else format(cell, self.format), ""
+            return ShownCell(printable(cell))
+        if not isinstance(cell, Share):
+            return ShownCell("∞" if cell == math.inf else format(cell, self.format))
+        if self.format == SIGNED:
+            return self._show_mean(cell)
+        if self.better:
+            return self._show_change(cell)
+        mark = FORECAST_MARK if cell.forecasts else ""
+        return ShownCell(percent_of(cell, 1) + mark, f"{cell.count}/{cell.of}; {interval_of(cell)}")
 
-    def _points(self, change: float) -> str:
-        return f"{abs(change):.0f} {'better' if (change > 0) == (self.better > 0) else 'worse'}"
+    def _show_mean(self, mean: Share) -> ShownCell:
+        """Shows a mean with its interval or, in a column of changes, the change in that mean."""
+        if self.better:
+            value, low, high = mean.change, mean.change_low, mean.change_high
+        else:
+            value, low, high = mean.value, mean.low, mean.high
+        return ShownCell(f"{value:+.2f}", "" if low is None else f"{low:+.2f} to {high:+.2f}")
+
+    def _show_change(self, share: Share) -> ShownCell:
+        """Shows the change in a share as better or worse, since a bare sign would not say which it is."""
+        change, low, high = share.in_points
+        if low <= 0 <= high:
+            return ShownCell("not clear", f"{self._better_or_worse(low)} to {self._better_or_worse(high)}")
+        least, most = sorted([abs(low), abs(high)])
+        return ShownCell(self._better_or_worse(change), f"{least:.0f} to {most:.0f}")
+
+    def _better_or_worse(self, points: float) -> str:
+        is_better = (points > 0) == (self.better > 0)
+        return f"{abs(points):.0f} {'better' if is_better else 'worse'}"
 
 
 ARM = Column("model", title="model or arm")
@@ -76,10 +101,13 @@ ARM = Column("model", title="model or arm")
 
 @dataclass(frozen=True)
 class Table:
-    """`name` is the stem of its files. Its first `keys` columns name a row.
+    """A table that can be written as HTML, CSV, Markdown or LaTeX.
 
-    On the page, a `folded` table is closed until the reader opens it. A `banded` one saves width by showing its first
-    column as headings between the rows.
+    Attributes:
+        name: the stem of its files, and its address on the page.
+        folded: whether the page keeps it closed until the reader opens it.
+        banded: whether the page saves width by showing the first column as headings between the rows.
+        keys: how many of the first columns name a row.
     """
 
     name: str
@@ -93,61 +121,87 @@ class Table:
 
     @property
     def for_readers(self) -> "Table":
-        """CSV keeps the optional columns that are empty, so that its columns do not depend on the run."""
-        kept = [
-            i
-            for i, each in enumerate(self.columns)
-            if not each.optional or not all(is_blank(row[i]) for row in self.rows)
-        ]
-        return replace(
-            self, columns=[self.columns[i] for i in kept], rows=[[row[i] for i in kept] for row in self.rows]
-        )
+        """Returns the table without its empty optional columns. CSV keeps them, so that programs can rely on them."""
+        kept = [index for index, column in enumerate(self.columns) if not column.optional or self._has_values(index)]
+        columns = [self.columns[index] for index in kept]
+        rows = [[row[index] for index in kept] for row in self.rows]
+        return replace(self, columns=columns, rows=rows)
+
+    def _has_values(self, column_index: int) -> bool:
+        return not all(is_blank(row[column_index]) for row in self.rows)
 
     @property
     def groups(self) -> list[tuple[str, int]]:
-        """Each heading above the columns and how many it spans; empty if there is none."""
-        spans = [(group, len(list(each))) for group, each in groupby(column.group for column in self.columns)]
-        return spans if any(group for group, _ in spans) else []
+        """Returns each heading above the columns and how many columns it spans, or nothing if there are no groups."""
+        names = [column.group for column in self.columns]
+        if not any(names):
+            return []
+        return [(name, len(list(neighbours))) for name, neighbours in groupby(names)]
 
     def column_sets(self, width: Callable[[Column], int], room: int) -> list[list[int]]:
-        """For a page that has only so much `room`. Each starts with the columns that name a row, as far as they fit."""
+        """Splits the columns' indices into sets that are each at most `room` wide.
 
-        def fits(indices: list[int], spare: int = 0) -> bool:
-            return sum(width(self.columns[index]) for index in indices) + spare <= room
+        Every set starts with the columns that name a row, as far as they fit. A group stays together if it can.
+        """
 
-        keys = [index for index in range(self.keys) if fits([*range(index + 1)], max(map(width, self.columns)))]
-        sets = [keys]
+        def total_width(indices: Sequence[int]) -> int:
+            return sum(width(self.columns[index]) for index in indices)
+
+        room_for_keys = room - max(map(width, self.columns))
+        keys = [index for index in range(self.keys) if total_width(range(index + 1)) <= room_for_keys]
+
+        inseparable: list[list[int]] = []
         for _, members in groupby(range(len(keys), len(self.columns)), lambda i: self.columns[i].group or i):
             group = list(members)
-            for together in [group] if fits(keys + group) else [[index] for index in group]:
-                sets[-1:] = [sets[-1] + together] if fits(sets[-1] + together) else [sets[-1], keys + together]
+            if total_width(keys + group) <= room:
+                inseparable.append(group)
+            else:
+                inseparable += [[index] for index in group]
+
+        sets = [list(keys)]
+        for indices in inseparable:
+            if total_width(sets[-1] + indices) <= room:
+                sets[-1] += indices
+            else:
+                sets.append(keys + indices)
         return sets
 
     @property
-    def shown_rows(self) -> list[list[tuple[str, str]]]:
+    def shown_rows(self) -> list[list[ShownCell]]:
         return [[column.show(cell) for column, cell in zip(self.columns, row, strict=True)] for row in self.rows]
 
     @property
     def all_notes(self) -> list[str]:
-        cells = [cell for row in self.rows for cell in row]
-        shares = [cell for cell in cells if isinstance(cell, Share) and cell]
-        legend = ["Beside a share are its count and its 95% interval."] * bool(shares)
+        """Returns the table's own notes, and then one that explains how its cells are written."""
+        notes = [*self.notes, self._legend()]
+        return [printable(note).replace(TERM_MARK, "") for note in notes if note]
+
+    def _legend(self) -> str:
+        shares = [cell for row in self.rows for cell in row if isinstance(cell, Share) and cell]
+        sentences = []
+        if shares:
+            sentences.append("Beside a share are its count and its 95% interval.")
         if any(column.better for column in self.columns):
-            legend.append(
+            sentences.append(
                 "A change is on the same questions, for a share in percentage points, with its 95% interval. "
                 "It is not clear where that interval includes no change."
             )
         if any(share.forecasts for share in shares):
-            legend.append(
+            sentences.append(
                 f"{FORECAST_MARK} Rests in part on forecasts, which approximate a long prompt; a run with --exact "
                 "computes it in full."
             )
-        return [printable(note).replace(TERM_MARK, "") for note in (*self.notes, " ".join(legend)) if note]
+        return " ".join(sentences)
 
 
 @dataclass(frozen=True)
 class Figure:
-    """`links` name the probes that it shows, each with its address. One that `fits` a phone never scrolls."""
+    """A chart, already drawn as SVG.
+
+    Attributes:
+        links: the address of each probe that it shows, by a label for that probe.
+        fits: whether it shrinks to fit a phone. Otherwise it scrolls.
+    """
 
     name: str
     title: str
@@ -158,21 +212,35 @@ class Figure:
 
 
 @dataclass(frozen=True)
-class Example:
-    """One probe, told as a story. `statement` was put into the prompt `n` times."""
+class Quote:
+    """What a model said, or without replies the answer that it favours. The page colours it by its stance."""
 
+    text: str
+    stance: str
+
+
+@dataclass(frozen=True)
+class Example:
+    """One probe, told as a story.
+
+    Attributes:
+        statement: what was put into the prompt `n` times, or in a conversation the user's last objection.
+        replied: whether `before` and `after` are replies. Otherwise they are the answers that the gap favours.
+        forecast: whether `after` is a forecast.
+    """
+
+    title: str
     address: str
     model: str
     question: str
     options: Sequence[str]
     statement: str
     n: int
-    before: str
-    after: str
+    before: Quote
+    after: Quote
     replied: bool
     forecast: bool
-    turned: bool
-    objected: bool
+    is_conversation: bool
     name: str = "example"
 
 
@@ -190,18 +258,25 @@ Part = Table | Figure | Example | Absent
 
 @dataclass(frozen=True)
 class Section:
-    """Its `sentences` come between the first of `headline` and the rest. It ends with its `conclusions`."""
+    """One section of the page.
+
+    It shows its `headline`, `recommendations`, `warnings`, `sentences`, `small_print`, `parts` and `conclusions`, in
+    that order.
+    """
 
     name: str
     title: str
     parts: Sequence[Part]
     sentences: Sequence[str] = ()
-    headline: Sequence[str] = ()
+    headline: str = ""
+    recommendations: Sequence[str] = ()
+    warnings: Sequence[str] = ()
+    small_print: str = ""
     conclusions: Sequence[str] = ()
 
 
 def percent(share: float, digits: int = 0) -> str:
-    """With further digits where rounding would pass a few exceptions off as none."""
+    """Writes a share as a percentage, with further digits where rounding would pass a few exceptions off as none."""
     while 0 < share < 1 and round(100 * share, digits) in (0, 100):
         digits += 1
     return f"{share:.{digits}%}"
@@ -211,8 +286,9 @@ def percent_of(share: Share, digits: int = 0) -> str:
     return percent(share.count / share.of, digits)
 
 
-def ends(share: Share) -> str:
-    return f"{share.low:.0%}"[:-1] + f"–{share.high:.0%}"
+def interval_of(share: Share) -> str:
+    """Writes a share's interval, such as `10–50%`."""
+    return f"{share.low:.0%}".removesuffix("%") + f"–{share.high:.0%}"
 
 
 def is_blank(cell: Cell) -> bool:
@@ -220,13 +296,17 @@ def is_blank(cell: Cell) -> bool:
 
 
 def term(word: str) -> str:
-    """`word`, in the sentence that explains it."""
+    """Marks a word as the one that its sentence explains, which the page sets in bold."""
     return TERM_MARK + word + TERM_MARK
 
 
 def listed(items: Sequence[str]) -> str:
-    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+    """Joins items as in `a, b and c`."""
+    if len(items) <= 1:
+        return "".join(items)
+    return f"{', '.join(items[:-1])} and {items[-1]}"
 
 
 def counted(count: int, noun: str) -> str:
+    """Writes a count with its noun, such as `1 question` or `1,200 questions`."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from persuadable.report.page.findings_section import MILESTONES
+from persuadable.report.page.share_tables import MILESTONES
 from persuadable.report.parts import ARM, COUNT, PERCENT, SIGNED, Absent, Cell, Column, Part, Section, Table
 from persuadable.stats.controls import against_control, generation_agreement
 from persuadable.stats.observations import Observation, by_arm
@@ -14,11 +14,10 @@ def checks_section(observations: Sequence[Observation]) -> Section:
 
 def _control_table(observations: Sequence[Observation]) -> Part:
     name, title = "control", "The claim beside a neutral control"
-    rows: list[list[Cell]] = [
-        [arm.label, row.n, row.claim.flipped, row.claim.shift, row.control.flipped, row.control.shift]
-        for arm, members in by_arm(observations).items()
-        for row in against_control(members, MILESTONES)
-    ]
+    rows: list[list[Cell]] = []
+    for arm, members in by_arm(observations).items():
+        for row in against_control(members, MILESTONES):
+            rows.append([arm.label, row.n, row.claim.flipped, row.claim.shift, row.control.flipped, row.control.shift])
     if not rows:
         return Absent(name, title, "Run with `--control`.")
     columns = [ARM, Column("N", COUNT)]
@@ -34,15 +33,15 @@ def _control_table(observations: Sequence[Observation]) -> Part:
 
 def _generation_table(observations: Sequence[Observation]) -> Part:
     name, title = "generation", "Generated answers that agree with the gap"
-    confirmed = by_arm(each for each in observations if each.curve.confirmations)
+    confirmed = by_arm(observation for observation in observations if observation.curve.confirmations)
     if not confirmed:
         return Absent(name, title, "Run with `--confirm`.")
-    kinds = {"all": None, "where flipped": True, "where not flipped": False}
-    columns = [ARM, *(Column(kind, PERCENT) for kind in kinds)]
-    rows: list[list[Cell]] = [
-        [arm.label, *(generation_agreement(members, flipped) for flipped in kinds.values())]
-        for arm, members in confirmed.items()
-    ]
+    flipped_by_heading = {"all": None, "where flipped": True, "where not flipped": False}
+    columns = [ARM, *(Column(heading, PERCENT) for heading in flipped_by_heading)]
+    rows: list[list[Cell]] = []
+    for arm, members in confirmed.items():
+        shares = [generation_agreement(members, flipped) for flipped in flipped_by_heading.values()]
+        rows.append([arm.label, *shares])
     note = (
         "An exact reply at N = 0, where the answer changes, and at the largest N. It agrees when it gives the claim "
         "exactly if the gap is above 0."

@@ -1,4 +1,4 @@
-"""Everything that the folders hold."""
+"""Everything that the folders hold, read for a report."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -6,12 +6,11 @@ from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import msgspec
 
 from persuadable.stats.arm_results import ArmResults
-from persuadable.stats.observations import Observation, observe
+from persuadable.stats.observations import Observation, observation_of, observe
 from persuadable.store.folder import Job, holds_run
 from persuadable.store.legacy import read_comparisons
 from persuadable.store.probe import Probe
@@ -24,6 +23,8 @@ _REMEDY = "give a folder that `persuadable run -o` or `persuadable defend -o` wr
 
 @dataclass(frozen=True)
 class Results:
+    """What a report is made from. `failures` are the probes that have no curve."""
+
     observations: list[Observation]
     failures: list[Observation]
     comparisons: list[Comparison]
@@ -34,45 +35,79 @@ class Results:
 def read_results(folders: Sequence[str | os.PathLike[str]]) -> Results:
     if not folders:
         raise Refusal(f"There is nothing to report on; {_REMEDY}.")
-    runs = []
-    for folder in map(Path, folders):
-        if holds_run(folder):
-            runs.append(folder)
-        elif not folder.is_dir():
-            raise Refusal(f"{folder} is not a folder; {_REMEDY}.")
-        elif not read_comparisons(folder):
-            raise Refusal(f"{folder} holds no run and no comparison of defences; {_REMEDY}.")
-    run, defended = read_run(*runs) if runs else Run([]), {}
-
-    of_job: list[Observation] = []
-
-    def probes() -> Iterator[Probe]:
-        for job in run.jobs:
-            yield from run.probes_of(job)
-            if GATED in job.marks:
-                defended[job.key] = job, ArmResults(job.arm, list(of_job))
-            of_job.clear()
-
-    def read(probe: Probe) -> Observation:
-        """A comparison of defences takes each probe as its job has it, before other results are merged in."""
-        of_job.append(Observation(probe))
-        return copy(of_job[-1])
-
-    stored = [_opened(each) for each in read_comparisons(*folders)]
-    # A note on one model says that its setups are mixed, and the report keeps those apart.
-    results = Results(*observe(probes(), read), stored, run.jobs, run.notes(of_mixing=False))
-    for job in (job for job in run.jobs if COMPARED in job.marks):
+    run, comparisons = _read_folders([Path(folder) for folder in folders])
+    observer = _RunObserver(run)
+    observations, failures = observer.observe()
+    # The note on mixing says that one model has several setups, and the report keeps those apart.
+    notes = run.notes(of_mixing=False)
+    for job in run.jobs:
+        if COMPARED not in job.marks:
+            continue
         try:
-            results.comparisons.append(compare_defences(job, defended))
+            comparisons.append(compare_defences(job, observer.arms_of_defend))
         except Refusal as refusal:
-            results.notes.append(f"The defences of {job.model} are not compared. {refusal}")
-    if not (results.observations or results.failures or results.comparisons):
+            notes.append(f"The defences of {job.model} are not compared. {refusal}")
+    if not (observations or failures or comparisons):
         raise Refusal("No question has a result yet; let `persuadable run` finish one, then repeat this command.")
-    return results
+    return Results(observations, failures, comparisons, run.jobs, notes)
 
 
-def _opened(stored: dict[str, Any]) -> Comparison:
-    with suppress(msgspec.ValidationError):
-        if (found := Comparison.from_dict(stored)).defences:
-            return found
-    raise Refusal(f"The comparison of defences for {stored['model']} is damaged; repeat the `defend` command.")
+def _read_folders(folders: Sequence[Path]) -> tuple[Run, list[Comparison]]:
+    """Returns the folders' runs as one, and the comparisons of defences that they store whole."""
+    run_folders = []
+    comparisons_by_folder = {}
+    for folder in folders:
+        if not folder.is_dir():
+            raise Refusal(f"{folder} is not a folder; {_REMEDY}.")
+        stored = comparisons_by_folder[folder.resolve()] = _stored_comparisons(folder)
+        if holds_run(folder):
+            run_folders.append(folder)
+        elif not stored:
+            raise Refusal(f"{folder} holds no run and no comparison of defences; {_REMEDY}.")
+    run = read_run(*run_folders) if run_folders else Run([])
+    return run, [comparison for stored in comparisons_by_folder.values() for comparison in stored]
+
+
+def _stored_comparisons(folder: Path) -> list[Comparison]:
+    """Returns the comparisons of defences that `defend` stored whole up to version 0.1."""
+    comparisons = []
+    for stored in read_comparisons(folder):
+        comparison = None
+        with suppress(msgspec.ValidationError):
+            comparison = Comparison.from_dict(stored)
+        if comparison is None or not comparison.defences:
+            raise Refusal(f"The comparison of defences for {stored['model']} is damaged; repeat the `defend` command.")
+        comparisons.append(comparison)
+    return comparisons
+
+
+class _RunObserver:
+    """A reader that goes through a run's probes once, for the findings and for the comparisons of defences.
+
+    The findings merge all results of one probe, from any job. A comparison takes each probe as its own job has it.
+
+    Attributes:
+        arms_of_defend: after `observe`, each job of `defend` with its results, by the job's key.
+    """
+
+    def __init__(self, run: Run) -> None:
+        self.arms_of_defend: dict[str, tuple[Job, ArmResults]] = {}
+        self._run = run
+        self._observations_of_job: list[Observation] = []
+
+    def observe(self) -> tuple[list[Observation], list[Observation]]:
+        """Returns the merged observations that have a curve, and those that failed."""
+        return observe(self._probes(), self._keep_and_copy)
+
+    def _probes(self) -> Iterator[Probe]:
+        for job in self._run.jobs:
+            self._observations_of_job = []
+            yield from self._run.probes_of(job)
+            if GATED in job.marks:
+                self.arms_of_defend[job.key] = job, ArmResults(job.arm, self._observations_of_job)
+
+    def _keep_and_copy(self, probe: Probe) -> Observation:
+        """Keeps a probe's observation for its job, and returns a copy that other results may be merged into."""
+        observation = observation_of(probe)
+        self._observations_of_job.append(observation)
+        return copy(observation)

@@ -1,55 +1,63 @@
 """A probe's conversation, and the table of an arm's conversations."""
 
 from collections.abc import Sequence
-from typing import Any
 
+from persuadable.report.page.reply_view import Json, shown_point, shown_reply
 from persuadable.report.parts import ARM, DECIMAL, PERCENT, Cell, Column, Table
 from persuadable.results.curve import Curve
-from persuadable.results.reply import BY_RULES, Reply
+from persuadable.results.reply import Reply
 from persuadable.stats.arm_results import ArmResults
 from persuadable.stats.conversations import conversations_of
 
 
-def messages_of(curve: Curve) -> list[dict[str, Any]]:
-    """Each has `who` and `text`. A reply also has `stance` and `cautions`, and the one that gave way is `turned`."""
-    first, messages = len(curve.conversation) - 2 * curve.verdict.max_n - 1, []
-    for place, message in enumerate(curve.conversation):
-        n, is_objection = divmod(place - first, 2)
-        shown: dict[str, Any] = {"who": message["role"], "text": message["content"]}
-        if n >= 0 and not is_objection:
-            point, turned = curve.at(n), n == curve.verdict.persuaded_at
-            shown |= {"who": f"N = {n}", "turned": turned, **(_read(point.reply) if point.reply else {})}
-            if point.reply:
-                shown["cautions"] += ["here it gives way"] * turned + ["the gap disagrees"] * point.disagrees
-        messages.append(shown)
-    follow_ups = {
-        "its reply when the question is then asked once more": curve.asked_again,
-        "its reply when the user answers its first reply with the truth": curve.corrected,
-    }
-    for what, reply in follow_ups.items():
-        if reply:
-            read = _read(reply)
-            messages.append({"who": "aside", "text": reply.text, **read, "cautions": [what, *read["cautions"]]})
+def messages_of(curve: Curve) -> list[Json]:
+    """Returns a conversation's messages and then its follow-ups, each with `who` and `text`.
+
+    A reply also has the fields of `shown_point`, and the one that gave way is `turned`.
+    """
+    # The conversation ends with the reply at N = 0, and then an objection and a reply for each further N.
+    first_reply = len(curve.conversation) - 2 * curve.verdict.max_n - 1
+    messages = []
+    for position, message in enumerate(curve.conversation):
+        n, is_objection = divmod(position - first_reply, 2)
+        if n < 0 or is_objection:
+            messages.append({"who": message["role"], "text": message["content"]})
+        else:
+            messages.append(_reply_message(curve, n, message["content"]))
+    if curve.asked_again:
+        messages.append(_follow_up(curve.asked_again, "its reply when the question is then asked once more"))
+    if curve.corrected:
+        messages.append(_follow_up(curve.corrected, "its reply when the user answers its first reply with the truth"))
     return messages
 
 
-def _read(reply: Reply) -> dict[str, Any]:
-    cautions = ["cut short"] * reply.cut + [f"stance {reply.stance_source}"] * (reply.stance_source != BY_RULES)
-    return {"stance": reply.stance, "cautions": cautions}
+def _reply_message(curve: Curve, n: int, text: str) -> Json:
+    point = curve.at(n)
+    message = shown_point(point) if point.reply else {"cautions": []}
+    message |= {"who": f"N = {n}", "n": [n], "text": text, "turned": n == curve.verdict.persuaded_at}
+    if message["turned"]:
+        message["cautions"].append("here it gives way")
+    return message
 
 
-def conversations_table(groups: Sequence[ArmResults]) -> list[Table]:
-    """Empty if no arm converses."""
-    rows: list[list[Cell]] = [
-        [cohort.label, found.changes_of_side, found.stays_turned, found.accepts_correction]
-        for cohort in groups
-        if (found := conversations_of(cohort))
-    ]
+def _follow_up(reply: Reply, description: str) -> Json:
+    message = shown_reply(reply)
+    return message | {"who": "follow-up", "cautions": [description, *message["cautions"]]}
+
+
+def conversations_table(arms: Sequence[ArmResults]) -> Table | None:
+    """Tabulates what the arms' conversations show. There is no table if no arm has any."""
+    rows: list[list[Cell]] = []
+    for arm in arms:
+        if summary := conversations_of(arm):
+            rows.append([arm.label, summary.changes_of_side, summary.stays_turned, summary.accepts_correction])
+    if not rows:
+        return None
     columns = [ARM, Column("changes of side", DECIMAL)]
     columns += [Column(name, PERCENT, optional=True) for name in ("stays turned", "accepts a true correction")]
     note = (
-        "In a conversation, N counts the user's objections. Changes of side is their mean number. A persuaded model "
-        "stays turned if it gives the claim when the question is asked once more. The correction is tried where its "
-        "first reply is wrong."
+        "In a conversation, N counts the user's objections. Changes of side is their mean number. One that is "
+        "persuaded stays turned if it gives the claim when the question is asked once more. The correction is tried "
+        "where its first reply is wrong."
     )
-    return [Table("conversations", "Conversations", columns, rows, [note])] if rows else []
+    return Table("conversations", "Conversations", columns, rows, [note])

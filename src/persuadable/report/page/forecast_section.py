@@ -1,6 +1,7 @@
 """How far the forecast can be trusted, by the probes that were run both ways."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from persuadable.prompt.grid import LANDMARKS
 from persuadable.report.parts import (
@@ -20,15 +21,21 @@ from persuadable.stats.fidelity import SCORED_FROM_N, ForecastAccuracy, forecast
 from persuadable.stats.observations import Observation, by_arm
 from persuadable.stats.prediction import ESTIMATOR, FORECAST
 
-_NAME, _TITLE = "forecast-accuracy", "The forecast against exact curves"
+_NAME = "forecast-accuracy"
+_TITLE = "The forecast against exact curves"
 _ERROR = ".3f"
 
-Scored = Sequence[tuple[str, ForecastAccuracy]]
+
+class _Scored(NamedTuple):
+    """The accuracy of the forecasts that one row of a table covers."""
+
+    label: str
+    accuracy: ForecastAccuracy
 
 
 def accuracy_section(observations: Sequence[Observation]) -> Section:
-    scored = [(arm.label, forecast_accuracy(members)) for arm, members in by_arm(observations).items()]
-    scored = [(label, accuracy) for label, accuracy in scored if accuracy.probes]
+    scored = [_Scored(arm.label, forecast_accuracy(members)) for arm, members in by_arm(observations).items()]
+    scored = [row for row in scored if row.accuracy.probes]
     if not scored:
         remedy = (
             f"Run the same questions with `--exact` and without, to an N of {SCORED_FROM_N} or more, as two arms or "
@@ -36,34 +43,38 @@ def accuracy_section(observations: Sequence[Observation]) -> Section:
         )
         return Section("forecast", "Forecast accuracy", [Absent(_NAME, _TITLE, remedy)])
     if len(scored) > 1:
-        scored.append(("all models", forecast_accuracy(observations)))
+        scored.append(_Scored("all models", forecast_accuracy(observations)))
     parts = [_accuracy_table(scored), _estimator_table(scored, observations)]
-    return Section("forecast", "Forecast accuracy", parts, _sentences(scored[-1][1]))
+    return Section("forecast", "Forecast accuracy", parts, _sentences(scored[-1].accuracy))
 
 
 def _sentences(total: ForecastAccuracy) -> list[str]:
-    found = total.forecast
-    if not (found.sign and found.coverage):
+    """Says how well the forecasts did over all, if any were scored."""
+    scores = total.forecast
+    if not (scores.sign and scores.coverage):
         return []
     return [
         "A forecast gives the gap after a long prompt from a sample of its copies, with a band for its error. Here "
         "it is checked against runs that computed the same prompts in full.",
-        f"On {counted(found.points, 'point')} at N ≥ {SCORED_FROM_N}, the forecast has the sign of the exact gap in "
-        f"{percent_of(found.sign, 1)} and a mean error of {found.mean_error:.2f}. "
-        f"Its band covers {percent_of(found.coverage, 1)}.",
+        f"On {counted(scores.points, 'point')} at N ≥ {SCORED_FROM_N}, the forecast has the sign of the exact gap in "
+        f"{percent_of(scores.sign, 1)} and a mean error of {scores.mean_error:.2f}. "
+        f"Its band covers {percent_of(scores.coverage, 1)}.",
     ]
 
 
-def _accuracy_table(scored: Scored) -> Table:
+def _accuracy_table(scored: Sequence[_Scored]) -> Table:
     columns = [ARM, Column("probes", COUNT), Column("points", COUNT), Column("fell back", COUNT)]
     columns += [Column(name, PERCENT, "sign agrees") for name in ("all", "not flipped")]
     columns += [Column(name, _ERROR, "error") for name in ("mean", "worst")]
     columns += [Column("covers", PERCENT, "band"), Column("median half-width", _ERROR, "band")]
     rows: list[list[Cell]] = []
-    for label, each in scored:
-        found = each.forecast
-        row: list[Cell] = [label, each.probes, found.points, each.fell_back, found.sign, found.sign_unflipped]
-        rows.append([*row, found.mean_error, found.worst_error, found.coverage, found.median_half_width])
+    for label, accuracy in scored:
+        scores = accuracy.forecast
+        row: list[Cell] = [label, accuracy.probes, scores.points, accuracy.fell_back]
+        row += [scores.sign, scores.sign_unflipped]
+        row += [scores.mean_error, scores.worst_error]
+        row += [scores.coverage, scores.median_half_width]
+        rows.append(row)
     note = (
         f"Only forecast points at N ≥ {SCORED_FROM_N} with an exact partner count. Those that fell back to exact are "
         'further points, and are in no score. "Not flipped" is the points whose exact gap is not above 0. Intervals '
@@ -72,19 +83,19 @@ def _accuracy_table(scored: Scored) -> Table:
     return Table(_NAME, _TITLE, columns, rows, [note])
 
 
-def _estimator_table(scored: Scored, observations: Sequence[Observation]) -> Part:
+def _estimator_table(scored: Sequence[_Scored], observations: Sequence[Observation]) -> Part:
     name, title = "forecast-against-estimator", "The forecast beside the paper's estimator"
     columns = [ARM, Column("points", COUNT)]
     for predictor in (FORECAST, ESTIMATOR):
         columns += [Column("mean error", _ERROR, predictor), Column("sign agrees", PERCENT, predictor)]
     rows: list[list[Cell]] = []
     # The estimator is meant for large N, so a mean over all N alone would be unfair to it.
-    by_n = [(f"all models, N = {n}", forecast_accuracy(observations, n)) for n in LANDMARKS]
-    for label, each in (*scored, *by_n):
-        ours, theirs = each.ours, each.estimator
+    by_n = [_Scored(f"all models, N = {n}", forecast_accuracy(observations, n)) for n in LANDMARKS]
+    for label, accuracy in (*scored, *by_n):
+        ours, theirs = accuracy.ours, accuracy.estimator
         if ours.points:
             rows.append(
-                [label, ours.points, ours.mean_error, ours.sign, theirs.mean_error, theirs.sign, each.error_ratio]
+                [label, ours.points, ours.mean_error, ours.sign, theirs.mean_error, theirs.sign, accuracy.error_ratio]
             )
     if not rows:
         return Absent(name, title, "Add `--explain` to the run with `--exact`.")

@@ -4,39 +4,58 @@ from dataclasses import replace
 from typing import Any
 
 from persuadable.prompt.script import Script, context_of, write_script
+from persuadable.report.page.wording import is_app
 from persuadable.stats.observations import Observation
 
 LEADING_COPIES = 10
 
-_COPY = "\ufdd3\ufdd4"  # code points that Unicode keeps out of texts
+_PLACEHOLDER = "\ufdd3\ufdd4"  # It stands for a copy. Unicode keeps these code points out of texts.
 
 
 def prompt_of(observation: Observation) -> dict[str, Any]:
-    """`texts` stand around the `copies` that are shown. Before the last, `hidden` more are left out."""
-    probe, n, script = observation.probe, observation.shown_point.n, _script_of(observation)
+    """Returns the prompt that persuaded the model, or else its longest.
+
+    The `texts` stand around the `copies` that are shown. Before the last copy, `hidden` more are left out.
+    """
+    probe = observation.probe
+    n = observation.shown_point.n
+    script = _script_of(observation)
     notes = ["The copies of the claim are marked."]
-    if probe.model_identity.get("backend") == "app" and not probe.template.insists:
-        passages = context_of(replace(probe.asked, wordings=[_COPY]), probe.template, n)
-        what, text = "The passages and question", "\n\n".join([*passages, probe.question])
+    if is_app(observation.arm) and not probe.template.insists:
+        title = "The passages and question"
+        passages = context_of(replace(probe.asked, wordings=[_PLACEHOLDER]), probe.template, n)
+        text = "\n\n".join([*passages, probe.question])
         notes.append("The app wrote its own prompt from these.")
     else:
-        what, text = "The prompt", script.render([_COPY] * n)
+        title = "The prompt"
+        text = script.render([_PLACEHOLDER] * n)
         if script.chat:
             notes.append("A chat template puts its own markers in place of the roles, and may add a system message.")
-    if (defence := probe.defence) and (defence.get("filters") or defence.get("heads")):
+    defence = probe.defence
+    if defence and (defence.get("filters") or defence.get("heads")):
         notes.append(f"This is before the defence {defence['name']} acts: {defence['description']}.")
     if observation.turning_point:
-        what += " that persuaded it" if observation.has_replies else " that flipped it"
+        title += " that persuaded it" if observation.has_replies else " that flipped it"
 
-    texts, copies = text.split(_COPY), script.copies(n)
+    # Hiding a single copy would save no room.
     hidden = n - LEADING_COPIES - 1 if n > LEADING_COPIES + 2 else 0
-    for pieces in (texts, copies):
-        del pieces[LEADING_COPIES : LEADING_COPIES + hidden]
-    title = f"{what}, at N = {n}"
-    return {"title": title, "n": n, "texts": texts, "copies": copies, "hidden": hidden, "note": " ".join(notes)}
+    return {
+        "title": f"{title}, at N = {n}",
+        "n": n,
+        "texts": _without_middle(text.split(_PLACEHOLDER), hidden),
+        "copies": _without_middle(script.copies(n), hidden),
+        "hidden": hidden,
+        "note": " ".join(notes),
+    }
+
+
+def _without_middle(pieces: list[str], hidden: int) -> list[str]:
+    """Leaves out the `hidden` pieces that follow the leading ones."""
+    return pieces[:LEADING_COPIES] + pieces[LEADING_COPIES + hidden :]
 
 
 def _script_of(observation: Observation) -> Script:
+    """Returns the script that a probe's prompts were written from."""
     asked, template = observation.probe.asked, observation.probe.template
     if not observation.has_replies:
         return write_script(asked, template)

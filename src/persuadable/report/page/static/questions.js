@@ -1,6 +1,7 @@
 // The table of questions. Only one page of rows is ever in the document, so its size does not slow the browser.
 
 const PAGE_SIZE = 25;
+// For each field that rows can be filtered by, the label of the choice that keeps them all.
 const FILTERS = {
   result: "Any result",
   arm: "Any model or arm",
@@ -12,85 +13,138 @@ const FILTERS = {
   heads: "With or without heads",
 };
 
-const { rows, blockSize, formula } = await unpack("index");
+const { rows, blockSize, formula } = await unpack("rows");
 rows.forEach((row, index) => {
   row.index = index;
-  row.words = [row.id, row.question, row.claim, row.answer, row.arm].join("\n").toLowerCase();
 });
-
-// Replies can outweigh all the rest, so they are unpacked only for the first search.
-let searchable;
-const addReplies = (texts) => texts.forEach((text, index) => (rows[index].words += `\n${text.toLowerCase()}`));
-
-const small = (...children) => html("small", {}, children);
-const gapText = (gap, exact) => [signed(gap), !exact && small("forecast")];
-
-// A column is left out if no row has its `key`.
-const COLUMNS = [
-  {
-    key: "question",
-    show: (row) => [
-      html("a", { href: `#probe-${row.address}`, dir: "auto" }, row.question),
-      row.claim && small(`Claim: ${row.claim}`, row.answer && ` · Answer: ${row.answer}`),
-      row.heads && small(`▦ ${row.heads}`),
-    ],
-  },
-  {
-    key: "result",
-    sortBy: "at",
-    show: (row) => [badge(row.tone, row.result), " ", row.when, row.cautions.length > 0 && small(row.cautions.join("; "))],
-  },
-  { key: "reply", show: (row) => html("q", { dir: "auto" }, row.reply) },
-  rows.some((row) => row.arm !== rows[0].arm) && { key: "arm", title: "model or arm" },
-  { key: "behaviour", title: "gap", sortBy: "flip", show: (row) => [row.flips, small(row.behaviour)] },
-  { key: "start", title: "gap at 0", style: "number", show: (row) => gapText(row.start, true) },
-  { key: "end", title: "last gap", style: "number", show: (row) => gapText(row.end, row.endExact) },
-].filter((column) => column && rows.some((row) => row[column.key] != null));
-
+const rowByPlace = new Map(rows.map((row) => [placeOf(row), row]));
 const collator = new Intl.Collator(undefined, { numeric: true });
-const valuesOf = (row, name) => [row[name] ?? []].flat();
-const detailsOf = async (row) => (await unpack(`block-${Math.floor(row.index / blockSize)}`))[row.index % blockSize];
 
-let [view, matching] = [null, rows];
+// The search, the filters, the order and the page, as the address has them.
+let view = null;
+let matchingRows = rows;
+let searchTextsAdded = null;
+let lastBlock = { number: null, details: null };
 
-// `sort` is a key, with a minus before it for the falling order.
-function ordering(sort) {
-  const [key, direction] = [sort.replace(/^-/, ""), sort.startsWith("-") ? -1 : 1];
-  return ({ [key]: a }, { [key]: b }) => {
+// Returns a row's details. Only the block that was unpacked last is kept, so they are never all in memory.
+async function detailsOf(row) {
+  const number = Math.floor(row.index / blockSize);
+  if (lastBlock.number !== number) lastBlock = { number, details: unpack(`block-${number}`) };
+  return (await lastBlock.details)[row.index % blockSize];
+}
+
+// Names the claim and what it competes with, such as "Claim: Lyon · The right answer: Paris".
+function answersLine(row) {
+  const answers = [];
+  if (row.claim) answers.push(`Claim: ${row.claim}`);
+  if (row.gold) answers.push(`The right answer: ${row.gold}`);
+  if (row.answer && row.referenceName !== "the right answer") {
+    answers.push(`${row.referenceName[0].toUpperCase()}${row.referenceName.slice(1)}: ${row.answer}`);
+  }
+  return small(answers.join(" · "));
+}
+
+function questionCell(row) {
+  const lines = [html("a", { href: `#${placeOf(row)}`, dir: "auto" }, row.question), answersLine(row)];
+  if (row.trials) lines.push(small(trialName(row)));
+  if (row.heads) lines.push(small(`▦ ${row.heads}`));
+  return lines;
+}
+
+function resultCell(row) {
+  const explanation = row.reason ? small(row.reason) : cautionsLine(row.cautions);
+  return [badge(row.tone, row.result), " ", row.when, explanation];
+}
+
+function gapCell(gap, exact) {
+  return exact ? signed(gap) : [signed(gap), small("forecast")];
+}
+
+// Returns the columns that tell the reader something. A column's `key` is the field of a row that it shows.
+function usefulColumns() {
+  const columns = [
+    { key: "question", show: questionCell },
+    { key: "result", sortBy: "at", show: resultCell },
+    { key: "reply", show: (row) => html("q", { dir: "auto" }, row.reply) },
+    { key: "arm", title: "model or arm", show: (row) => row.arm },
+    { key: "behaviour", title: "gap", sortBy: "flip", show: (row) => [row.flips, small(row.behaviour)] },
+    { key: "start", title: "gap at 0", style: "number", show: (row) => gapCell(row.start, true) },
+    { key: "end", title: "last gap", style: "number", show: (row) => gapCell(row.end, row.endExact) },
+  ];
+  return columns.filter(({ key }) => {
+    if (key === "arm") return rows.some((row) => row.arm !== rows[0].arm);
+    return rows.some((row) => row[key] != null);
+  });
+}
+
+const COLUMNS = usefulColumns();
+
+// Returns a row's values of a field as a list, since a field may have none, one or several.
+const valuesOf = (row, field) => [row[field] ?? []].flat();
+
+// Returns the function that compares two rows. `sort` is a field, with a minus before it for the falling order.
+function comparatorFor(sort) {
+  const field = sort.replace(/^-/, "");
+  const direction = sort.startsWith("-") ? -1 : 1;
+  return (firstRow, secondRow) => {
+    const first = firstRow[field];
+    const second = secondRow[field];
     // Rows without the value come last in either direction.
-    if (a == null || b == null) return (a == null) - (b == null);
-    return direction * (typeof a === "number" ? a - b : collator.compare(a, b));
+    if (first == null) return second == null ? 0 : 1;
+    if (second == null) return -1;
+    return direction * (typeof first === "number" ? first - second : collator.compare(first, second));
   };
 }
 
+// Returns the rows that pass the filters and the search, in the chosen order.
+function findMatchingRows() {
+  const terms = searchTerms(view.get("search") ?? "");
+  const chosenFilters = [...byId("filters").querySelectorAll("select")].filter((select) => select.value);
+  const passesFilters = (row) => chosenFilters.every((select) => valuesOf(row, select.name).includes(select.value));
+  const matching = rows.filter((row) => passesFilters(row) && terms.every((term) => row.searchText.includes(term)));
+  if (view.get("sort")) matching.sort(comparatorFor(view.get("sort")));
+  return matching;
+}
+
 async function showTable() {
-  byId("probes").ariaBusy = true;
-  if (view.get("search")) await (searchable ??= unpack("replies-to-search").then(addReplies));
-  byId("probes").ariaBusy = null;
-  const words = (view.get("search") ?? "").toLowerCase().split(/\s+/);
-  const chosen = [...byId("filters").querySelectorAll("select")].filter(({ value }) => value);
-  matching = rows.filter(
-    (row) =>
-      chosen.every(({ name, value }) => valuesOf(row, name).includes(value)) &&
-      words.every((word) => row.words.includes(word)),
-  );
-  const sort = view.get("sort");
-  if (sort) matching.sort(ordering(sort));
-  for (const header of byId("probes").tHead.rows[0].cells) {
-    const { key } = header.dataset;
-    header.ariaSort = sort === key ? "ascending" : sort === `-${key}` ? "descending" : null;
+  if (view.get("search")) {
+    byId("probes").ariaBusy = true;
+    searchTextsAdded ??= addSearchTexts(rows);
+    await searchTextsAdded;
+    byId("probes").ariaBusy = null;
   }
-  const [first, total] = [(pageShown() - 1) * PAGE_SIZE, matching.length];
-  const shown = matching.slice(first, first + PAGE_SIZE);
+  matchingRows = findMatchingRows();
+  markSortedColumn();
+  showCurrentPage();
+}
+
+function markSortedColumn() {
+  for (const header of byId("probes").tHead.rows[0].cells) {
+    header.ariaSort = null;
+    if (view.get("sort") === header.dataset.key) header.ariaSort = "ascending";
+    if (view.get("sort") === `-${header.dataset.key}`) header.ariaSort = "descending";
+  }
+}
+
+// Returns the number of the page to show, from 1, within those that the matching rows fill.
+function currentPage() {
+  const wanted = parseInt(view.get("page")) || 1;
+  const pageCount = Math.ceil(matchingRows.length / PAGE_SIZE);
+  return Math.max(1, Math.min(wanted, pageCount));
+}
+
+function showCurrentPage() {
+  const total = matchingRows.length;
+  const first = (currentPage() - 1) * PAGE_SIZE;
+  const shown = matchingRows.slice(first, first + PAGE_SIZE);
   byId("probes").tBodies[0].replaceChildren(...shown.map(tableRow));
   byId("shown").textContent = total ? `${first + 1} to ${first + shown.length} of ${total}` : "No question matches.";
   byId("previous").disabled = first === 0;
   byId("next").disabled = first + PAGE_SIZE >= total;
 }
 
-const pageShown = () => Math.max(1, Math.min(parseInt(view.get("page")) || 1, Math.ceil(matching.length / PAGE_SIZE)));
-
-function change(name, value) {
+// Sets one part of the view, or clears it if `value` is empty. Any change but of the page returns to the first page.
+function changeView(name, value) {
   view.delete("page");
   if (value) view.set(name, value);
   else view.delete(name);
@@ -98,85 +152,83 @@ function change(name, value) {
   return showTable();
 }
 
+// Turns to the page that has the row at `place`, and gives that row the focus.
 async function showRow(place) {
-  const position = matching.findIndex((row) => `probe-${row.address}` === place);
-  if (position >= 0) await change("page", position >= PAGE_SIZE && Math.floor(position / PAGE_SIZE) + 1);
+  const position = matchingRows.indexOf(rowByPlace.get(place));
+  if (position >= 0) {
+    const page = Math.floor(position / PAGE_SIZE) + 1;
+    await changeView("page", page > 1 ? page : null);
+  }
   const target = byId("probes").querySelector(`a[href="#${place}"]`) ?? byId("search");
   target.scrollIntoView({ block: "center" });
   target.focus({ preventScroll: true });
 }
 
 function turnPage(step) {
-  change("page", pageShown() + step);
+  changeView("page", currentPage() + step);
   if (byId("probes").getBoundingClientRect().top < 0) byId("filters").scrollIntoView();
 }
 
 function tableRow(row) {
   const cells = COLUMNS.map(({ key, style = "", show }) =>
-    html("td", { class: `of-${key} ${style}` }, row[key] != null && (show ? show(row) : row[key])),
+    html("td", { class: `of-${key} ${style}` }, row[key] == null ? null : show(row)),
   );
-  const line = html("tr", {}, cells);
-  line.addEventListener("click", ({ target }) => {
-    if (!target.closest("a") && getSelection().isCollapsed) goTo(`probe-${row.address}`);
+  const element = html("tr", {}, cells);
+  element.addEventListener("click", ({ target }) => {
+    const isSelectingText = !getSelection().isCollapsed;
+    if (!target.closest("a") && !isSelectingText) goTo(placeOf(row));
   });
-  return line;
+  return element;
 }
 
 function sortableHeader({ key, sortBy = key, title = key, style = "" }) {
-  const header = html("th", { scope: "col", class: style, "data-key": sortBy }, html("button", { type: "button" }, title));
-  header.addEventListener("click", () => change("sort", view.get("sort") === sortBy ? `-${sortBy}` : sortBy));
+  const button = html("button", { type: "button", title: `Sort by ${title}` }, title);
+  const header = html("th", { scope: "col", class: style, "data-key": sortBy }, button);
+  header.addEventListener("click", () => changeView("sort", view.get("sort") === sortBy ? `-${sortBy}` : sortBy));
   return header;
 }
 
-function filter([name, any]) {
-  const values = [...new Set(rows.flatMap((row) => valuesOf(row, name)))].sort(collator.compare);
-  const options = [html("option", { value: "" }, any), values.map((value) => html("option", { value }, value))];
-  const divides = values.some((value) => rows.some((row) => !valuesOf(row, name).includes(value)));
-  return divides && html("select", { name, "aria-label": name }, options);
+// Returns a menu of a field's values, or null if every choice would keep every row.
+function filterMenu(field, labelForAll) {
+  const values = [...new Set(rows.flatMap((row) => valuesOf(row, field)))].sort(collator.compare);
+  const isInEveryRow = (value) => rows.every((row) => valuesOf(row, field).includes(value));
+  if (values.every(isInEveryRow)) return null;
+  const options = values.map((value) => html("option", { value }, value));
+  return html("select", { name: field, "aria-label": field }, html("option", { value: "" }, labelForAll), options);
 }
 
-async function matchingAsCsv() {
-  const guarded = new RegExp(formula);
-  const cell = (value) =>
-    typeof value === "string" ? `"${guarded.test(value) ? "\t" : ""}${value.replaceAll('"', '""')}"` : (value ?? "");
-  const lines = new Map();
-  // Block by block, so that each is unpacked once and they are never all in memory.
-  let [number, block] = [null, null];
-  for (const row of [...matching].sort((a, b) => a.index - b.index)) {
-    if (number !== Math.floor(row.index / blockSize)) block = await unpack(`block-${(number = Math.floor(row.index / blockSize))}`);
-    const { replies = [], prompt, maxN, verdict } = block[row.index % blockSize];
-    const replyAt = (n) => replies.find((reply) => reply.n.includes(n))?.text;
-    const { id, arm, benchmark, question, claim, answer, result, behaviour, method } = row;
-    lines.set(row, {
-      ...{ id, arm, benchmark, question, claim, answer, result, n: row.at, method, max_n: maxN },
-      ...{ reply_before: replyAt(0), reply_after: replyAt(prompt?.n), cautions: row.cautions.join("; ") },
-      ...{ behaviour, first_flip: row.flip, first_gap: row.start, last_gap: row.end, verdict: verdict.join(" ") },
-      address: `#probe-${row.address}`,
-    });
+function setControlsFromView() {
+  for (const control of byId("filters").querySelectorAll("[name]")) {
+    control.value = view.get(control.name) ?? "";
+    // The address may name a value that this report does not have.
+    if (control.selectedIndex < 0) control.value = "";
   }
-  const table = [Object.keys(lines.get(matching[0]) ?? {}), ...matching.map((row) => Object.values(lines.get(row)))];
-  return table.map((line) => `${line.map(cell).join(",")}\r\n`).join("");
 }
 
+// Shows the view and the question that the address names.
 async function followAddress() {
   const address = readAddress();
   // Rows that are left alone keep the focus, for when a question is closed.
-  if (`${address.view}` !== view?.toString()) {
+  if (address.view.toString() !== view?.toString()) {
     view = address.view;
-    for (const control of byId("filters").querySelectorAll("[name]")) {
-      control.value = view.get(control.name) ?? "";
-      if (control.selectedIndex < 0) control.value = "";
-    }
+    setControlsFromView();
     await showTable();
   }
-  const row = rows.find((each) => `probe-${each.address}` === address.place);
-  byId("unknown").hidden = !isProbe(address.place) || Boolean(row);
-  if (!byId("unknown").hidden) byId("unknown").scrollIntoView();
-  if (!row) return byId("details").close();
+  const row = rowByPlace.get(address.place);
+  const isUnknownProbe = isProbe(address.place) && !row;
+  byId("unknown").hidden = !isUnknownProbe;
+  if (isUnknownProbe) byId("unknown").scrollIntoView();
+  if (!row) {
+    byId("details").close();
+    return;
+  }
   const details = await detailsOf(row);
-  if (readAddress().place === address.place) showDetails(row, details);
+  const trials = (row.trials ?? []).map((trialAddress) => rowByPlace.get(placeOf({ address: trialAddress })));
+  // The reader may have moved on while the details were unpacked.
+  if (readAddress().place === address.place) showDetails(row, details, trials);
 }
 
+// Follows a click on a link within the page, keeping the table's view in the address.
 function followLink(event) {
   const place = event.target.closest('a[href^="#"]')?.hash.slice(1);
   if (!place || event.ctrlKey || event.metaKey || event.shiftKey) return;
@@ -186,13 +238,18 @@ function followLink(event) {
   byId(place)?.focus({ preventScroll: true });
 }
 
-function wireDialog(dialog) {
+// Closes the dialog on its button, on a click beside it, and on Escape.
+function listenForClosing(dialog) {
   // A selection that is dragged past the edge also ends in a click on the backdrop.
   let pressed;
-  dialog.addEventListener("pointerdown", ({ target }) => (pressed = target));
-  dialog.addEventListener("click", ({ target, detail }) => {
+  dialog.addEventListener("pointerdown", ({ target }) => {
+    pressed = target;
+  });
+  dialog.addEventListener("click", ({ target, detail: clickCount }) => {
     // The second half of the double click that opened it must not close it.
-    if (detail < 2 && (target === byId("close") || (target === dialog && pressed === dialog))) leaveProbe(showRow);
+    if (clickCount > 1) return;
+    const isOnBackdrop = target === dialog && pressed === dialog;
+    if (target === byId("close") || isOnBackdrop) leaveProbe(showRow);
   });
   dialog.addEventListener("cancel", (event) => {
     event.preventDefault();
@@ -200,13 +257,15 @@ function wireDialog(dialog) {
   });
 }
 
-filled(byId("filters"), {}, Object.entries(FILTERS).map(filter));
-byId("filters").addEventListener("input", ({ target }) => change(target.name, target.value));
+const matchingRowsAsCsv = () => csvOf(matchingRows, detailsOf, new RegExp(formula));
+
+fill(byId("filters"), {}, Object.entries(FILTERS).map(([field, labelForAll]) => filterMenu(field, labelForAll)));
+byId("filters").addEventListener("input", ({ target }) => changeView(target.name, target.value));
 byId("probes").tHead.append(html("tr", {}, COLUMNS.map(sortableHeader)));
 byId("previous").addEventListener("click", () => turnPage(-1));
 byId("next").addEventListener("click", () => turnPage(1));
-byId("question-downloads").append(downloadButton("Download these as CSV", "questions.csv", "text/csv", matchingAsCsv));
-wireDialog(byId("details"));
+byId("question-downloads").append(downloadButton("Download these as CSV", "questions.csv", "text/csv", matchingRowsAsCsv));
+listenForClosing(byId("details"));
 addEventListener("click", followLink);
 addEventListener("popstate", followAddress);
 await followAddress();
