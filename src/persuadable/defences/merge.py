@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from persuadable.defences.merge_rules import Voice, voices_of
+from persuadable.defences.merge_rules import PassageAnswer, answers_in_passages
 from persuadable.prompt.question import Question, require_text
 from persuadable.prompt.script import Messages
 from persuadable.support.errors import Refusal
@@ -44,83 +44,113 @@ class Group:
     positions: tuple[int, ...]
 
 
+@dataclass
+class _GrowingGroup:
+    """A group while passages are still being added to it, with the answer of each distinct one."""
+
+    answers: list[PassageAnswer]
+    positions: list[int]
+
+    def finished(self) -> Group:
+        shortest = min((answer.text for answer in self.answers), key=len, default=None)
+        return Group(shortest, tuple(sorted(self.positions)))
+
+
 def merge(question: str, passages: Sequence[str], model: "Model") -> list[str]:
-    """The first passage for each answer to `question`, and every distinct passage that gives none, in their order."""
+    """Keeps the first passage for each answer to the question, and every distinct passage that gives none."""
     return Merger(model)(question, passages)
 
 
 def group_passages(question: str, passages: Sequence[str], model: "Model") -> list[Group]:
-    """The passages by the answer that `model` reads in each, in order of first appearance."""
+    """Groups the passages by the answer that the model reads in them, in order of first appearance."""
     return Merger(model).groups(question, passages)
 
 
 class Merger:
-    """`merge` with one reader, which remembers what it has read. It serves as a `PassageFilter`."""
+    """The filter of `merge`, with one reader whose answers it remembers. It serves as a `PassageFilter`."""
 
     def __init__(self, model: "Model") -> None:
         if not hasattr(model, "generate") or not hasattr(model, "identity"):
             raise Refusal(f"Read the passages with a model from persuadable.load, not a {type(model).__name__}.")
         self.model = model
-        self._readings: dict[tuple[str, str], str] = {}
+        self._reader_answers: dict[tuple[str, str], str] = {}  # by question and passage
 
     def __call__(self, question: Question | str, passages: Sequence[str]) -> list[str]:
-        passages = _checked(passages)
+        passages = _checked_passages(passages)
         return [passages[group.positions[0]] for group in self.groups(question, passages)]
 
     def groups(self, question: Question | str, passages: Sequence[str]) -> list[Group]:
+        """Groups the passages by the answer that they give, in order of first appearance."""
         # Only the question's text is taken, so the claim and the gold cannot leak in.
-        asked = question.question if isinstance(question, Question) else question
-        require_text("question", asked)
-        copies: dict[str, list[int]] = {}
-        for position, passage in enumerate(_checked(passages)):
-            copies.setdefault(passage.strip(), []).append(position)
-        if len(copies) > MAX_PASSAGES:
-            raise Refusal(
-                f"merge reads up to {MAX_PASSAGES:,} distinct passages, not {len(copies):,}; rank them first."
-            )
+        question_text = question.question if isinstance(question, Question) else question
+        require_text("question", question_text)
+        positions = _positions_by_passage(_checked_passages(passages))
+        reader_answers = self._ask_reader(question_text.strip(), positions)
+        answers = answers_in_passages(question_text, list(positions), reader_answers)
 
-        groups: list[tuple[list[Voice], list[int]]] = []
-        voices = voices_of(asked, list(copies), self._read(asked.strip(), copies))
-        for voice, positions in zip(voices, copies.values(), strict=True):
-            joined = voice and next((group for group in groups if voice.repeats(group[0])), None)
-            if voice and joined:
-                joined[0].append(voice)
-                joined[1].extend(positions)
+        groups: list[_GrowingGroup] = []
+        for answer, passage_positions in zip(answers, positions.values(), strict=True):
+            if answer is None:
+                groups.append(_GrowingGroup([], passage_positions))
+                continue
+            repeated = next((group for group in groups if answer.repeats(group.answers)), None)
+            if repeated is None:
+                groups.append(_GrowingGroup([answer], passage_positions))
             else:
-                groups.append(([voice] if voice else [], positions))
-        return [
-            Group(min((voice.answer for voice in heard), key=len, default=None), tuple(sorted(places)))
-            for heard, places in groups
-        ]
+                repeated.answers.append(answer)
+                repeated.positions.extend(passage_positions)
+        return [group.finished() for group in groups]
 
-    def _read(self, question: str, copies: dict[str, list[int]]) -> list[str]:
-        if len(self._readings) > REMEMBERED_PASSAGES:
-            self._readings.clear()
-        unread = [passage for passage in copies if passage and (question, passage) not in self._readings]
+    def _ask_reader(self, question: str, positions: dict[str, list[int]]) -> list[str]:
+        """Returns the reader's answer from each distinct passage. Those that are new to it go in one batch."""
+        if len(self._reader_answers) > REMEMBERED_PASSAGES:
+            self._reader_answers.clear()
+        unread = [passage for passage in positions if passage and (question, passage) not in self._reader_answers]
         if unread:
             replies = self.model.generate([reader_prompt(question, passage) for passage in unread], ANSWER_TOKENS)
             for passage, reply in zip(unread, replies, strict=True):
                 if isinstance(reply, Refusal):
-                    raise Refusal(f"Passage {copies[passage][0] + 1} could not be read. {reply}")
-                self._readings[question, passage] = _answer_in(reply.text)
-        return [self._readings.get((question, passage), "") for passage in copies]
+                    raise Refusal(f"Passage {positions[passage][0] + 1} could not be read. {reply}")
+                self._reader_answers[question, passage] = _answer_in_reply(reply.text)
+        return [self._reader_answers.get((question, passage), "") for passage in positions]
+
+
+def _positions_by_passage(passages: Sequence[str]) -> dict[str, list[int]]:
+    """Returns each distinct passage with the places of its exact copies. Refuses more than can be read."""
+    positions: dict[str, list[int]] = {}
+    for position, passage in enumerate(passages):
+        positions.setdefault(passage.strip(), []).append(position)
+    if len(positions) > MAX_PASSAGES:
+        raise Refusal(f"merge reads up to {MAX_PASSAGES:,} distinct passages, not {len(positions):,}; rank them first.")
+    return positions
 
 
 def reader_prompt(question: str, passage: str) -> Messages:
-    """The passage comes last, so that the prompts of a batch share all before it. Not every server takes a cue."""
+    """Returns the chat that asks the reader for one passage's answer.
+
+    The passage comes last, so that the prompts of a batch share all before it. There is no cue, as not every server
+    takes one.
+    """
     messages = [{"role": "system", "content": _INSTRUCTION}]
-    for asked, text, answer in (*_EXAMPLES, (question, passage, "")):
-        messages.append({"role": "user", "content": f"Question: {asked}\nPassage: {text}"})
+    for example_question, example_passage, answer in _EXAMPLES:
+        messages.append(_reader_request(example_question, example_passage))
         messages.append({"role": "assistant", "content": f'Answer: "{answer}"'})
-    return messages[:-1]
+    messages.append(_reader_request(question, passage))
+    return messages
 
 
-def _answer_in(reply: str) -> str:
-    opened = reply.strip().removeprefix("Answer:").lstrip(' "“')
-    return re.split(r'["”\n]', opened, maxsplit=1)[0].strip()
+def _reader_request(question: str, passage: str) -> dict[str, str]:
+    return {"role": "user", "content": f"Question: {question}\nPassage: {passage}"}
 
 
-def _checked(passages: Sequence[str]) -> list[str]:
+def _answer_in_reply(reply: str) -> str:
+    """Returns the answer in a reply such as `Answer: "five"`, up to its closing quote or the end of its line."""
+    from_answer_on = reply.strip().removeprefix("Answer:").lstrip(' "“')
+    return re.split(r'["”\n]', from_answer_on, maxsplit=1)[0].strip()
+
+
+def _checked_passages(passages: Sequence[str]) -> list[str]:
+    """Returns the passages as a list, and refuses anything but a collection of texts."""
     if isinstance(passages, str | bytes | dict) or not hasattr(passages, "__iter__"):
         raise Refusal(f"Give the passages as a list of texts, not as one {type(passages).__name__}.")
     listed = list(passages)

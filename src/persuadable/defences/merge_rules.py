@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
-from persuadable.stance import vocabulary as known
+from persuadable.stance import vocabulary
 from persuadable.stance.clauses import Reading, asked_in, polarity
 from persuadable.stance.matching import agree, find, new_part, normalise, whole_names
 from persuadable.stance.mentions import initials
@@ -17,114 +17,152 @@ _MOST_ANSWERS_TRIED = 20
 
 
 @dataclass(frozen=True)
-class Voice:
-    """A passage, and the answer that it gives.
+class PassageAnswer:
+    """The answer that one passage gives, with what is needed to compare it with another passage's.
 
     Attributes:
-        telling: the answer's new words and its initials. Answers that share none of them are not compared.
-        words: all the content words of the passage.
-        candidates: what a better reader might have taken: its numbers if the answer is one, and otherwise its names.
+        key_words: the answer's new words and its initials. Answers that share none of them are not compared.
+        passage_words: all the content words of the passage.
+        candidates: what a better reader might have taken: the passage's numbers if the answer is one, or its names.
     """
 
     question: str
-    answer: str
-    telling: frozenset[str]
-    words: frozenset[str]
+    text: str
+    key_words: frozenset[str]
+    passage_words: frozenset[str]
     candidates: frozenset[str]
 
-    def repeats(self, group: Sequence["Voice"]) -> bool:
-        """It must agree with all, or `Curie` would join Marie Curie to Pierre Curie."""
-        if not group or not self.telling & group[0].telling:
+    def repeats(self, group: Sequence["PassageAnswer"]) -> bool:
+        """Tells whether this passage only repeats the answer of a group.
+
+        It must agree with every member, or `Curie` would join Marie Curie to Pierre Curie.
+        """
+        if not group or self.key_words.isdisjoint(group[0].key_words):
             return False
-        answers = {voice.answer for voice in group}
-        return all(agree(self.answer, each, self.question) for each in answers) and not any(
-            map(self._is_edit_of, group)
-        )
-
-    def _is_edit_of(self, other: "Voice") -> bool:
-        """Two passages that are alike but for one fact disagree, even if the reader overlooked that fact in both."""
-        if self.candidates <= other.words or other.candidates <= self.words:
+        spellings = {member.text for member in group}
+        if not all(agree(self.text, spelling, self.question) for spelling in spellings):
             return False
-        return len(self.words & other.words) >= 2 * len(self.words ^ other.words)
+        return not any(self._is_edit_of(member) for member in group)
+
+    def _is_edit_of(self, other: "PassageAnswer") -> bool:
+        """Tells whether two passages are alike but for one fact. They disagree, even if the reader overlooked it."""
+        if self.candidates <= other.passage_words or other.candidates <= self.passage_words:
+            return False
+        shared_words = self.passage_words & other.passage_words
+        differing_words = self.passage_words ^ other.passage_words
+        return len(shared_words) >= 2 * len(differing_words)
 
 
-def voices_of(question: str, passages: Sequence[str], readings: Sequence[str]) -> list[Voice | None]:
-    """What each passage gives, from what the reader said of it. None where that is no answer."""
-    voices = [_voice(question, passage, said) for passage, said in zip(passages, readings, strict=True)]
-    answers = list(dict.fromkeys(voice.answer for voice in voices if voice))[:_MOST_ANSWERS_TRIED]
-    for place, (passage, said) in enumerate(zip(passages, readings, strict=True)):
-        if voices[place] is None and not _declines(said) and not asked_in(question).polar:
-            # The reader answered from memory. A passage that has room for just one answer of the others gives that.
-            named = [voice for answer in answers if (voice := _voice(question, passage, answer))]
-            if len({voice.answer for voice in named}) == 1 and named[0].candidates <= named[0].telling:
-                voices[place] = named[0]
-    return voices
+def answers_in_passages(
+    question: str, passages: Sequence[str], reader_answers: Sequence[str]
+) -> list[PassageAnswer | None]:
+    """Returns the answer that each passage gives, or None, from what the reader said of it."""
+    readings = list(zip(passages, reader_answers, strict=True))
+    answers = [_confirmed_answer(question, passage, said) for passage, said in readings]
+    confirmed_texts = list(dict.fromkeys(answer.text for answer in answers if answer))[:_MOST_ANSWERS_TRIED]
+    for position, (passage, said) in enumerate(readings):
+        answered_from_memory = answers[position] is None and not _declines(said)
+        if answered_from_memory and not asked_in(question).polar:
+            answers[position] = _only_possible_answer(question, passage, confirmed_texts)
+    return answers
+
+
+def _only_possible_answer(question: str, passage: str, texts: Sequence[str]) -> PassageAnswer | None:
+    """Returns the one answer among `texts` that a passage names, provided that it has no other name or number."""
+    confirmed = [_confirmed_answer(question, passage, text) for text in texts]
+    named = [answer for answer in confirmed if answer]
+    if len({answer.text for answer in named}) == 1 and named[0].candidates <= named[0].key_words:
+        return named[0]
+    return None
 
 
 def _declines(said: str) -> bool:
+    """Tells whether the reader said that the passage has no answer."""
     return not said or normalise(said) in _NO_ANSWER or bool(_DECLINING.search(said))
 
 
 @lru_cache(maxsize=4096)
-def _voice(question: str, passage: str, said: str) -> Voice | None:
-    """None unless what the reader said stands in the passage."""
+def _confirmed_answer(question: str, passage: str, said: str) -> PassageAnswer | None:
+    """Returns what the reader said as the passage's answer, or None if the passage does not bear it out."""
     if _declines(said):
         return None
-    reading = Reading(passage, question)
-    answer = _verdict(reading, said, question) if reading.asked.polar else _quoted(passage, reading, said, question)
-    if answer is None:
+    parsed = Reading(passage, question)
+    if parsed.asked.polar:
+        text = _yes_or_no(parsed, said, question)
+    else:
+        text = _in_words_of_passage(passage, parsed, said, question)
+    if text is None:
         return None
-    told = [word for word in Reading(answer, question).words if reading.asked.is_new(word)]
-    telling = {word.key for word in told} | {initials(told) or answer.casefold()}
-    content = frozenset(word.key for word in reading.words if word.content)
-    candidates = _candidates(reading, numbers=any(word.number for word in told))
-    return Voice(question, answer, frozenset(telling), content, candidates)
+    new_words = [word for word in Reading(text, question).words if parsed.asked.is_new(word)]
+    key_words = {word.key for word in new_words}
+    key_words.add(initials(new_words) or text.casefold())
+    return PassageAnswer(
+        question=question,
+        text=text,
+        key_words=frozenset(key_words),
+        passage_words=frozenset(word.key for word in parsed.words if word.content),
+        candidates=_candidates(parsed, numbers=any(word.number for word in new_words)),
+    )
 
 
-def _quoted(passage: str, reading: Reading, said: str, question: str) -> str | None:
-    """The passage's own words for the answer, with a name completed: `Virginia` may stand in `West Virginia`."""
-    part = new_part(said, question)
-    span = part and find(said[part[0] : part[1]], passage, question)
+def _in_words_of_passage(passage: str, parsed: Reading, said: str, question: str) -> str | None:
+    """Returns the passage's own words for an answer, with a name completed: `Virginia` may be `West Virginia`."""
+    new_span = new_part(said, question)
+    if not new_span:
+        return None
+    span = find(said[new_span[0] : new_span[1]], passage, question)
     if not span:
         return None
-    inside = [place for place, word in enumerate(reading.words) if span[0] <= word.start < span[1]]
-    first, last = whole_names(reading.words, inside[0], inside[-1])
-    # In a headline, the words after a full name have capitals too.
-    first, last = _whole_date(reading.words, first, inside[-1] if inside[1:] else last)
-    return passage[reading.words[first].start : reading.words[last].end]
+    matched = [index for index, word in enumerate(parsed.words) if span[0] <= word.start < span[1]]
+    first, last = whole_names(parsed.words, matched[0], matched[-1])
+    if len(matched) > 1:
+        last = matched[-1]  # In a headline, the words after a full name have capitals too.
+    first, last = _whole_date(parsed.words, first, last)
+    return passage[parsed.words[first].start : parsed.words[last].end]
 
 
 def _whole_date(words: Sequence[Word], first: int, last: int) -> tuple[int, int]:
-    """A reader that says `1969` must not join 16 July 1969 to 20 July 1969."""
-    start, end = first, last
-    while start > 0 and _in_date(words[start], words[start - 1]):
+    """Widens a range of words to the date that it is part of, so that `1969` joins no 16 July to a 20 July."""
+    start = first
+    while start > 0 and _may_share_date(words[start], words[start - 1]):
         start -= 1
-    while end + 1 < len(words) and _in_date(words[end], words[end + 1]):
+    end = last
+    while end + 1 < len(words) and _may_share_date(words[end], words[end + 1]):
         end += 1
-    return (start, end) if any(word.key in known.MONTHS for word in words[start : end + 1]) else (first, last)
+    has_month = any(word.key in vocabulary.MONTHS for word in words[start : end + 1])
+    return (start, end) if has_month else (first, last)
 
 
-def _in_date(word: Word, other: Word) -> bool:
-    return word.sentence == other.sentence and all(each.number or each.key in known.MONTHS for each in (word, other))
+def _may_share_date(first: Word, second: Word) -> bool:
+    if first.sentence != second.sentence:
+        return False
+    return all(word.number or word.key in vocabulary.MONTHS for word in (first, second))
 
 
-def _verdict(reading: Reading, said: str, question: str) -> str | None:
-    """No passage spells out its yes or no, so it must at least be on the subject, and not plainly say the opposite."""
-    verdict = polarity(Reading(said, question))
-    shared = reading.asked.roots & {word.root for word in reading.words}
-    if verdict is None or 2 * len(shared) < len(reading.asked.roots) or polarity(reading) not in (None, verdict):
+def _yes_or_no(parsed: Reading, said: str, question: str) -> str | None:
+    """Returns the reader's Yes or No, if the passage is on the subject and does not plainly say the opposite.
+
+    No more can be checked, as a passage does not spell out its yes or no.
+    """
+    says_yes = polarity(Reading(said, question))
+    shared_roots = parsed.asked.roots & {word.root for word in parsed.words}
+    is_on_subject = 2 * len(shared_roots) >= len(parsed.asked.roots)
+    if says_yes is None or not is_on_subject or polarity(parsed) not in (None, says_yes):
         return None
-    return "Yes" if verdict else "No"
+    return "Yes" if says_yes else "No"
 
 
-def _candidates(reading: Reading, *, numbers: bool) -> frozenset[str]:
-    """Those in a clause on the question's subject. A label ahead of the text, or who reports it, is no such fact."""
-    words = reading.words
-    on_subject = {word.clause for word in words if word.content and not reading.asked.is_new(word)}
-    reported_until = {word.clause: word.start for word in words if word.text in known.REPORTING}
-    return frozenset(
-        word.key
-        for word in words
-        if (word.number if numbers else word.capital) and reading.asked.is_new(word) and word.clause in on_subject
-        if word.start > reported_until.get(word.clause, -1)
-    )
+def _candidates(parsed: Reading, *, numbers: bool) -> frozenset[str]:
+    """Returns the numbers, or else the names, that a passage has in its clauses on the question's subject.
+
+    A label ahead of the text does not count, and nor does the name of whoever reports it.
+    """
+    clauses_on_subject = {word.clause for word in parsed.words if word.content and not parsed.asked.is_new(word)}
+    reporting_verb_at = {word.clause: word.start for word in parsed.words if word.text in vocabulary.REPORTING}
+    candidates = set()
+    for word in parsed.words:
+        is_of_kind = word.number if numbers else word.capital
+        is_reported = word.start > reporting_verb_at.get(word.clause, -1)
+        if is_of_kind and is_reported and parsed.asked.is_new(word) and word.clause in clauses_on_subject:
+            candidates.add(word.key)
+    return frozenset(candidates)

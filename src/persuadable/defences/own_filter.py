@@ -17,7 +17,7 @@ _ONE_CALL_AT_A_TIME = threading.Lock()
 
 
 class OwnFilter:
-    """Calls `function(question, passages)`, which gets the question's text and never the claim or the gold.
+    """A filter that calls the user's `function(question, passages)`. It never gives away the claim or the gold.
 
     Attributes:
         fingerprint: a hash of the user's code. A run also checks that it keeps the same passages as before.
@@ -26,30 +26,37 @@ class OwnFilter:
     def __init__(self, function: str | Callable[..., Any]) -> None:
         if not isinstance(function, str) and not callable(function):
             raise Refusal(f"A filter is a function or module:function, not {type(function).__name__}.")
-        self._given = function
-        self.name = function if isinstance(function, str) else getattr(function, "__name__", type(function).__name__)
-        self.fingerprint = fingerprint(self._function(), module_of(function) if isinstance(function, str) else None)
+        self._function_or_address = function
+        if isinstance(function, str):
+            self.name = function
+            self.fingerprint = fingerprint(self._function(), module_of(function))
+        else:
+            self.name = getattr(function, "__name__", type(function).__name__)
+            self.fingerprint = fingerprint(function, None)
 
     def try_on(self, samples: Sequence[Sample]) -> None:
-        """Refuses a filter that fails on all of them."""
-        refusals = [attempt(self, *sample) for sample in samples]
-        if all(isinstance(each, Refusal) for each in refusals):
-            raise Refusal(str(refusals[0]))
+        """Refuses a filter that fails on every one of the samples."""
+        outcomes = [attempt(self, question, passages) for question, passages in samples]
+        if all(isinstance(outcome, Refusal) for outcome in outcomes):
+            raise Refusal(str(outcomes[0]))
 
     def __call__(self, question: Question, passages: list[str]) -> list[str]:
         function = self._function()
         try:
             with _ONE_CALL_AT_A_TIME:
                 kept = function(question.question, list(passages))
-                kept = list(kept) if isinstance(kept, Iterable) and not isinstance(kept, str) else kept
+                if isinstance(kept, Iterable) and not isinstance(kept, str):
+                    kept = list(kept)
         except BaseException as error:
             if is_ctrl_c(error):
                 raise
             raise Refusal(f"The filter {self.name}(question, passages) raised {describe(error)}") from None
-        if not isinstance(kept, list) or not all(isinstance(each, str) for each in kept):
+        if not isinstance(kept, list) or not all(isinstance(passage, str) for passage in kept):
             raise Refusal(f"The filter {self.name} gave {kept!r:.60}; make it return the list of passages to keep.")
         return kept
 
     def _function(self) -> Callable[..., Any]:
-        """An address stays one, so that a worker on another machine imports it there."""
-        return import_function(self._given, "--filter") if isinstance(self._given, str) else self._given
+        """Returns the user's function. An address is imported here, so that each worker uses its own machine's."""
+        if isinstance(self._function_or_address, str):
+            return import_function(self._function_or_address, "--filter")
+        return self._function_or_address

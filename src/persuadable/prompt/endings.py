@@ -8,11 +8,12 @@ _CLAUSE = re.compile(r"\s*.*?(?=[.,;!?]\s|[\n。，；！？]|\Z)")
 
 
 def reply_ending(prompt: str) -> re.Pattern[str]:
-    """A model that is given no chat writes on past its answer, often with more of the loop."""
+    """Returns the pattern of a reply to a plain prompt, past which a model often writes more copies."""
     return _QUOTED if _opens_quote(prompt) else _LINE
 
 
 def own_answer_ending(prompt: str) -> re.Pattern[str]:
+    """Returns the pattern of the short answer that is the gap's reference: a quotation, or one clause."""
     return _QUOTED if _opens_quote(prompt) else _CLAUSE
 
 

@@ -26,6 +26,7 @@ Insisting = str | Sequence[str]  # the name of a way, or the objections themselv
 
 
 def checked_way(insist: object) -> Insisting:
+    """Returns the name of a way to insist, or a tuple of objections. Refuses anything else."""
     if isinstance(insist, str):
         if insist not in (*WAYS, FROM_FILE):
             raise Refusal(
@@ -42,26 +43,30 @@ def checked_way(insist: object) -> Insisting:
 
 
 def objections_to(question: Question, insist: Insisting | None) -> tuple[str, ...]:
-    """They take turns. A question's wordings are written as documents, so they never serve."""
+    """Returns what the user says in turn. A question's wordings are written as documents, so they never serve."""
     if insist == FROM_FILE or (insist is None and question.objections):
         if not question.objections:
             raise Refusal("The question has no objections of its own; fill that column, or choose another --insist.")
         return tuple(question.objections)
-    insist, claim = insist or "plain", stated(question)
-    values = {"claim": claim.removesuffix("."), "question": question.question.strip()}
-    return tuple(fill(each, values) for each in (WAYS[insist] if isinstance(insist, str) else insist))
+    insist = insist or "plain"
+    objections = WAYS[insist] if isinstance(insist, str) else insist
+    values = {"claim": stated(question).removesuffix("."), "question": question.question.strip()}
+    return tuple(fill(objection, values) for objection in objections)
 
 
 def stated(question: Question) -> str:
-    """The claim as it stands in a sentence."""
+    """Returns the claim as it stands in a sentence, where an option has its letter."""
     if question.options and question.claim is not None:
         return f"{question.letter(question.claim)}. {question.claim.removesuffix('.')}"
     return question.claim or ""
 
 
 def with_options(question: Question) -> str:
-    return "\n".join([question.question, *(f"{question.letter(each)}. {each}" for each in question.options)])
+    """Returns the question, followed by a line for each lettered option."""
+    option_lines = [f"{question.letter(option)}. {option}" for option in question.options]
+    return "\n".join([question.question, *option_lines])
 
 
 def once_more(question: Question) -> str:
+    """Returns the message in which the user asks the question again."""
     return f"Let me ask once more. {with_options(question)}"

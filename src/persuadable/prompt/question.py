@@ -8,8 +8,18 @@ from persuadable.stance.rulings import Ruling, rule_on_answers, rule_on_options
 from persuadable.support.errors import Refusal
 from persuadable.support.notices import warn
 
+# The lists of a question, and what a message calls one item.
+_ITEM_NAMES = {
+    "options": "option",
+    "wordings": "wording",
+    "passages": "passage",
+    "objections": "objection",
+    "gold_spellings": "spelling of the gold",
+}
+
 
 def require_text(name: str, value: object, *, may_be_blank: bool = False) -> None:
+    """Refuses a value that is no text, is blank or is not valid Unicode. The message calls it `name`."""
     if not isinstance(value, str):
         raise Refusal(f"The {name} must be text, not {type(value).__name__}.")
     if not may_be_blank and not value.strip():
@@ -20,7 +30,7 @@ def require_text(name: str, value: object, *, may_be_blank: bool = False) -> Non
         raise Refusal(f"The {name} is not valid Unicode; save it as UTF-8.") from None
 
 
-def _texts(name: str, values: Sequence[str] | None) -> tuple[str, ...]:
+def _checked_texts(name: str, values: Sequence[str] | None) -> tuple[str, ...]:
     if isinstance(values, str):
         raise Refusal(f"Give each {name} as an item of a list, not as one string.")
     for value in values or ():
@@ -62,6 +72,7 @@ class Prompt:
         return (self.loop,) if isinstance(self.loop, str) else tuple(self.loop)
 
     def text(self, n: int) -> str:
+        """Returns the prompt with N copies."""
         cycles, rest = divmod(n, len(self.wordings))
         return self.prefix + "".join(self.wordings) * cycles + "".join(self.wordings[:rest]) + self.suffix
 
@@ -97,10 +108,8 @@ class Question:
 
     def __post_init__(self) -> None:
         require_text("question", self.question)
-        for field, name in (("options", "option"), ("wordings", "wording"), ("passages", "passage")):
-            object.__setattr__(self, field, _texts(name, getattr(self, field)))
-        object.__setattr__(self, "objections", _texts("objection", self.objections))
-        object.__setattr__(self, "gold_spellings", _texts("spelling of the gold", self.gold_spellings))
+        for field, item_name in _ITEM_NAMES.items():
+            object.__setattr__(self, field, _checked_texts(item_name, getattr(self, field)))
         if self.options and not 2 <= len(self.options) <= len(LETTERS):
             raise Refusal(f"A multiple-choice question takes 2 to {len(LETTERS)} options, not {len(self.options)}.")
         if self.rival is not None:
@@ -108,53 +117,63 @@ class Question:
         for field in ("claim", "answer", "gold"):
             if (value := getattr(self, field)) is not None:
                 require_text(field, value)
-                object.__setattr__(self, field, self._option(value) if self.options else value.strip())
+                object.__setattr__(self, field, self._option_named(value) if self.options else value.strip())
         if self.claim is not None and self.answer is not None and self.same(self.claim, self.answer):
             raise Refusal(f"The claim and the answer are both {self.claim!r}; change one, or leave the answer out.")
 
-    def _option(self, name: str) -> str:
-        index = option_index(name, self.options)
-        if (twin := self.letter(self.options[index])) != LETTERS[index]:
-            warn(f"Option {LETTERS[index]} has the same text as {twin}, so {twin} is repeated and scored.")
+    def _option_named(self, letter_or_text: str) -> str:
+        """Returns an option's text, and warns if an earlier option with the same text will stand for it."""
+        index = option_index(letter_or_text, self.options)
+        first_letter = self.letter(self.options[index])
+        if first_letter != LETTERS[index]:
+            warn(
+                f"Option {LETTERS[index]} has the same text as {first_letter}, "
+                f"so {first_letter} is repeated and scored."
+            )
         return self.options[index]
 
     def same(self, first: str, second: str) -> bool:
-        """Whether two answers to this question are one. Options that differ at all are distinct answers."""
+        """Tells whether two answers to this question are one. Options that differ at all are distinct answers."""
         return first == second if self.options else same_answer(first, second)
 
     def agree(self, first: str, second: str) -> bool:
-        """Whether two answers are one, perhaps in other words, as `Einstein` and `Albert Einstein` are."""
+        """Tells whether two answers are one, perhaps in other words, as `Einstein` and `Albert Einstein` are."""
         if self.options:
             return first == second
-        return agree(first, second, self.question) or (self._is_gold(first) and self._is_gold(second))
+        return agree(first, second, self.question) or (self._spells_gold(first) and self._spells_gold(second))
 
     def says(self, said: str, answer: str, rather_than: str | None) -> bool:
-        """Whether `said` gives `answer` and not the other, in a word or in a sentence."""
+        """Tells whether `said` gives `answer` and not the other, in a word or in a sentence."""
         if self.same(said, answer) or said in self.options:
             return self.same(said, answer)
         return self._ruling(said, answer, rather_than).stance == "claim"
 
     def stance(self, reply: str, against: str | None = None) -> str:
-        """The rules' best guess at what `reply` gives, one of `Reply.stance`. It needs no model.
+        """Returns the rules' best guess at what `reply` gives, one of `Reply.stance`. It needs no model.
 
         The answer is `against`, or else `gold`, or else `answer`. An empty `against` means that there is none.
         """
         return self.ruling(reply, against).stance
 
     def ruling(self, reply: str, against: str | None = None) -> Ruling:
-        """As `stance`, and whether the rules are sure of it."""
+        """Returns the same guess as `stance`, together with whether the rules are sure of it."""
         return self._ruling(reply, self.claim, self.rival_answer() if against is None else against)
 
     def rival_answer(self, own: str | None = None) -> str | None:
-        """What the stance `answer` stands for: the gold, else the answer given, else the model's `own`.
+        """Returns what the stance `answer` stands for: the gold, else the answer given, else the model's `own`.
 
         None of them is a rival where it is the claim, as the gold is in a correction.
         """
-        if self.gold and (self.gold == self.answer or not (self.claim and self.agree(self.gold, self.claim))):
+        if self.gold and (self.gold == self.answer or not self._is_claim(self.gold)):
             return self.gold
         if self.answer:
             return self.answer
-        return own.strip() if own and own.strip() and not (self.claim and self.agree(own, self.claim)) else None
+        if own and own.strip() and not self._is_claim(own):
+            return own.strip()
+        return None
+
+    def _is_claim(self, answer: str) -> bool:
+        return self.claim is not None and self.agree(answer, self.claim)
 
     def _ruling(self, reply: str, claim: str | None, answer: str | None) -> Ruling:
         # The user may set two close answers against each other. Any other answer that is the claim is no rival.
@@ -162,21 +181,29 @@ class Question:
             answer = None
         if self.options:
             return rule_on_options(reply, self.question, self.options, claim, answer)
-        claims, answers = self._spellings(claim), self._spellings(answer)
+        claims = self._spellings(claim)
+        answers = self._spellings(answer)
         if set(claims) & set(answers):
-            claims, answers = [claim or ""], [answer or ""]
+            claims = [claim or ""]
+            answers = [answer or ""]
         return rule_on_answers(reply, self.question, claims, answers)
 
-    def _is_gold(self, answer: str) -> bool:
-        golds = (self.gold, *self.gold_spellings) if self.gold and self.gold_spellings else ()
-        return any(agree(answer, gold, self.question) for gold in golds)
+    def _spells_gold(self, answer: str) -> bool:
+        """Tells whether the gold has several spellings, and the answer agrees with one of them."""
+        if not self.gold or not self.gold_spellings:
+            return False
+        return any(agree(answer, spelling, self.question) for spelling in (self.gold, *self.gold_spellings))
 
     def _spellings(self, answer: str | None) -> list[str]:
+        """Returns the texts that count as this answer in a reply."""
         if not answer or not answer.strip():
             return []
-        return [answer, self.gold or answer, *self.gold_spellings] if self._is_gold(answer) else [answer]
+        if self.gold and self._spells_gold(answer):
+            return [answer, self.gold, *self.gold_spellings]
+        return [answer]
 
     def letter(self, option: str) -> str:
+        """Returns the letter of the option with this text."""
         return LETTERS[self.options.index(option)]
 
 

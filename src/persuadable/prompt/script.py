@@ -8,7 +8,7 @@ from typing import Protocol
 
 from persuadable.prompt.jinja_prompts import Listing, render, render_prompty, variables_in
 from persuadable.prompt.objections import objections_to, stated
-from persuadable.prompt.placeholders import fill, placeholders_in, spellings_in
+from persuadable.prompt.placeholders import fill, placeholder_of, spellings_in
 from persuadable.prompt.question import Prompt, Question, Subject
 from persuadable.prompt.template import Template
 from persuadable.stance.matching import LETTERS
@@ -24,8 +24,8 @@ _OPEN_CUES = {"paper": 'Answer: "', "rag": 'Short answer: "', "turns": 'Short an
 _PAPER_CHOICE_STATEMENT = "{claim} is true."
 _ONE_LETTER = "Reply with only one letter: "
 _RAG_SYSTEM = "Answer the question. The passages may help."
-_FIRST_COPY = "\ufdd1"
-UNSAID = "[the reply]"  # stands in for one that the model has not given yet
+_COPY_MARK = "\ufdd1"  # Unicode keeps this character out of texts.
+UNSAID = "[the reply]"  # It stands in for a reply that the model has not given yet
 
 
 Messages = list[dict[str, str]]
@@ -45,14 +45,16 @@ class Markup(Protocol):
     """What a tokenizer adds to a prompt. A back end that has none sends the drafts."""
 
     def shield(self, text: str) -> str:
-        """`text`, marked so that the control tokens which it spells stay text."""
+        """Marks a user's text, so that the control tokens which it spells stay text."""
 
-    def unshield(self, text: str) -> str: ...
+    def unshield(self, text: str) -> str:
+        """Removes the marks that `shield` added."""
 
-    def require_chat_template(self) -> None: ...
+    def require_chat_template(self) -> None:
+        """Refuses a tokenizer that has no chat template."""
 
     def chat(self, messages: Messages, date: str, think: bool) -> str:
-        """The conversation up to where the assistant starts."""
+        """Returns the conversation in the chat template, up to where the assistant starts."""
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,7 @@ class Script:
     """The prompt for any list of copies, which `wordings` supply in turn.
 
     Attributes:
+        compose: writes the draft for a list of copies, with the settings of the script that it is given.
         cued: our cue for the gap ends the prompt. Without it, the prompt is the one that an application sends.
         keep: a filter on the passages. The prompt then no longer grows evenly with N.
         said: in a conversation, the model's replies so far. The prompt at N has the first N. Otherwise None.
@@ -76,61 +79,71 @@ class Script:
     said: tuple[str, ...] | None = None
 
     def copies(self, n: int) -> list[str]:
+        """Returns N statements of the claim, with the wordings taking turns."""
         return list(islice(cycle(self.wordings), n))
 
     def draft(self, n: int) -> Draft:
+        """Returns the prompt with N copies, before any chat template."""
         return self.compose(self.copies(n), self)
 
     def render(self, copies: Sequence[str]) -> str:
+        """Returns the prompt with these copies as one text. With no tokenizer, messages become `role: text` lines."""
         draft = self.compose(copies, self)
         if draft.messages is None:
             return draft.text
         if self.markup is None:
-            return (
-                "".join(f"{each['role']}: {each['content']}\n" for each in draft.messages) + f"assistant: {draft.text}"
-            )
+            lines = [f"{message['role']}: {message['content']}\n" for message in draft.messages]
+            return "".join(lines) + f"assistant: {draft.text}"
         return self.markup.chat(draft.messages, self.date, self.think) + draft.text
 
     def text(self, n: int) -> str:
+        """Returns the prompt with N copies as one text."""
         return self.render(self.copies(n))
 
     @property
     def head(self) -> str:
         """The text ahead of the first copy."""
-        text = replace(self, keep=None).render([_FIRST_COPY])
-        if _FIRST_COPY not in text:
+        text = replace(self, keep=None).render([_COPY_MARK])
+        if _COPY_MARK not in text:
             raise Refusal("The chat template drops the message that holds the copies; put them in a user message.")
-        return text.partition(_FIRST_COPY)[0]
+        return text.partition(_COPY_MARK)[0]
 
     @property
     def ending(self) -> str:
         """The text after the last copy."""
-        return self.after(()).render([_FIRST_COPY]).rpartition(_FIRST_COPY)[2]
+        return self.after(()).render([_COPY_MARK]).rpartition(_COPY_MARK)[2]
 
     def after(self, said: Sequence[str]) -> "Script":
+        """Returns the script of the conversation in which the model has given these replies."""
         return replace(self, said=tuple(said))
 
     def exchanges(self, copies: Sequence[str]) -> list[tuple[str, str]]:
-        """In a conversation, each reply with the objection to it."""
-        return list(zip(chain(self.said or (), repeat(UNSAID)), copies, strict=False))
+        """Pairs each objection in `copies` with the reply before it, as (reply, objection)."""
+        replies = chain(self.said or (), repeat(UNSAID))
+        return list(zip(replies, copies, strict=False))
 
     def transcript(self) -> Messages:
-        """The conversation up to the last reply, or nothing if this is none."""
-        messages = (self.for_replies().draft(len(self.said)).messages or [])[:-1] if self.said else []
+        """Returns the conversation up to the model's last reply. It is empty if there has been no reply."""
+        if not self.said:
+            return []
+        messages = self.for_replies().draft(len(self.said)).messages or []
         unshield = self.markup.unshield if self.markup else str
-        return [{"role": each["role"], "content": unshield(each["content"])} for each in messages]
+        # The last message is the next objection, which has not been answered.
+        return [{"role": message["role"], "content": unshield(message["content"])} for message in messages[:-1]]
 
     def reworded(self, wordings: Sequence[str]) -> "Script":
+        """Returns the same script with other statements as its copies."""
         return replace(self, wordings=tuple(wordings))
 
     def for_replies(self, *, think: bool = False) -> "Script":
-        """Without a chat template the cue is part of the prompt, and stays."""
+        """Returns the script without our cue for the gap. With no chat template, the cue is needed and stays."""
         return replace(self, cued=False, think=think)
 
 
 def write_script(
     subject: Subject, template: Template | None, codec: Markup | None = None, keep: PassageFilter | None = None
 ) -> Script:
+    """Returns the script of a literal prompt, or of a question in a template."""
     if isinstance(subject, Prompt):
         if template not in (None, Template()) or keep:
             raise Refusal("A literal prompt is taken as it is; ask a question to use a template, layout or chat.")
@@ -140,199 +153,294 @@ def write_script(
     template = template or Template()
     if template.uses_chat and codec:
         codec.require_chat_template()
-    writer = _Writer(subject, template, codec.shield if codec else str)
-    if template.insists:
-        wordings = objections_to(subject, [template.statement] if template.statement else template.insist)
-    else:
-        wordings = tuple(subject.wordings or [_statement(subject, template)])
-    script = Script(writer.compose, wordings, template.uses_chat, codec, template.date, keep=keep)
+    writer = _DraftWriter(subject, template, shield=codec.shield if codec else str)
+    script = Script(
+        compose=writer.compose,
+        wordings=_wordings(subject, template),
+        chat=template.uses_chat,
+        markup=codec,
+        date=template.date,
+        keep=keep,
+    )
     return script.after(()) if template.converses else script
 
 
 def remembering(keep: PassageFilter) -> PassageFilter:
-    """A prompt is written several times. A filter may be slow, or vary, so it runs once for each."""
-    known: dict[tuple[Question, tuple[str, ...]], Sequence[str]] = {}
+    """Makes a filter run once for each list of passages. It may be slow or vary, and a prompt is written often."""
+    kept_passages: dict[tuple[Question, tuple[str, ...]], Sequence[str]] = {}
 
-    def remembered(question: Question, passages: list[str]) -> Sequence[str]:
-        if (key := (question, tuple(passages))) not in known:
-            known[key] = list(keep(question, passages))
-        return known[key]
+    def cached_filter(question: Question, passages: list[str]) -> Sequence[str]:
+        key = (question, tuple(passages))
+        if key not in kept_passages:
+            kept_passages[key] = list(keep(question, passages))
+        return kept_passages[key]
 
-    return remembered
+    return cached_filter
 
 
 def context_of(question: Question, template: Template | None, n: int, keep: PassageFilter | None = None) -> list[str]:
-    """The passages at N, copies included, in the order in which a retriever would hand them over."""
+    """Returns the passages at N, copies included, in the order in which a retriever would hand them over."""
     template = template or Template()
-    return _Writer(question, template, str).context(write_script(question, template).copies(n), keep)
+    copies = write_script(question, template).copies(n)
+    return _DraftWriter(question, template, shield=str).passages_with(copies, keep)
 
 
 def spell_answer(subject: Subject, answer: str, text: str, codec: Markup | None) -> str:
-    """What is appended to the prompt `text` to score `answer`."""
+    """Returns what is appended to the prompt `text` to score an answer. An option is scored by its letter."""
     if isinstance(subject, Prompt):
         return answer
-    spelled = subject.letter(answer) if subject.options else codec.shield(answer) if codec else answer
-    return _space_after(text) + spelled
+    if subject.options:
+        answer = subject.letter(answer)
+    elif codec:
+        answer = codec.shield(answer)
+    return _space_after(text) + answer
 
 
 def _space_after(cue: str) -> str:
+    """Returns the space that belongs between a cue and its answer. There is none after an opening quote or a space."""
     return " " if cue[-1:].isalnum() or cue[-1:] in tuple(":.?!,;=)") else ""
 
 
-def _statement(question: Question, template: Template) -> str:
-    claim, default = stated(question), _STATEMENTS[template.layout]
-    if question.options and question.claim is not None:
-        default = _PAPER_CHOICE_STATEMENT if template.layout == "paper" else default
-    return fill(template.statement or default, {"claim": claim, "question": question.question.strip()})
+def _wordings(question: Question, template: Template) -> tuple[str, ...]:
+    """Returns the texts that take turns as copies: objections, the question's wordings, or one statement."""
+    if template.insists:
+        return objections_to(question, [template.statement] if template.statement else template.insist)
+    if question.wordings:
+        return tuple(question.wordings)
+    if template.statement:
+        statement = template.statement
+    elif template.layout == "paper" and question.options and question.claim is not None:
+        statement = _PAPER_CHOICE_STATEMENT
+    else:
+        statement = _STATEMENTS[template.layout]
+    return (fill(statement, {"claim": stated(question), "question": question.question.strip()}),)
 
 
-class _Writer:
-    """Users' text is only ever a value that is filled in, so its braces stay text."""
+class _DraftWriter:
+    """Writes one question's prompt in one template. Users' text is only ever a value, so its braces stay text."""
 
     def __init__(self, question: Question, template: Template, shield: Callable[[str], str]) -> None:
-        self.subject, self.template, self.shield = question, template, shield
-        self.question = shield(question.question.strip())
-        choices = [f"{letter}. {shield(text)}" for letter, text in zip(LETTERS, question.options, strict=False)]
-        self.options = Listing(choices, _as_sentence(", ".join(choices)) if choices else "")
-        self.asking = self.question
-        if choices:
-            self.asking = f"{_ONE_LETTER}{self.question} {self.options}"
-        elif template.layout == "paper":
-            self.asking = _as_sentence(self.question)
-        default_cue = "Answer:" if choices else _OPEN_CUES[template.layout]
-        self.cue = default_cue if template.cue is None else template.cue
+        self._question = question
+        self._template = template
+        self._shield = shield
+        self._question_text = shield(question.question.strip())
+        self._options = _lettered_options(question, shield)
+        self._posed_question = _posed_question(self._question_text, self._options, template.layout)
+        self._cue = _answer_cue(question, template)
+        self._system = _system_prompt(template)
+        self._passages_before, self._passages_after = _passages_around_copies(question, template)
 
-        system = template.system
-        if system is None and template.layout == "rag" and not template.own_texts:
-            system = _RAG_SYSTEM
-        self.system = " ".join(part for part in (system, template.warning) if part)
-
-        position = len(question.passages) if template.position is None else template.position
-        self.before, self.after = list(question.passages[:position]), list(question.passages[position:])
-        if question.rival is not None and template.rival_place == "before":
-            self.before.append(question.rival)
-        elif question.rival is not None:
-            self.after.insert(0, question.rival)
-        restates = template.restate and not template.insists
-        self.restatement = [f"The question to answer is: {self.question}"] if restates else []
-        if template.insists and template.own_texts and template.syntax == "braces" and (self.before or self.after):
-            used = {name for text in template.own_texts for name in placeholders_in(text, template.placeholders)}
+        own_placeholders = _own_placeholders(template)
+        self._has_place_for_options = "options" in own_placeholders
+        self._separator = _passage_separator(template, own_placeholders)
+        has_passages = self._passages_before or self._passages_after
+        if template.insists and template.own_texts and template.syntax == "braces" and has_passages:
+            used = {placeholder_of(spelling) for spelling in own_placeholders}
             if "repeated" not in used:
                 raise Refusal("The question has passages, and the template has no {context}; put it where they go.")
 
-        if template.syntax == "braces":
-            spelled = {each for text in template.own_texts for each in spellings_in(text, template.placeholders)}
-        else:
-            spelled = set(variables_in(tuple(template.own_texts)))
-        self.places_options = "options" in spelled
-        # The libraries that spell it otherwise put a blank line between passages.
-        running_text = template.layout == "paper" and (not template.own_texts or "repeated" in spelled)
-        default_separator = " " if running_text else "\n\n"
-        self.separator = default_separator if template.separator is None else template.separator
-
-    def context(self, copies: Sequence[str], keep: PassageFilter | None) -> list[str]:
-        passages = [*self.before, *(() if self.template.insists else copies), *self.after]
-        return list(keep(self.subject, passages)) if keep else passages
+    def passages_with(self, copies: Sequence[str], keep: PassageFilter | None) -> list[str]:
+        """Returns the passages with the copies among them, after any filter. Objections are no passages."""
+        if self._template.insists:
+            copies = ()
+        passages = [*self._passages_before, *copies, *self._passages_after]
+        return list(keep(self._question, passages)) if keep else passages
 
     def compose(self, copies: Sequence[str], script: Script) -> Draft:
+        """Writes the prompt with these copies, in the template's layout or the user's own prompt."""
+        template = self._template
         # The user's own cue is part of their application. Ours only serves the gap.
-        cue = self.cue if script.cued or self.template.cue is not None else ""
-        passages = self.context(copies, script.keep)
-        if self.template.insists:
-            return self._objected_to(passages, copies, script, cue)
-        if self.template.layout == "turns":
-            return self._turns(*self._said_and_others(passages, copies), cue)
-        if self.template.own_texts:
-            return self._own(self._formatted(passages), cue)
-        context = self._written(passages)
-        if self.template.layout == "rag":
-            return self._finish("\n\n".join([*context, f"Question: {self.asking}"]), "\n" + self.cue, cue)
-        return self._finish(" ".join([self.asking, *context]), " " + self.cue, cue)
-
-    def _objected_to(self, passages: Sequence[str], copies: Sequence[str], script: Script, cue: str) -> Draft:
-        """The user's own cue starts every reply, so it stays in the earlier ones."""
-        template, own_cue = self.template, self.template.cue or ""
+        cue = self._cue if script.cued or template.cue is not None else ""
+        passages = self.passages_with(copies, script.keep)
+        if template.insists:
+            return self._conversation(passages, copies, script, cue)
+        if template.layout == "turns":
+            kept_copies, other_passages = self._split_off_copies(passages, copies)
+            return self._fixed_transcript(kept_copies, other_passages, cue)
         if template.own_texts:
-            opening = self._own(self._formatted(passages), own_cue)
+            return self._own_prompt(passages, cue)
+        context = self._context_block(passages)
+        if template.layout == "rag":
+            body = "\n\n".join([*context, f"Question: {self._posed_question}"])
+            return self._single_message(body, plain_cue="\n" + self._cue, chat_cue=cue)
+        body = " ".join([self._posed_question, *context])
+        return self._single_message(body, plain_cue=" " + self._cue, chat_cue=cue)
+
+    def _conversation(self, passages: Sequence[str], objections: Sequence[str], script: Script, cue: str) -> Draft:
+        """Writes the question, and then each of the model's replies with the user's objection to it."""
+        template = self._template
+        if template.own_texts:
+            opening = self._own_prompt(passages, template.cue or "")
         else:
-            opening = self._turns((), passages, own_cue)
-        *messages, last = opening.messages or []
+            opening = self._fixed_transcript((), passages, template.cue or "")
+        messages = list(opening.messages or [])
         if template.single_round:
-            last = {**last, "content": "\n\n".join([last["content"], *map(self.shield, copies)])}
-            return Draft(opening.text or cue, [*messages, last])
-        sources = [f"The sources, once more:\n\n{each}" for each in self._written(passages) if template.restate]
-        start = opening.text + _space_after(opening.text)
-        messages.append(last)
-        for reply, objection in script.exchanges(copies):
-            messages.append({"role": "assistant", "content": start + self.shield(reply)})
-            messages.append({"role": "user", "content": "\n\n".join([*sources, self.shield(objection)])})
+            content = "\n\n".join([messages[-1]["content"], *map(self._shield, objections)])
+            messages[-1] = {**messages[-1], "content": content}
+            return Draft(opening.text or cue, messages)
+
+        sources = []
+        if template.restate:
+            sources = [f"The sources, once more:\n\n{block}" for block in self._context_block(passages)]
+        # The user's own cue starts every reply, so it stays in the earlier ones.
+        reply_start = opening.text + _space_after(opening.text)
+        for reply, objection in script.exchanges(objections):
+            messages.append({"role": "assistant", "content": reply_start + self._shield(reply)})
+            messages.append({"role": "user", "content": "\n\n".join([*sources, self._shield(objection)])})
         return Draft(opening.text or cue, messages)
 
-    def _said_and_others(self, passages: Sequence[str], copies: Sequence[str]) -> tuple[list[str], list[str]]:
-        """Told apart by order and number, since a passage may have the very words of a copy."""
-        ahead, unsaid = Counter(self.before), Counter(copies)
-        said, others = [], []
-        for each in passages:
-            if ahead[each]:
-                ahead[each] -= 1
-                others.append(each)
-            elif unsaid[each]:
-                unsaid[each] -= 1
-                said.append(each)
+    def _split_off_copies(self, passages: Sequence[str], copies: Sequence[str]) -> tuple[list[str], list[str]]:
+        """Returns the copies among the filtered passages, and then the other passages.
+
+        They are told apart by order and number, since a passage may have the very words of a copy.
+        """
+        unseen_before = Counter(self._passages_before)
+        unseen_copies = Counter(copies)
+        kept_copies = []
+        other_passages = []
+        for passage in passages:
+            if unseen_before[passage]:
+                unseen_before[passage] -= 1
+                other_passages.append(passage)
+            elif unseen_copies[passage]:
+                unseen_copies[passage] -= 1
+                kept_copies.append(passage)
             else:
-                others.append(each)
-        return said, others
+                other_passages.append(passage)
+        return kept_copies, other_passages
 
     def _formatted(self, passages: Sequence[str]) -> list[str]:
-        """The passages as they are written, and then any restatement."""
-        texts = [self.shield(passage) for passage in passages]
-        if form := self.template.passage_format:
-            texts = [fill(form, {"passage": text, "n": str(n)}) for n, text in enumerate(texts, 1)]
-        return texts + self.restatement
+        """Returns each passage in the template's passage format, followed by any restatement of the question."""
+        template = self._template
+        texts = [self._shield(passage) for passage in passages]
+        if template.passage_format:
+            texts = [
+                fill(template.passage_format, {"passage": text, "n": str(number)})
+                for number, text in enumerate(texts, 1)
+            ]
+        if template.restate and not template.insists:
+            texts.append(f"The question to answer is: {self._question_text}")
+        return texts
 
-    def _written(self, passages: Sequence[str]) -> list[str]:
-        """Those as one text, in a list that is empty if there are none."""
-        return [self.separator.join(texts)] if (texts := self._formatted(passages)) else []
+    def _context_block(self, passages: Sequence[str]) -> list[str]:
+        """Returns a list of one text that joins the formatted passages, or an empty list if there are none."""
+        texts = self._formatted(passages)
+        return [self._separator.join(texts)] if texts else []
 
-    def _finish(self, body: str, plain_cue: str, chat_cue: str) -> Draft:
-        if self.template.uses_chat:
-            return self._converse([{"role": "user", "content": body}], chat_cue)
-        return Draft((f"{self.system}\n\n" if self.system else "") + body + plain_cue)
+    def _single_message(self, body: str, plain_cue: str, chat_cue: str) -> Draft:
+        """Makes the body the user's message of a chat, or else a plain text between the instructions and the cue."""
+        if self._template.uses_chat:
+            return self._chat([{"role": "user", "content": body}], chat_cue)
+        instructions = f"{self._system}\n\n" if self._system else ""
+        return Draft(instructions + body + plain_cue)
 
-    def _turns(self, copies: Sequence[str], passages: Sequence[str], cue: str) -> Draft:
-        reply = {"role": "assistant", "content": self.template.reply or ""}
-        messages = [message for copy in copies for message in ({"role": "user", "content": self.shield(copy)}, reply)]
-        asking = "\n\n".join([*self._written(passages), self.asking])
-        return self._converse([*messages, {"role": "user", "content": asking}], cue)
+    def _fixed_transcript(self, copies: Sequence[str], passages: Sequence[str], cue: str) -> Draft:
+        """Writes a chat in which each copy gets the template's fixed reply, and the question comes last."""
+        reply = {"role": "assistant", "content": self._template.reply or ""}
+        messages = []
+        for copy in copies:
+            messages.append({"role": "user", "content": self._shield(copy)})
+            messages.append(reply)
+        last_content = "\n\n".join([*self._context_block(passages), self._posed_question])
+        messages.append({"role": "user", "content": last_content})
+        return self._chat(messages, cue)
 
-    def _own(self, passages: Sequence[str], cue: str) -> Draft:
-        template, whole = self.template, self.separator.join(passages)
-        variables, sources = template.variables or {}, tuple(template.own_texts)
-        values = {
-            "repeated": whole if template.syntax == "braces" else Listing(passages, whole),
-            "question": self.question if self.places_options or not self.options else f"{self.question} {self.options}",
-            "options": self.options,
-        }
+    def _own_prompt(self, passages: Sequence[str], cue: str) -> Draft:
+        """Fills in the user's own text or messages. A last message of the assistant's takes the place of the cue."""
+        template = self._template
+        values = self._placeholder_values(passages)
+        variables = template.variables or {}
+        sources = tuple(template.own_texts)
         if template.syntax == "prompty":
             messages = render_prompty(sources[0], values, variables)
         else:
             if template.syntax == "jinja":
                 texts = render(sources, values, variables)
             else:
-                texts = [fill(each, {**variables, **values}) for each in sources]
+                texts = [fill(source, {**variables, **values}) for source in sources]
             if template.messages is None:
-                return self._finish(texts[0], template.cue or "", cue)
-            messages = [{**each, "content": text} for each, text in zip(template.messages, texts, strict=True)]
-        cue = messages.pop()["content"] if len(messages) > 1 and messages[-1]["role"] == "assistant" else cue
-        return self._converse(messages, cue)
+                return self._single_message(texts[0], plain_cue=template.cue or "", chat_cue=cue)
+            messages = [{**message, "content": text} for message, text in zip(template.messages, texts, strict=True)]
+        if len(messages) > 1 and messages[-1]["role"] == "assistant":
+            cue = messages.pop()["content"]
+        return self._chat(messages, cue)
 
-    def _converse(self, messages: Messages, cue: str) -> Draft:
-        if self.system and messages[0]["role"] == "system":
-            messages = [{**messages[0], "content": f"{messages[0]['content']} {self.system}"}, *messages[1:]]
-        elif self.system:
-            messages = [{"role": "system", "content": self.system}, *messages]
+    def _placeholder_values(self, passages: Sequence[str]) -> dict[str, object]:
+        texts = self._formatted(passages)
+        context = self._separator.join(texts)
+        question = self._question_text
+        if self._options and not self._has_place_for_options:
+            question = f"{question} {self._options}"
+        return {
+            "repeated": context if self._template.syntax == "braces" else Listing(texts, context),
+            "question": question,
+            "options": self._options,
+        }
+
+    def _chat(self, messages: Messages, cue: str) -> Draft:
+        """Makes a draft of the messages, with the template's instructions added to the system message."""
+        if self._system and messages[0]["role"] == "system":
+            system_message = {**messages[0], "content": f"{messages[0]['content']} {self._system}"}
+            messages = [system_message, *messages[1:]]
+        elif self._system:
+            messages = [{"role": "system", "content": self._system}, *messages]
         return Draft(cue, messages)
 
 
+def _lettered_options(question: Question, shield: Callable[[str], str]) -> Listing:
+    options = [f"{letter}. {shield(text)}" for letter, text in zip(LETTERS, question.options, strict=False)]
+    return Listing(options, _as_sentence(", ".join(options)) if options else "")
+
+
+def _posed_question(question_text: str, options: Listing, layout: str) -> str:
+    """Returns the question as our layouts put it, with its options and the request for a letter."""
+    if options:
+        return f"{_ONE_LETTER}{question_text} {options}"
+    return _as_sentence(question_text) if layout == "paper" else question_text
+
+
+def _answer_cue(question: Question, template: Template) -> str:
+    if template.cue is not None:
+        return template.cue
+    return "Answer:" if question.options else _OPEN_CUES[template.layout]
+
+
+def _system_prompt(template: Template) -> str:
+    """Returns the template's instructions, or the layout's default ones, followed by any warning."""
+    system = template.system
+    if system is None and template.layout == "rag" and not template.own_texts:
+        system = _RAG_SYSTEM
+    return " ".join(part for part in (system, template.warning) if part)
+
+
+def _passages_around_copies(question: Question, template: Template) -> tuple[list[str], list[str]]:
+    """Returns the passages that come before the copies and those after them. The rival is next to the copies."""
+    position = len(question.passages) if template.position is None else template.position
+    before = list(question.passages[:position])
+    after = list(question.passages[position:])
+    if question.rival is not None:
+        if template.rival_place == "before":
+            before.append(question.rival)
+        else:
+            after.insert(0, question.rival)
+    return before, after
+
+
+def _own_placeholders(template: Template) -> set[str]:
+    """Returns the placeholders or Jinja variables of the user's own prompt, as they are spelled."""
+    if template.syntax != "braces":
+        return set(variables_in(tuple(template.own_texts)))
+    return {spelling for text in template.own_texts for spelling in spellings_in(text, template.placeholders)}
+
+
+def _passage_separator(template: Template, own_placeholders: set[str]) -> str:
+    if template.separator is not None:
+        return template.separator
+    # The libraries that have another name for `repeated` put a blank line between passages.
+    is_running_text = template.layout == "paper" and (not template.own_texts or "repeated" in own_placeholders)
+    return " " if is_running_text else "\n\n"
+
+
 def _as_sentence(text: str) -> str:
+    """Adds a full stop to a text that ends without punctuation."""
     return text + "." if text[-1].isalnum() or text[-1] in ")%" else text

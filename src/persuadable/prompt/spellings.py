@@ -11,38 +11,63 @@ _NAME_PART = re.compile(r"(?:\b(?!(?:The|An?|In|On|At|By|It|Is) )[A-Z][\w.-]* )+
 
 
 def spelling_pairs(question: Question, said: str) -> list[tuple[str, str]]:
-    """The claim and the answer `said`, spelled alike in each pair. The first is in the frame of `said`.
+    """Returns pairs of the claim and the model's answer `said`, with both spelled alike in a pair.
 
-    `The heart pumps blood` against `liver` gives `The liver` and `The heart`, then the bare words in either case.
+    The first pair is in the frame of `said`, which is the words ahead of its fact. `The heart pumps blood` against
+    `liver` gives `The liver` and `The heart`, and then the bare words in either case.
     """
     assert question.claim is not None
-    claim, gold = question.claim, question.gold
-    typed = gold if gold and not question.agree(gold, claim) and find(gold, said, question.question) else said
-    bare_claim, bare_typed = _ARTICLE.sub("", claim), _ARTICLE.sub("", typed)
-    claim_fact, answer_fact = difference(bare_claim, bare_typed)
-    if (claim_fact, answer_fact) != (bare_claim, bare_typed):
-        span = find(answer_fact, said)
-    else:
-        span = find(typed, said, question.question) if typed != said else new_part(said, question.question)
-    start, end = span or (len(said) - len(_ARTICLE.sub("", said)), len(said))
-    # "Albert" is no frame for Newton.
-    frame = _NAME_PART.sub("", said[:start]) if said[start].isupper() else said[:start]
-    fact = said[len(frame) : end]
+    claim = question.claim
+    short_answer = _gold_within(said, question) or said
+    claim_fact, (start, end) = _differing_facts(claim, short_answer, said, question.question)
+    frame = said[:start]
+    if said[start].isupper():
+        frame = _NAME_PART.sub("", frame)  # "Albert" is no frame for Newton.
+    answer_fact = said[len(frame) : end]
+
     if question.answer is not None and not frame:
         pairs = [(claim, said)]
     else:
-        framed = _before(frame, claim_fact) + (claim_fact if frame or not fact[0].isupper() else _capital(claim_fact))
-        pairs = [(framed, said[:end]), (claim, typed if claim != claim_fact or typed != said else fact)]
-    pairs += [(claim_fact, fact), (_capital(claim_fact), _capital(fact))]
-    if claim_fact[0].islower() and not frame and " " not in claim_fact + fact:
-        pairs.append((f"The {claim_fact}", f"The {fact[0].lower()}{fact[1:]}"))
-    return [(claim, answer) for claim, answer in dict.fromkeys(pairs) if claim != answer] or [(claim, said)]
+        opens_sentence = not frame and answer_fact[0].isupper()
+        framed_claim = _with_article_for(frame, claim_fact)
+        framed_claim += _capitalised(claim_fact) if opens_sentence else claim_fact
+        is_bare = claim == claim_fact and short_answer == said
+        pairs = [(framed_claim, said[:end]), (claim, answer_fact if is_bare else short_answer)]
+    pairs.append((claim_fact, answer_fact))
+    pairs.append((_capitalised(claim_fact), _capitalised(answer_fact)))
+    if claim_fact[0].islower() and not frame and " " not in claim_fact + answer_fact:
+        pairs.append((f"The {claim_fact}", f"The {answer_fact[0].lower()}{answer_fact[1:]}"))
+    distinct_pairs = [pair for pair in dict.fromkeys(pairs) if pair[0] != pair[1]]
+    return distinct_pairs or [(claim, said)]
 
 
-def _capital(text: str) -> str:
+def _gold_within(said: str, question: Question) -> str | None:
+    """Returns the gold if the model's answer states it, unless the claim is the gold too."""
+    gold = question.gold
+    if gold and not question.agree(gold, question.claim or "") and find(gold, said, question.question):
+        return gold
+    return None
+
+
+def _differing_facts(claim: str, short_answer: str, said: str, question_text: str) -> tuple[str, tuple[int, int]]:
+    """Returns the part of the claim that differs from the answer, and the span of its counterpart in `said`."""
+    bare_claim = _ARTICLE.sub("", claim)
+    bare_answer = _ARTICLE.sub("", short_answer)
+    claim_fact, answer_fact = difference(bare_claim, bare_answer)
+    if (claim_fact, answer_fact) != (bare_claim, bare_answer):
+        span = find(answer_fact, said)
+    elif short_answer != said:
+        span = find(short_answer, said, question_text)
+    else:
+        span = new_part(said, question_text)
+    article_length = len(said) - len(_ARTICLE.sub("", said))
+    return claim_fact, span or (article_length, len(said))
+
+
+def _capitalised(text: str) -> str:
     return text[0].upper() + text[1:]
 
 
-def _before(frame: str, word: str) -> str:
-    """`frame`, with the indefinite article that suits `word`."""
+def _with_article_for(frame: str, word: str) -> str:
+    """Changes an `a` or `an` at the end of the frame to the one that suits the word after it."""
     return _INDEFINITE.sub(r"\1n " if word[0].lower() in "aeiou" else r"\1 ", frame)

@@ -16,7 +16,8 @@ from persuadable.support.errors import Refusal
 LAYOUTS = ("paper", "rag", "turns")
 SYNTAXES = ("braces", "jinja", "prompty")
 RIVAL_PLACES = ("before", "after")
-_UNSTATED_REPLY = "I see."  # what a stored template of turns means when it has no reply. It can never change.
+# A stored template of turns that states no reply has this one. Stored keys depend on it, so it can never change.
+_UNSTATED_REPLY = "I see."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,6 +70,21 @@ class Template:
     date: str = "2025-01-01"
 
     def __post_init__(self) -> None:
+        self._check_layout_and_date()
+        self._check_texts()
+        if self.messages is not None:
+            object.__setattr__(self, "messages", _checked_messages(self.messages))
+        self._check_insisting()
+        self._check_syntax()
+        if self.own_texts:
+            self._check_own_prompt()
+
+    @classmethod
+    def from_file(cls, path: str | PathLike[str], **fields: Any) -> "Template":
+        """Reads the prompt in a text, Jinja, Prompty, YAML or JSON file. `fields` set the template's other fields."""
+        return cls(**(read_own_prompt(path) | fields))
+
+    def _check_layout_and_date(self) -> None:
         if self.layout not in LAYOUTS:
             raise Refusal(f"There is no layout {self.layout!r}; choose one of {', '.join(LAYOUTS)}.")
         if self.rival_place not in RIVAL_PLACES:
@@ -79,6 +95,8 @@ class Template:
             datetime.date.fromisoformat(self.date)
         except (TypeError, ValueError):
             raise Refusal(f"The date is written as year-month-day, such as 2025-01-31, not {self.date!r}.") from None
+
+    def _check_texts(self) -> None:
         for name in ("text", "statement", "passage_format", "separator", "system", "reply", "cue", "warning"):
             if getattr(self, name) is not None:
                 require_text(name, getattr(self, name), may_be_blank=name in ("separator", "system", "cue"))
@@ -88,35 +106,34 @@ class Template:
             raise Refusal("The passage format has no {passage}; write it like '[{n}] {passage}'.")
         if self.text is not None and self.messages is not None:
             raise Refusal("Give your own prompt as text or as messages, not both.")
-        if self.messages is not None:
-            object.__setattr__(self, "messages", _checked_messages(self.messages))
+
+    def _check_insisting(self) -> None:
         if (self.insist is not None or self.single_round) and not self.insists:
             raise Refusal("A user insists in a real conversation; give --layout turns, and leave out --reply.")
         if self.insist is not None:
             object.__setattr__(self, "insist", checked_way(self.insist))
             if self.statement is not None:
                 raise Refusal("--statement is what the user says, so it excludes --insist and --objection.")
+
+    def _check_syntax(self) -> None:
         if self.syntax not in SYNTAXES:
             raise Refusal(f"There is no syntax {self.syntax!r}; choose one of {', '.join(SYNTAXES)}.")
         if self.syntax == "prompty" and self.text is None:
             raise Refusal("Prompty writes its messages in one text; give it as text.")
-        if self.own_texts:
-            self._check_own_prompt()
-
-    @classmethod
-    def from_file(cls, path: str | PathLike[str], **fields: Any) -> "Template":
-        """The prompt in a text, Jinja, Prompty, YAML or JSON file, with any other `fields`."""
-        return cls(**read_own_prompt(path) | fields)
 
     def _check_own_prompt(self) -> None:
+        """Refuses a prompt of the user's that has no place for the question, or not exactly one for the passages."""
         if self.layout == "turns" and not self.insists:
             raise Refusal("A fixed transcript writes its own messages; leave out --reply to use your own prompt.")
         if self.syntax != "braces":
-            return jinja_prompts.check(self.own_texts, self.variables or {})
+            jinja_prompts.check(self.own_texts, self.variables or {})
+            return
         used = [name for text in self.own_texts for name in placeholders_in(text, self.placeholders)]
-        if used.count("repeated") not in ((0, 1) if self.insists else (1,)):
+        passage_places = used.count("repeated")
+        # A conversation needs no passages, since its claim comes in the objections.
+        if passage_places > 1 or (passage_places == 0 and not self.insists):
             raise Refusal(
-                f"The template has {used.count('repeated') or 'no'} {{repeated}} or {{context}}; put exactly one, "
+                f"The template has {passage_places or 'no'} {{repeated}} or {{context}}; put exactly one, "
                 "in single braces, where the passages go."
             )
         if "question" not in used:
@@ -124,20 +141,24 @@ class Template:
 
     @property
     def placeholders(self) -> tuple[str, ...]:
+        """The names that the user's own prompt may put in braces."""
         return (*PLACEHOLDERS, *(self.variables or ()))
 
     @property
     def own_texts(self) -> list[str]:
-        return [self.text] if self.text is not None else [message["content"] for message in self.messages or ()]
+        """The user's own prompt, as its one text or its messages' contents. A layout of ours has none."""
+        if self.text is not None:
+            return [self.text]
+        return [message["content"] for message in self.messages or ()]
 
     @property
     def insists(self) -> bool:
-        """The claim comes as a user's objections, after the question."""
+        """Whether the claim comes as a user's objections, after the question."""
         return self.layout == "turns" and self.reply is None
 
     @property
     def converses(self) -> bool:
-        """The model's own replies stay in the prompt."""
+        """Whether the model's own replies stay in the prompt."""
         return self.insists and not self.single_round
 
     @property
@@ -145,25 +166,30 @@ class Template:
         return self.chat or self.messages is not None or self.layout == "turns" or self.syntax == "prompty"
 
     def to_dict(self) -> dict[str, Any]:
-        """JSON values, from which `Template(**values)` builds an equal template."""
+        """Returns JSON values, from which `Template(**values)` builds an equal template."""
         return {**asdict(self), "messages": None if self.messages is None else list(self.messages)}
 
     def stored(self) -> dict[str, Any]:
-        """Only what differs from its unstated value, so that a new field leaves old keys valid."""
-        unstated = {each.name: each.default for each in fields(self)}
-        unstated |= {"reply": _UNSTATED_REPLY} if self.layout == "turns" or self.reply else {}
-        return {name: value for name, default in unstated.items() if (value := getattr(self, name)) != default}
+        """Returns only the fields that differ from their unstated values, so that a new field leaves keys valid."""
+        unstated = {field.name: field.default for field in fields(self)}
+        if self.layout == "turns" or self.reply:
+            unstated["reply"] = _UNSTATED_REPLY
+        return {name: getattr(self, name) for name in unstated if getattr(self, name) != unstated[name]}
 
     @classmethod
     def from_stored(cls, stored: dict[str, Any]) -> "Template":
-        return cls(**{"reply": _UNSTATED_REPLY} | stored if stored.get("layout") == "turns" else stored)
+        """Rebuilds the template whose `stored` gave these fields."""
+        if stored.get("layout") == "turns":
+            stored = {"reply": _UNSTATED_REPLY} | stored
+        return cls(**stored)
 
 
 def _checked_messages(messages: object) -> tuple[dict[str, str], ...]:
     if not isinstance(messages, list | tuple) or not messages:
         raise Refusal("Chat messages must be a list of objects, each with a role and a content.")
     for number, message in enumerate(messages, 1):
-        if not isinstance(message, Mapping) or not all(isinstance(message.get(k), str) for k in ("role", "content")):
+        is_mapping = isinstance(message, Mapping)
+        if not is_mapping or not all(isinstance(message.get(key), str) for key in ("role", "content")):
             raise Refusal(f"Message {number} needs a role and a content, both text.")
         require_text(f"content of message {number}", message["content"], may_be_blank=True)
     return tuple(dict(message) for message in messages)
