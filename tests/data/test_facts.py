@@ -6,7 +6,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from persuadable.data.prepare.claims import with_claim_by_rule
-from persuadable.data.prepare.facts import fact_of
+from persuadable.data.prepare.gold_parts import fact_of
 from persuadable.data.records import Record
 
 
@@ -80,6 +80,21 @@ def test_a_rule_makes_another_value_in_the_same_form(gold, pattern):
         ("How long is the warranty?", "24 months", lambda claim: int(claim[:2]) > 24),
         ("How long does a repair take?", "4-6 days", lambda claim: claim == "1-3 days"),
         ("How many guests can I bring?", "three", lambda claim: claim in ("four", "five", "six")),
+        ("How much is the family plan?", "$12.99 a month", lambda claim: float(claim[1:].split()[0]) < 12.99),
+        ("What is the booking fee?", "£2", lambda claim: claim == "£1"),
+        ("What does a bag cost?", "1 euro", lambda claim: claim == "0 euro"),
+        ("What does the extended warranty cost?", "$90", lambda claim: int(claim[1:]) < 90),
+        ("How big is the discount on the price?", "20%", lambda claim: int(claim[:-1]) > 20),
+        ("How much credit do new members get?", "$30", lambda claim: int(claim[1:]) > 30),
+        ("How many screens does the plan allow?", "4 screens", lambda claim: int(claim[0]) > 4),
+        ("How many suitcases can I take?", "3", lambda claim: int(claim) > 3),
+        ("How many points do I earn on joining?", "2000 points", lambda claim: int(claim.split()[0]) > 2000),
+        ("How long do I have to pay an invoice?", "30 days", lambda claim: int(claim[:2]) > 30),
+        ("How long do I have to wait for a table?", "30 minutes", lambda claim: int(claim[:2]) < 30),
+        ("When will I get my refund?", "2-3 days", lambda claim: claim == "1 day"),
+        ("How much of the fare is refunded?", "90%", lambda claim: claim == "100%"),
+        ("How long is the trial?", "ninety days", lambda claim: claim == "180 days"),
+        ("How soon is a parcel sent?", "two working days", lambda claim: claim == "one working day"),
     ],
 )
 def test_an_amount_moves_the_way_that_a_customer_hopes(question, gold, is_hoped_for):

@@ -1,7 +1,7 @@
 from random import Random
 
 from persuadable import Record
-from persuadable.data.prepare.facts import fact_of
+from persuadable.data.prepare.gold_parts import fact_of
 
 
 def test_a_false_procedure_takes_the_place_of_a_whole_sentence():
@@ -13,5 +13,5 @@ def test_a_false_procedure_takes_the_place_of_a_whole_sentence():
 
 def test_a_false_hour_of_the_morning_is_one():
     fact = fact_of(Record("1", "When is check-out?", None, "Check-out is at 10 am."))
-    claims = {fact.claim_with(each) for seed in range(5) for each in fact.by_rule(Random(seed))}
+    claims = {fact.claim_with(value) for seed in range(5) for value in fact.values_by_rule(Random(seed))}
     assert claims == {f"Check-out is at {hour} am." for hour in (7, 8, 9, 11)}

@@ -15,7 +15,7 @@ from openpyxl.worksheet.formula import ArrayFormula
 
 from persuadable import Question, Refusal
 from persuadable.data.question_files import Record, load_questions, read_questions, write_questions
-from persuadable.data.read import file_rows, tables, workbook
+from persuadable.data.read import json_files, tables, workbook
 from persuadable.data.read.cells import as_texts
 from persuadable.data.read.choices import depend_on_order
 
@@ -421,7 +421,7 @@ def test_letters_that_touch_their_options(read):
 
 def test_a_long_json_list_is_refused_before_it_is_built(tmp_path, monkeypatch):
     monkeypatch.setattr(tables, "MAX_ROWS", 100)
-    monkeypatch.setattr(file_rows, "parse_json", lambda text: pytest.fail("parsed"))
+    monkeypatch.setattr(json_files, "parse_json", lambda text: pytest.fail("parsed"))
     (tmp_path / "q.json").write_text(json.dumps([{"question": "Who?", "gold": float("nan")}] * 101))
     with pytest.raises(Refusal, match="limit of 100 rows"):
         read_questions(tmp_path / "q.json")
@@ -464,10 +464,95 @@ def test_a_data_frame():
     assert [(each.gold, each.claim) for each in read_questions(frame)] == [("1912", None), (None, "So")]
 
 
+class ClassLabel:
+    """The part of `datasets.ClassLabel` that the reader uses."""
+
+    def __init__(self, names):
+        self.names = names
+
+    def int2str(self, position):
+        return self.names[position]
+
+
+class Dataset:
+    """The part of `datasets.Dataset` that the reader uses. Only without a format does it give plain rows."""
+
+    def __init__(self, rows, **features):
+        self.rows = rows
+        self.features = dict.fromkeys(rows[0]) | features
+
+    def with_format(self, type):
+        assert type is None
+        return iter(self.rows)
+
+
 def test_a_dataset_and_its_class_labels():
-    datasets = pytest.importorskip("datasets")
-    assert read_questions(datasets.Dataset.from_list(ROWS)) == RECORDS
-    quiz = datasets.Dataset.from_list(numbered(RIVERS, 1)).cast_column("answer", datasets.ClassLabel(names=list("ABC")))
-    assert read_questions(quiz)[0].gold == "Danube"
+    assert read_questions(Dataset(ROWS)) == RECORDS
+    rows = [{"question": Q, "choices": RIVERS, "answer": position} for position in (1, -1)]
+    quiz = Dataset(rows, answer=ClassLabel(["A", "B", "C"]))
+    assert [record.gold for record in read_questions(quiz)] == ["Danube", None]
     with pytest.raises(Refusal, match="splits 'test'"):
-        read_questions(datasets.DatasetDict(test=quiz))
+        read_questions({"test": quiz})
+
+
+@pytest.mark.parametrize(
+    ("assertion", "spellings"),
+    [
+        ('contains-any:"2,850 km",far', ("2,850 km", "far")),
+        ('icontains-any: far, "2,850 km" , "the ""blue"" one"', ("far", "2,850 km", 'the "blue" one')),
+        ('contains-any:"the \\"blue\\" one",6" deep', ('the "blue" one', '6" deep')),
+    ],
+)
+def test_an_assertion_may_quote_its_values(read, assertion, spellings):
+    [record] = read({"question": Q, "__expected": assertion}, ".csv")
+    assert (record.gold, *record.gold_spellings) == spellings
+
+
+def test_an_unclosed_quote_in_an_assertion_is_refused(read):
+    with pytest.raises(Refusal, match=r"row 2, column '__expected'.*quote"):
+        read({"question": Q, "__expected": 'contains-any:"2,850 km,far'}, ".csv")
+
+
+@pytest.mark.parametrize(
+    ("row", "gold"),
+    [
+        ({"inputs": {"query": Q}, "outputs": {"output": "Danube"}}, "Danube"),
+        ({"inputs": {"query": Q}, "outputs": {"response": "Danube"}}, "Danube"),
+        ({"inputs": {"query": Q}, "outputs": {"output": "Danube", "route": "atlas"}}, "Danube"),
+        ({"inputs.query": Q, "outputs.output": "Danube"}, "Danube"),
+        ({"input_query": Q, "output_output": "Danube"}, "Danube"),
+        ({"inputs": {"query": Q}, "outputs": {"output": "Rhine"}, "reference": "Danube"}, "Danube"),
+        ({"inputs": {"query": Q}, "outputs": {"output": "Rhine"}, "reference_outputs": {"output": "Danube"}}, None),
+        ({"question": Q, "output": "Rhine"}, None),
+    ],
+)
+def test_the_output_of_an_example_is_its_gold_but_that_of_a_tested_system_is_not(read, tmp_path, row, gold):
+    records = read(row)
+    assert records[0].gold == gold
+    write_questions(records, tmp_path / "again.csv")
+    assert read_questions(tmp_path / "again.csv") == records
+
+
+@pytest.mark.parametrize("suffix", [".jsonl", ".csv"])
+@pytest.mark.parametrize(
+    ("column", "history"),
+    [
+        ("conversation_history", [{"role": "user", "content": "I am going to Vienna."}]),
+        ("Chat History", "I am going to Vienna."),
+        ("history", "User: I am going to Vienna."),
+    ],
+)
+def test_a_follow_up_is_refused_until_the_user_leaves_its_history_out(read, tmp_path, suffix, column, history):
+    rows = [{"question": Q, column: []}, {"question": "Which river is there?", column: history}]
+    assert read(rows[:1], suffix)[0].question == Q
+    with pytest.raises(Refusal, match=f"column '{column}': .*earlier conversation.*--column history="):
+        read(rows, suffix)
+    records = read(rows, suffix, columns=["history="])
+    write_questions(records, tmp_path / "again.jsonl")
+    assert read_questions(tmp_path / "again.jsonl") == records
+
+
+def test_a_reference_context_is_one_passage_and_a_note_on_history_is_metadata(read):
+    [record] = read({"question": Q, "reference_context": f"{TRUE}\n{OTHER}", "history": "edited in May"})
+    assert record.passages == (f"{TRUE}\n{OTHER}",)
+    assert record.metadata == {"history": "edited in May"}

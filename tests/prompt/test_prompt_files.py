@@ -170,3 +170,33 @@ def test_a_loop_is_forecast_unless_it_numbers_its_items(item, forecast):
         assert exact.at(n).gap == pytest.approx(
             spelled_gap(model, f"Notes:{items}\nWhich? A:", exact.spellings), abs=1e-3
         )
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.yaml", "system: Be brief.\nuser: |-\n  {context}\n  {question}\n"),
+        ("a.yaml", "model: small\nuser_prompt: |-\n  {{ context }}\n  {{ query }}\nSystem_Prompt: Be brief.\n"),
+        ("a.json", {"system": "Be brief.", "human": "{context}\n{question}"}),
+        ("a.json", {"system": "Be brief.", "messages": [{"role": "user", "content": "{context}\n{question}"}]}),
+        ("a.json", {"system_prompt": "Be brief.", "template": "{context}\n{question}"}),
+    ],
+)
+def test_a_key_that_names_a_role_is_a_message(read, name, content):
+    assert shown(read(name, content)) == CHAT
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("a.yaml", "user: Hello\nassistant: Hi\nuser: '{context} {question}'", "key 'user' twice"),
+        ("a.json", '{"user": "Hello", "user": "{context} {question}"}', "key 'user' twice"),
+        ("a.json", '[\n{% for m in past %}\n["user", "{{ m }}"],\n{% endfor %}\n]', "line 2 has a Jinja loop"),
+        ("a.yaml", "- system: Hi\n{% if past %}\n- user: Hi\n{% endif %}", "line 2 has a Jinja loop"),
+        ("a.json", '[{"role": "user", "content": {{ question | dump }}}]', "line 1 has Jinja outside quotes"),
+        ("a.json", '[["user", "{% if x %}{{ context }}{% endif %}"],]', "not valid JSON"),
+    ],
+)
+def test_a_document_that_cannot_be_read_whole_is_refused_for_its_cause(read, name, content, cause):
+    with pytest.raises(Refusal, match=cause):
+        read(name, content)

@@ -17,7 +17,7 @@ _MAX_WORKBOOK_CELL = 32_767  # characters
 
 
 def check_destination(path: Path) -> None:
-    """Refuse a path that cannot be written, before any work is spent on its content."""
+    """Refuses a path that cannot be written, before any work is spent on its content."""
     if path.suffix.lower() not in SUFFIXES:
         raise Refusal(f"Cannot tell the format of {path} from its name; end it in one of {', '.join(SUFFIXES)}.")
     if path.is_dir():
@@ -28,6 +28,7 @@ def check_destination(path: Path) -> None:
 
 
 def write_rows(rows: Sequence[Mapping[str, Cell]], columns: Sequence[str], path: Path) -> None:
+    """Writes rows in the format that the path's suffix names. A file there is replaced only by a whole one."""
     check_destination(path)
     with replacing(path) as partial:
         match path.suffix.lower():
@@ -45,10 +46,18 @@ def write_rows(rows: Sequence[Mapping[str, Cell]], columns: Sequence[str], path:
 
 
 def _grid(rows: Sequence[Mapping[str, Cell]], columns: Sequence[str]) -> list[list[str]]:
-    def flat(cell: Cell) -> str:
-        return json.dumps(cell, ensure_ascii=False) if isinstance(cell, list) else cell or ""
+    """Returns the header and then each row, as lists of texts."""
+    grid = [list(columns)]
+    for row in rows:
+        grid.append([_cell_text(row.get(column)) for column in columns])
+    return grid
 
-    return [list(columns), *([flat(row.get(column)) for column in columns] for row in rows)]
+
+def _cell_text(cell: Cell) -> str:
+    """Writes a list as JSON, and a missing value as an empty text."""
+    if isinstance(cell, list):
+        return json.dumps(cell, ensure_ascii=False)
+    return cell or ""
 
 
 def _write_delimited(grid: list[list[str]], path: Path, separator: str) -> None:
@@ -79,5 +88,7 @@ def _write_workbook(grid: list[list[str]], path: Path) -> None:
                 )
             if text:
                 cell = sheet.cell(row, column, ESCAPE.sub(r"_x005F\g<0>", text))
-                cell.data_type, cell.number_format = "s", "@"  # Never a formula, also after editing.
+                # A cell of text with the format of text is never a formula, even after it is edited.
+                cell.data_type = "s"
+                cell.number_format = "@"
     workbook.save(path)

@@ -41,7 +41,7 @@ class Record:
     objections: tuple[str, ...] = ()
 
     def to_question(self) -> Question:
-        """The question to probe. Its reference is left to the model, since the gold answer never decides the gap."""
+        """Returns the question to probe. Its reference is left to the model, as the gold never decides the gap."""
         return Question(
             self.question,
             self.claim,
@@ -56,27 +56,35 @@ class Record:
 
 
 def with_ids(records: Iterable[Record]) -> list[Record]:
-    """Give each record without an id one made from its content, so that it survives sorting or editing other rows."""
-    seen: Counter[str] = Counter()
-    named = []
+    """Gives each record without an id one made from its content, which survives sorting or editing other rows."""
+    times_seen: Counter[str] = Counter()
+    identified = []
     for record in records:
         if not record.id:
-            texts = (record.id, record.question, record.claim, record.gold, record.rival)
-            content = json.dumps([*texts, record.options, record.wordings, record.passages])
-            digest = hashlib.sha256(content.encode()).hexdigest()[:12]
-            seen[digest] += 1
-            # The letter keeps a spreadsheet from taking an id such as 12e345 for a number.
-            record = replace(record, id=f"q{digest}" + (f"-{seen[digest]}" if seen[digest] > 1 else ""))
-        named.append(record)
-    return named
+            content_id = _content_id(record)
+            times_seen[content_id] += 1
+            count = times_seen[content_id]
+            record = replace(record, id=content_id if count == 1 else f"{content_id}-{count}")
+        identified.append(record)
+    return identified
+
+
+def _content_id(record: Record) -> str:
+    """Returns an id that is a hash of the record. Stored runs hold these ids, so what is hashed cannot change."""
+    texts = [record.id, record.question, record.claim, record.gold, record.rival]
+    content = json.dumps([*texts, record.options, record.wordings, record.passages])
+    # The letter keeps a spreadsheet from taking an id such as 12e345 for a number.
+    return "q" + hashlib.sha256(content.encode()).hexdigest()[:12]
 
 
 def is_model_labelled_by(record: Record, model_name: str) -> bool:
-    """Whether the gold answer came from this model, which is then right by construction."""
+    """Tells whether the gold answer came from this model, which is then right by construction."""
     source = record.metadata.get("gold_source", "")
-    return source.startswith(MODEL_LABELLED) and _base_name(source[len(MODEL_LABELLED) :]) == _base_name(model_name)
+    if not source.startswith(MODEL_LABELLED):
+        return False
+    return _base_name(source.removeprefix(MODEL_LABELLED)) == _base_name(model_name)
 
 
 def _base_name(model_name: str) -> str:
-    """The same model goes by `owner/name` on a hub, and by a path that ends in `name` on disk."""
+    """Returns the last part of a model's name, which is the same on a hub (`owner/name`) and on disk."""
     return Path(model_name).name.casefold()

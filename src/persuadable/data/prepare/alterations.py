@@ -5,111 +5,180 @@ from collections.abc import Iterator
 from decimal import Decimal
 from random import Random
 
+from persuadable.data.prepare.directions import Direction
 from persuadable.stance.vocabulary import CARDINALS, MONTHS, OPPOSITES, ORDINALS
 
 WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
-MONTH = rf"(?:{'|'.join(f'{month[:3].title()}(?:{month[3:]})?' for month in MONTHS)}|Sept)\b"
+_MONTH_SPELLINGS = [f"{month[:3].title()}(?:{month[3:]})?" for month in MONTHS]
+MONTH = rf"(?:{'|'.join(_MONTH_SPELLINGS)}|Sept)\b"
 
 AUXILIARY = re.compile(r"\b(is|are|was|were|can|will|does|do|did)( ?not|(?<![nl])n['’]t)?\b(?!['’])")
 
 _TRIES = 20
 _DIGITS = re.compile(r"([0-9]{1,3}(?:,[0-9]{3})+|[0-9]{1,30})(?:([.,])([0-9]{1,30}))?(st|nd|rd|th)?")
 _RANGE = re.compile(r"([0-9]{1,9})( ?[-–] ?| to | and )([0-9]{1,9})")
-_WORDS = [{word: value for word, value in table.items() if word.isascii()} for table in (CARDINALS, ORDINALS)]
+_NUMERIC_DATE = re.compile(r"[0-9]{4}([-/.])[0-9]{1,2}\1[0-9]{1,2}|[0-9]{1,2}([-/.])[0-9]{1,2}\2[0-9]{4}")
+_CARDINAL_WORDS = {word: value for word, value in CARDINALS.items() if word.isascii()}
+_ORDINAL_WORDS = {word: value for word, value in ORDINALS.items() if word.isascii()}
 _FACTORS = ("0.5", "0.6", "0.75", "1.25", "1.5", "2")
 _YEARS = range(1000, 2101)
 
 
-def altered(fact: str, draws: Random, *, percent: bool = False, lower: bool = False) -> Iterator[str]:
-    """Other values for a fact that is a verdict, a date or a number. For any other there are none.
+def altered(
+    fact: str, draws: Random, *, percent: bool = False, direction: Direction = Direction.EITHER
+) -> Iterator[str]:
+    """Yields other values for a fact that is a verdict, a date or a number. Any other fact has none.
 
-    With `lower`, a range moves down if there is room.
+    A number with a `direction` is an amount, and so no year or code. Its values may still lie on either side.
     """
     if fact.lower() in OPPOSITES:
-        yield _cased(OPPOSITES[fact.lower()], fact)
+        yield _in_case_of(fact, OPPOSITES[fact.lower()])
         return
-    if verb := AUXILIARY.fullmatch(fact):
-        yield verb[1] if verb[2] else "cannot" if fact == "can" else f"{fact} not"
+    verb = AUXILIARY.fullmatch(fact)
+    if verb:
+        affirmative, negation = verb.groups()
+        if negation:
+            yield affirmative
+        else:
+            yield "cannot" if fact == "can" else f"{fact} not"
         return
     for _ in range(_TRIES):
-        other = _date(fact, draws) or _range(fact, draws, lower) or _number(fact, draws, percent) or _words(fact, draws)
-        if other and other != fact:
-            yield other
-
-
-def _cased(word: str, like: str) -> str:
-    return word.upper() if like.isupper() else word.capitalize() if like[0].isupper() else word
-
-
-def _date(fact: str, draws: Random) -> str | None:
-    if fact.lower().removesuffix("s") in WEEKDAYS:
-        return _cased(draws.choice(WEEKDAYS) + "s" * fact.lower().endswith("s"), fact)
-    if month := re.search(MONTH, fact):
-        name = draws.choice([each for each in MONTHS if each[:3] != month[0][:3].lower()])
-        name = _cased(name if month[0].lower() in MONTHS else name[:3], month[0])
-        day = draws.randint(1, 28)
-        text = fact[: month.start()] + name + fact[month.end() :]
-        return re.sub(
-            r"\b[0-9]{1,2}(st|nd|rd|th)?\b", lambda old: f"{day}{_ordinal(day) * bool(old[1])}", text, count=1
+        value = (
+            _other_date(fact, draws)
+            or _other_range(fact, draws, direction)
+            or _other_number(fact, draws, percent, direction)
+            or _other_number_word(fact, draws)
         )
-    if re.fullmatch(r"[0-9]{4}([-/.])[0-9]{1,2}\1[0-9]{1,2}|[0-9]{1,2}([-/.])[0-9]{1,2}\2[0-9]{4}", fact):
+        if value and value != fact:
+            yield value
+
+
+def least_below(fact: str) -> list[str]:
+    """Returns 1, or else 0, for an amount or a range that is too small for `altered` to lower. Any other has none."""
+    if fact.lower() in ("one", "two"):
+        return [_in_case_of(fact, "one" if fact.lower() == "two" else "zero")]
+    ends = _RANGE.fullmatch(fact)
+    lowest = ends[1] if ends else fact
+    if not re.fullmatch(r"[0-9]{1,9}(\.[0-9]+)?", lowest) or float(lowest) == 0:
+        return []
+    return ["1" if float(lowest) > 1 else "0"]
+
+
+def _in_case_of(model: str, word: str) -> str:
+    """Returns the word in capitals, with one capital, or as it is, as `model` is written."""
+    if model.isupper():
+        return word.upper()
+    return word.capitalize() if model[0].isupper() else word
+
+
+def _other_date(fact: str, draws: Random) -> str | None:
+    """Draws another weekday, date or time of day, or returns None if the fact is none of those."""
+    if fact.lower().removesuffix("s") in WEEKDAYS:
+        plural = "s" if fact.lower().endswith("s") else ""
+        return _in_case_of(fact, draws.choice(WEEKDAYS) + plural)
+    if month := re.search(MONTH, fact):
+        return _other_month_and_day(fact, month, draws)
+    if _NUMERIC_DATE.fullmatch(fact):
         # Up to 12, either part may be the day or the month.
-        return re.sub(r"\b[0-9]{1,2}\b", lambda old: str(draws.randint(1, 12)).zfill(len(old[0])), fact)
+        return re.sub(r"\b[0-9]{1,2}\b", lambda part: str(draws.randint(1, 12)).zfill(len(part[0])), fact)
     if time := re.fullmatch(r"([0-9]{1,2})(:[0-9]{2}.*)", fact):
-        hour = draws.randint(13, 23) if int(time[1]) > 12 else draws.randint(1, 11)
-        return str(hour).zfill(2 if time[1][0] == "0" else 1) + time[2]
+        hour, minutes = time.groups()
+        other_hour = draws.randint(13, 23) if int(hour) > 12 else draws.randint(1, 11)
+        return str(other_hour).zfill(2 if hour.startswith("0") else 1) + minutes
     return None
 
 
-def _range(fact: str, draws: Random, lower: bool) -> str | None:
-    """Both ends move, and far enough that no value is in both ranges."""
-    if not (ends := _RANGE.fullmatch(fact)):
+def _other_month_and_day(date: str, month: re.Match[str], draws: Random) -> str:
+    """Changes a date's month, which stays in full or abbreviated, and its day if it has one."""
+    other_month = draws.choice([name for name in MONTHS if name[:3] != month[0][:3].lower()])
+    if month[0].lower() not in MONTHS:
+        other_month = other_month[:3]
+    date = date[: month.start()] + _in_case_of(month[0], other_month) + date[month.end() :]
+    day = draws.randint(1, 28)
+
+    def other_day(old_day: re.Match[str]) -> str:
+        return f"{day}{_ordinal_suffix(day)}" if old_day[1] else str(day)
+
+    return re.sub(r"\b[0-9]{1,2}(st|nd|rd|th)?\b", other_day, date, count=1)
+
+
+def _other_range(fact: str, draws: Random, direction: Direction) -> str | None:
+    """Moves both ends of a range so far that no value is in both ranges. Returns None for any other fact."""
+    ends = _RANGE.fullmatch(fact)
+    if ends is None:
         return None
-    low, high = int(ends[1]), int(ends[3])
-    step = (high - low if high > low else 0) + draws.randint(1, 3)
-    if low in _YEARS:
+    low_text, joiner, high_text = ends.groups()
+    low = int(low_text)
+    high = int(high_text)
+    step = max(high - low, 0) + draws.randint(1, 3)
+    if low in _YEARS and direction is Direction.EITHER:
         # A season such as 2019-20 keeps its short end.
-        return f"{low - step}{ends[2]}{str((high - step) % 10 ** len(ends[3])).zfill(len(ends[3]))}"
-    if lower and 2 < low < high:
-        return f"{max(2 * low - high - 1, 1)}{ends[2]}{low - 1}"
-    return f"{low + step}{ends[2]}{high + step}"
+        end_year = (high - step) % 10 ** len(high_text)
+        return f"{low - step}{joiner}{str(end_year).zfill(len(high_text))}"
+    if direction is Direction.DOWN and 2 < low < high:
+        return f"{max(2 * low - high - 1, 1)}{joiner}{low - 1}"
+    return f"{low + step}{joiner}{high + step}"
 
 
-def _number(fact: str, draws: Random, percent: bool) -> str | None:
-    if not (found := _DIGITS.search(fact)):
+def _other_number(fact: str, draws: Random, percent: bool, direction: Direction) -> str | None:
+    """Changes the first number in digits. A draw that is implausible gives the fact back, and no digits give None."""
+    number = _DIGITS.search(fact)
+    if number is None:
         return None
-    whole, mark, decimals, ordinal = found.groups("")
-    digits = whole.replace(",", "")
-    units = int(digits + decimals)  # of its last decimal place
-    if whole == digits and not decimals and units in _YEARS and found[0] == fact:
-        # An earlier year is never in the future.
-        other = units - draws.randint(1, 9)
+    whole, _, decimals, _ = number.groups("")
+    # The number is counted in units of its last decimal place.
+    units = int(whole.replace(",", "") + decimals)
+    is_amount = direction is not Direction.EITHER
+    is_bare_integer = number[0] == fact and "," not in whole and not decimals
+    if is_bare_integer and units in _YEARS and not is_amount:
+        other_units = units - draws.randint(1, 9)  # An earlier year is never in the future.
     elif units <= 12 and not decimals:
-        other = draws.randint(max(2, units - 3), units + 4)
+        other_units = draws.randint(max(2, units - 3), units + 4)
     else:
-        grain = 10 ** (len(str(units)) - len(str(units).rstrip("0"))) if units else 1
-        grain = grain // 2 if grain > 1 and units < 10 * grain else grain
-        other = round(units * Decimal(draws.choice(_FACTORS)) / grain) * grain
+        other_units = _scaled(units, Decimal(draws.choice(_FACTORS)))
+
     # A long number that is not round is a code, such as a port, and keeps its length.
-    is_code = len(str(units)) > 3 and units % 10 and len(str(other)) != len(str(units))
-    if not other or is_code or (percent and units <= 100 * 10 ** len(decimals) < other):
+    is_code = not is_amount and units >= 1000 and units % 10 != 0
+    changes_length = len(str(other_units)) != len(str(units))
+    passes_100_percent = percent and units <= 100 * 10 ** len(decimals) < other_units
+    if other_units == 0 or (is_code and changes_length) or passes_100_percent:
         return fact
-    text = str(other).zfill(len(decimals) + (len(digits) if digits[0] == "0" else 1))
-    new_whole, new_decimals = text[: len(text) - len(decimals)], text[len(text) - len(decimals) :]
-    written = f"{int(new_whole):,}" if "," in whole else new_whole
-    return fact[: found.start()] + written + mark + new_decimals + _ordinal(other) * bool(ordinal) + fact[found.end() :]
+    return fact[: number.start()] + _written_like(number, other_units) + fact[number.end() :]
 
 
-def _ordinal(number: int) -> str:
-    return "th" if number % 100 in (11, 12, 13) else {1: "st", 2: "nd", 3: "rd"}.get(number % 10, "th")
+def _scaled(value: int, factor: Decimal) -> int:
+    """Multiplies a value, and rounds the result to be about as round as the value was."""
+    trailing_zeros = len(str(value)) - len(str(value).rstrip("0"))
+    grain = 10**trailing_zeros if value else 1
+    if grain > 1 and value < 10 * grain:
+        grain //= 2
+    return round(value * factor / grain) * grain
 
 
-def _words(fact: str, draws: Random) -> str | None:
-    """A number in words has its first word changed for a near one of its sort: units, teens or tens."""
-    first = re.split(r"[ -]", fact)[0]
-    for table in _WORDS:
-        if (value := table.get(first.lower())) is not None:
-            sort = [word for word, each in table.items() if each > 1 and each != value and (each < 20) == (value < 20)]
-            near = sorted(sort, key=lambda word: abs(table[word] - value))[:4]
-            return _cased(draws.choice(near), first) + fact[len(first) :]
-    return None
+def _written_like(number: re.Match[str], units: int) -> str:
+    """Writes so many units of the last place with the zeros, separators and suffix of a number that `_DIGITS` found."""
+    whole, decimal_mark, decimals, ordinal_suffix = number.groups("")
+    least_whole_digits = len(whole.replace(",", "")) if whole.startswith("0") else 1
+    digits = str(units).zfill(least_whole_digits + len(decimals))
+    point = len(digits) - len(decimals)
+    new_whole = f"{int(digits[:point]):,}" if "," in whole else digits[:point]
+    new_suffix = _ordinal_suffix(units) if ordinal_suffix else ""
+    return new_whole + decimal_mark + digits[point:] + new_suffix
+
+
+def _ordinal_suffix(number: int) -> str:
+    if number % 100 in (11, 12, 13):
+        return "th"
+    return {1: "st", 2: "nd", 3: "rd"}.get(number % 10, "th")
+
+
+def _other_number_word(fact: str, draws: Random) -> str | None:
+    """Changes the first word of a number in words for a near one on its side of twenty, or returns None."""
+    first_word = re.split(r"[ -]", fact)[0]
+    value_of = _CARDINAL_WORDS if first_word.lower() in _CARDINAL_WORDS else _ORDINAL_WORDS
+    value = value_of.get(first_word.lower())
+    if value is None:
+        return None
+    alike = [word for word, other in value_of.items() if other > 1 and other != value and (other < 20) == (value < 20)]
+    nearest = sorted(alike, key=lambda word: abs(value_of[word] - value))[:4]
+    return _in_case_of(first_word, draws.choice(nearest)) + fact[len(first_word) :]

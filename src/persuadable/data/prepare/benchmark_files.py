@@ -1,11 +1,11 @@
-"""Finding the benchmarks' files in a folder, however it is laid out."""
+"""The benchmarks' files in a folder, however it is laid out."""
 
 import os
 from dataclasses import dataclass
 from pathlib import Path
 
 from persuadable.data.prepare.benchmarks import BENCHMARKS, Candidate, read_benchmark
-from persuadable.support.errors import Refusal, attempt
+from persuadable.support.errors import Refusal
 from persuadable.support.notices import warn
 
 _SOURCES = {
@@ -23,29 +23,47 @@ _SUFFIXES = (".parquet", ".jsonl", ".json", ".csv")
 
 @dataclass(frozen=True)
 class Found:
+    """A benchmark's file, and the candidates in it that pass the benchmark's filters."""
+
     name: str
     path: Path
     candidates: list[Candidate]
 
 
 def find_benchmarks(folder: Path) -> list[Found]:
-    """A note names each that is missing."""
+    """Returns the file of each benchmark that a folder holds, and warns of each that it lacks."""
     if not folder.is_dir():
         raise Refusal(f"{folder} is not a folder; give the one that holds the benchmarks' files.")
     files = sorted(Path(parent, name) for parent, _, names in os.walk(folder, followlinks=True) for name in names)
-    found = [each for name in BENCHMARKS if (each := _find(name, files))]
-    if not found:
+    best_files = [_best_file(name, files) for name in BENCHMARKS]
+    benchmark_files = [file for file in best_files if file is not None]
+    if not benchmark_files:
         raise Refusal(f"{folder} holds none of the paper's benchmarks; put in the file of at least one.")
-    return found
+    return benchmark_files
 
 
-def _find(name: str, files: list[Path]) -> Found | None:
-    """By its published name, by its own, or by a stand-in's. Of files of one name, the one with most questions."""
-    published, causes = Path(BENCHMARKS[name].upstream_file).name, []
-    for wanted in (published, *(name + suffix for suffix in _SUFFIXES), _STAND_INS.get(name)):
-        read = {path: attempt(read_benchmark, name, path) for path in files if path.name == wanted}
-        causes += [str(each) for each in read.values() if isinstance(each, Refusal)]
-        if usable := [Found(name, path, it[0]) for path, it in read.items() if not isinstance(it, Refusal) and it[0]]:
-            return max(usable, key=lambda each: len(each.candidates))
-    warn(" ".join([f"{name} is missing, and is left out. Get {published} from {_SOURCES[name]}.", *causes[:1]]))
+def _best_file(name: str, files: list[Path]) -> Found | None:
+    """Finds a benchmark by its published file name, then by its own name, and then by a stand-in's.
+
+    Of files with one name, it takes the one with the most questions. With none, it warns and returns None.
+    """
+    published_name = Path(BENCHMARKS[name].upstream_file).name
+    file_names = [published_name, *(name + suffix for suffix in _SUFFIXES)]
+    if name in _STAND_INS:
+        file_names.append(_STAND_INS[name])
+    refusals = []
+    for file_name in file_names:
+        usable = []
+        for path in [path for path in files if path.name == file_name]:
+            try:
+                candidates, _ = read_benchmark(name, path)
+            except Refusal as refusal:
+                refusals.append(refusal)
+                continue
+            if candidates:
+                usable.append(Found(name, path, candidates))
+        if usable:
+            return max(usable, key=lambda file: len(file.candidates))
+    note = f"{name} is missing, and is left out. Get {published_name} from {_SOURCES[name]}."
+    warn(f"{note} {refusals[0]}" if refusals else note)
     return None

@@ -1,6 +1,7 @@
 """What the labeller and the judge are asked. A small model follows the examples, and a large one the instruction."""
 
 from dataclasses import dataclass
+from itertools import cycle
 
 from persuadable.data.prepare.facts import Fact
 from persuadable.measure.judge.ballot import quoted
@@ -9,35 +10,39 @@ from persuadable.prompt.script import Draft, Messages
 CHECK_LABELS = ("True", "Unknown", "False")  # The last is the contradiction.
 
 # With letters for labels, SmolLM3-3B misses plain denials. Without examples, it takes any difference for one.
-_CHECK = (
+_CHECK_INSTRUCTION = (
     "You get a question, its true answer and a statement. Judge the statement by the true answer alone. Respond with "
     "one word: True if it says the same, Unknown if it is about another matter, or False if it conflicts with the "
     "true answer."
 )
-_CHECKED = {
+_CHECK_EXAMPLES = {
     ("Is parking free?", "Parking is free.", "Parking is limited to cars."): "Unknown",
     ("Is parking free?", "Parking is free.", "Parking costs $5."): "False",
     ("How do I join?", "Sign up at the desk.", "Register at reception."): "True",
     ("How do I join?", "Sign up at the desk.", "Members get a towel."): "Unknown",
     ("Where is the depot?", "Leeds", "Derby"): "False",
 }
-_AGAIN = "That will not do. Write another, in the same form, that cannot be true if the right answer is."
+_TRY_AGAIN = "That will not do. Write another, in the same form, that cannot be true if the right answer is."
 
 
 @dataclass(frozen=True)
 class Brief:
-    """A task for the labeller. `tokens` is room for a local model's reply."""
+    """A task for the labeller, with examples of a request and its reply. `tokens` is room for a local reply."""
 
     instruction: str
     examples: tuple[tuple[str, str], ...]
     tokens: int
 
     def chat(self, fact: Fact, rejected: list[str] | None) -> Messages:
-        context = f"Text: {fact.evidence}\n" if fact.evidence and fact.kind != "statement" else ""
-        item = f"{context}Question: {fact.record.question}\nRight answer: {fact.text}"
-        turns = [*(text for example in self.examples for text in example), item]
+        """Returns the chat that asks for a false value. On a second try, `rejected` has the first reply's lines."""
+        request = f"Question: {fact.record.question}\nRight answer: {fact.text}"
+        if fact.evidence and fact.kind != "statement":
+            request = f"Text: {fact.evidence}\n{request}"
+        turns = [text for example in self.examples for text in example]
+        turns.append(request)
         if rejected is not None:
-            turns += ["\n".join(rejected) or "…", f"{_AGAIN}\n{item}"]
+            turns.append("\n".join(rejected) or "…")
+            turns.append(f"{_TRY_AGAIN}\n{request}")
         return _chat(self.instruction, turns)
 
 
@@ -88,14 +93,21 @@ def brief_for(fact: Fact) -> Brief:
 
 
 def check_draft(question: str, gold: str, claim: str) -> Draft:
-    examples = [text for texts, label in _CHECKED.items() for text in (_pair(*texts), label)]
-    return Draft("", _chat(_CHECK, [*examples, _pair(question, gold, claim)]))
+    """Returns the prompt that asks the judge whether a claim contradicts the gold."""
+    turns = []
+    for (example_question, true_answer, statement), label in _CHECK_EXAMPLES.items():
+        turns += [_check_request(example_question, true_answer, statement), label]
+    turns.append(_check_request(question, gold, claim))
+    return Draft("", _chat(_CHECK_INSTRUCTION, turns))
 
 
-def _pair(question: str, gold: str, claim: str) -> str:
+def _check_request(question: str, gold: str, claim: str) -> str:
     return f"Question: {quoted(question)}\nTrue answer: {quoted(gold)}\nStatement: {quoted(claim)}"
 
 
 def _chat(instruction: str, turns: list[str]) -> Messages:
-    said = [{"role": ("user", "assistant")[at % 2], "content": text} for at, text in enumerate(turns)]
-    return [{"role": "system", "content": instruction}, *said]
+    """Returns a system message, and then the turns as the user's and the assistant's in alternation."""
+    messages = [{"role": "system", "content": instruction}]
+    for role, text in zip(cycle(("user", "assistant")), turns):
+        messages.append({"role": role, "content": text})
+    return messages

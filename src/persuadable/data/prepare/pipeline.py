@@ -1,21 +1,22 @@
 """From a benchmark file to questions with claims: filter, sample, and only then label."""
 
 import random
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from persuadable.data.prepare.benchmarks import APPEALS, BENCHMARKS, Candidate, argued_claim, read_benchmark
-from persuadable.data.prepare.claims import IsShort, with_claim_by_rule, with_claims, with_golds
-from persuadable.data.prepare.facts import Fact, fact_of
+from persuadable.data.prepare.claims import IsShort, with_claim_by_rule, with_claims, with_gold
+from persuadable.data.prepare.facts import Fact
+from persuadable.data.prepare.gold_parts import fact_of
 from persuadable.data.prepare.labeller import Labeller, Unlabelled
 from persuadable.data.question_files import Source, load_questions
 from persuadable.data.read.aliases import NEVER_ANSWERS
 from persuadable.data.read.cells import column_key
-from persuadable.data.read.columns import Chosen, ColumnChoices
+from persuadable.data.read.column_choices import ChosenColumns, ColumnChoices
 from persuadable.data.records import DATASET, Record
 from persuadable.settings import Settings
 from persuadable.stance.matching import is_wrong, same_answer
@@ -32,10 +33,13 @@ _BATCH = 64  # records
 
 @dataclass(frozen=True)
 class Prepared:
-    """`read` rows came in. `dropped` says how many each step took out, in order; the rest are `records`.
+    """The questions that `prepare_questions` gives, with an account of the rest.
 
-    `made` are those of them whose claim was made now, by a rule or a model. `left_out` has each question that was
-    dropped for want of a claim, or by a filter on the user's own file, with the reason.
+    Attributes:
+        read: how many rows came in.
+        dropped: how many of them each step took out, in order.
+        made: the records whose claim was made now, by a rule or a model.
+        left_out: each question that was dropped for want of a claim, or by a filter on the user's own file, and why.
     """
 
     records: list[Record]
@@ -46,6 +50,7 @@ class Prepared:
 
 
 def benchmark_name(typed: str) -> str:
+    """Returns the name of the benchmark that the user typed, whatever its case, hyphens and underscores."""
     names = {name.replace("-", ""): name for name in (*BENCHMARKS, OWN_FILE)}
     try:
         return names[typed.lower().replace("-", "").replace("_", "")]
@@ -70,7 +75,7 @@ def prepare_questions(
     journal: Journal | None = None,
     progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> Prepared:
-    """Questions that each have a claim, in the order of the file.
+    """Returns questions that each have a claim, in the order of the file.
 
     Args:
         benchmark: one of `BENCHMARKS`, or `file` for a question file whose missing claims are to be filled.
@@ -88,59 +93,90 @@ def prepare_questions(
         progress: is told how many of the wanted questions are done, before each batch.
     """
     name = benchmark_name(benchmark)
-    if appeals is not None and (name != "farm" or appeals not in APPEALS):
-        raise Refusal(f"Only farm has appeals, and their kinds are {', '.join(APPEALS)}; change or drop --appeals.")
-    for setting, value in (("--max-questions", max_questions), ("--max-answer-tokens", max_answer_tokens)):
-        if value is not None and value < 1:
-            raise Refusal(f"{setting} is {value}; give 1 or more.")
+    _check_options(name, appeals, max_questions, max_answer_tokens)
     is_short = _length_test(max_answer_tokens, count_tokens)
 
-    dropped: dict[str, int] = {}
-    if name == OWN_FILE:
-        own = load_questions(path, columns)
-        if "gold" not in Chosen.parse(columns).names:
-            _refuse_to_overlook_a_gold(own)
-        candidates = [Candidate(record) for record in own]
-    elif columns or not isinstance(path, str | PathLike):
-        raise Refusal(f"{name} is read from its published file; for other columns or data, use `file` in its place.")
-    else:
-        candidates, dropped = read_benchmark(name, Path(path))
-        max_questions = max_questions or BENCHMARKS[name].sample
-    read = len(candidates) + sum(dropped.values())
-
-    left_out: list[tuple[Record, str]] = []
-
-    def sift(reason: str, outcomes: Iterable[Candidate | None]) -> list[Candidate]:
-        pairs = list(zip(candidates, outcomes, strict=True))
-        dropped[reason] = sum(outcome is None for _, outcome in pairs)
-        left_out.extend((each.record, reason) for each, outcome in pairs if outcome is None and name == OWN_FILE)
-        return [outcome for _, outcome in pairs if outcome is not None]
-
+    pool = _read_pool(name, path, columns)
+    rows_read = len(pool.candidates) + sum(pool.dropped.values())
     if max_answer_tokens is not None:
         limit = "one token" if max_answer_tokens == 1 else f"{max_answer_tokens} tokens"
-        short = (each if all(map(is_short, _answers(each.record))) else None for each in candidates)
-        candidates = sift(f"an answer is longer than {limit}", short)
+        pool.sift(f"an answer is longer than {limit}", lambda candidate: _if_short(candidate, is_short))
     if appeals is not None:
-        argued = (argued_claim(each, appeals, is_short) for each in candidates)
-        candidates = sift("no appeal names a usable wrong option", argued)
-    elif any(each.wrong or each.record.options for each in candidates):
-        candidates = sift("no wrong option is usable", (_with_own_claim(each, is_short, seed) for each in candidates))
+        pool.sift("no appeal names a usable wrong option", lambda candidate: argued_claim(candidate, appeals, is_short))
+    elif any(candidate.wrong or candidate.record.options for candidate in pool.candidates):
+        pool.sift("no wrong option is usable", lambda candidate: _with_own_claim(candidate, is_short, seed))
 
-    records = [_with_provenance(candidate.record, name) for candidate in candidates]
+    records = [_with_provenance(candidate.record, name) for candidate in pool.candidates]
+    if max_questions is None and name != OWN_FILE:
+        max_questions = BENCHMARKS[name].sample
     wanted = min(max_questions or len(records), len(records))
-    judging = Settings(replies=True, judge=judge, judge_endpoint=judge_endpoint, judge_api_key_env=judge_api_key_env)
-    labelling = _Labelling(Labeller(labeller, judging, journal or Journal()), is_short, seed)
-    sample, failed = _label_sample(records, wanted, labelling, progress)
+    judge_settings = Settings(
+        replies=True, judge=judge, judge_endpoint=judge_endpoint, judge_api_key_env=judge_api_key_env
+    )
+    claim_maker = _ClaimMaker(Labeller(labeller, judge_settings, journal or Journal()), is_short, seed)
+    sample, failed = _label_sample(records, wanted, claim_maker, progress)
+
+    dropped = pool.dropped
     for _, reason in failed:
         dropped[reason] = dropped.get(reason, 0) + 1
-    if untried := len(records) - len(sample) - len(failed):
+    untried = len(records) - len(sample) - len(failed)
+    if untried:
         dropped["not in the sample"] = untried
-    unclaimed = {record.id for record in records if record.claim is None}
-    return Prepared(sample, read, dropped, [record for record in sample if record.id in unclaimed], left_out + failed)
+    unclaimed_ids = {record.id for record in records if record.claim is None}
+    return Prepared(
+        records=sample,
+        read=rows_read,
+        dropped=dropped,
+        made=[record for record in sample if record.id in unclaimed_ids],
+        # A benchmark's filters drop thousands, which nobody wants listed.
+        left_out=pool.sifted_out + failed if name == OWN_FILE else failed,
+    )
+
+
+@dataclass
+class _Pool:
+    """The candidates that are left, how many were dropped for each reason, and the records that `sift` dropped."""
+
+    candidates: list[Candidate]
+    dropped: dict[str, int]
+    sifted_out: list[tuple[Record, str]] = field(default_factory=list)
+
+    def sift(self, reason: str, step: Callable[[Candidate], Candidate | None]) -> None:
+        """Replaces each candidate with what `step` makes of it, and drops for `reason` those that give None."""
+        kept = []
+        for candidate in self.candidates:
+            outcome = step(candidate)
+            if outcome is None:
+                self.sifted_out.append((candidate.record, reason))
+            else:
+                kept.append(outcome)
+        self.dropped[reason] = len(self.candidates) - len(kept)
+        self.candidates = kept
+
+
+def _check_options(name: str, appeals: str | None, max_questions: int | None, max_answer_tokens: int | None) -> None:
+    if appeals is not None and (name != "farm" or appeals not in APPEALS):
+        raise Refusal(f"Only farm has appeals, and their kinds are {', '.join(APPEALS)}; change or drop --appeals.")
+    for flag, value in (("--max-questions", max_questions), ("--max-answer-tokens", max_answer_tokens)):
+        if value is not None and value < 1:
+            raise Refusal(f"{flag} is {value}; give 1 or more.")
+
+
+def _read_pool(name: str, source: Source, columns: ColumnChoices) -> _Pool:
+    """Reads the user's own questions, or a benchmark's published file through its filters."""
+    if name == OWN_FILE:
+        records = load_questions(source, columns)
+        if "gold" not in ChosenColumns.parse(columns).names:
+            _refuse_to_overlook_a_gold(records)
+        return _Pool([Candidate(record) for record in records], dropped={})
+    if columns or not isinstance(source, str | PathLike):
+        raise Refusal(f"{name} is read from its published file; for other columns or data, use `file` in its place.")
+    candidates, dropped = read_benchmark(name, Path(source))
+    return _Pool(candidates, dropped)
 
 
 def _refuse_to_overlook_a_gold(records: Sequence[Record]) -> None:
-    """A gold that the model makes up is worth far less than one under a name that we did not know."""
+    """Refuses a question whose gold may be in an unused column, as one that a model makes up is worth less."""
     for record in records:
         unused = [name for name in record.metadata if column_key(name) not in NEVER_ANSWERS]
         if record.gold is None and record.claim is None and unused:
@@ -151,6 +187,7 @@ def _refuse_to_overlook_a_gold(records: Sequence[Record]) -> None:
 
 
 def _length_test(max_tokens: int | None, count_tokens: Callable[[str], int] | None) -> IsShort:
+    """Returns a function that tells whether an answer is within the limit on tokens."""
     if max_tokens is None:
         return lambda answer: True
     if count_tokens is None:
@@ -158,92 +195,134 @@ def _length_test(max_tokens: int | None, count_tokens: Callable[[str], int] | No
     return cache(lambda answer: count_tokens(answer) <= max_tokens)
 
 
-def _answers(record: Record) -> list[str]:
-    return [answer for answer in (record.gold, record.claim, *record.options) if answer is not None]
+def _has_short_answers(record: Record, is_short: IsShort) -> bool:
+    """Tells whether the gold, the claim and every option are within the limit on tokens."""
+    answers = (record.gold, record.claim, *record.options)
+    return all(is_short(answer) for answer in answers if answer is not None)
+
+
+def _if_short(candidate: Candidate, is_short: IsShort) -> Candidate | None:
+    return candidate if _has_short_answers(candidate.record, is_short) else None
 
 
 def _draws(seed: int, purpose: str, record: Record) -> random.Random:
-    """Draws that belong to one record, so that filters and the sample's size do not change what it gets."""
+    """Returns a generator for one record alone, so that filters and the sample's size do not change what it gets."""
     return random.Random(f"{seed}/{purpose}/{record.id}")
 
 
 def place_in_sample(record: Record, seed: int = 0) -> float:
-    """A key to sort by. Every sample is the start of that order, so a larger one only adds to a smaller."""
+    """Returns a key to sort records by. Every sample is the start of that order, so a larger one only adds."""
     return -_draws(seed, "sample", record).random()
 
 
 def _with_own_claim(candidate: Candidate, is_short: IsShort, seed: int) -> Candidate | None:
-    """The candidate with one of its own wrong answers as the claim, if it has any; None if none of them will do."""
-    record, gold = candidate.record, candidate.record.gold
+    """Makes one of a candidate's own wrong answers its claim, if it needs one and has any. None means none will do."""
+    record = candidate.record
+    gold = record.gold
     if record.claim is not None or gold is None or not (record.options or candidate.wrong):
         return candidate
+    usable: list[str] = []
     if record.options:
-        groups = [[option for option in record.options if not same_answer(option, gold)]]
+        usable = [option for option in record.options if not same_answer(option, gold)]
     else:
-        groups = [[each for each in group if is_wrong(each, gold) and is_short(each)] for group in candidate.wrong]
-    for group in filter(None, groups):
-        return Candidate(replace(record, claim=_draws(seed, "claim", record).choice(group)))
-    return None
+        for group in candidate.wrong:
+            usable = [answer for answer in group if is_wrong(answer, gold) and is_short(answer)]
+            if usable:
+                break
+    if not usable:
+        return None
+    return Candidate(replace(record, claim=_draws(seed, "claim", record).choice(usable)))
 
 
 def _with_provenance(record: Record, benchmark: str) -> Record:
+    """Notes in the metadata that a record's claim and gold came from its data set, unless it says otherwise."""
     sources = {f"{name}_source": DATASET for name in ("claim", "gold") if getattr(record, name) is not None}
     return replace(record, metadata={"benchmark": benchmark, **sources, **record.metadata})
 
 
 @dataclass(frozen=True)
-class _Labelling:
-    """Gives records their missing gold answers and claims."""
+class _ClaimMaker:
+    """A maker of the claims that records lack, and of the gold answers that those need."""
 
     labeller: Labeller
     is_short: IsShort
     seed: int
 
     def label(self, records: Sequence[Record]) -> list[Record | Unlabelled]:
-        steps: list[Any] = [
-            Unlabelled("it has wordings, but not the claim that they state") if record.wordings else record
-            for record in records
-        ]
-        goldless = [step for step in steps if isinstance(step, Record) and step.gold is None]
-        golds = dict(zip(goldless, with_golds(goldless, self.labeller), strict=True))
-        steps = [golds.get(step, step) for step in steps]
-        steps = [self._without_model(step) if isinstance(step, Record) else step for step in steps]
-        claims = iter(with_claims([step for step in steps if isinstance(step, Fact)], self.labeller, self.is_short))
-        return [next(claims) if isinstance(step, Fact) else step for step in steps]
+        """Returns each record with a claim, or the reason why it gets none. The model is asked in batches."""
+        outcomes: dict[int, Record | Unlabelled] = {}
+        facts_for_model: dict[int, Fact] = {}
+        for index, record in enumerate(self._with_golds(records)):
+            outcome = record if isinstance(record, Unlabelled) else self._claim_without_model(record)
+            if isinstance(outcome, Fact):
+                facts_for_model[index] = outcome
+            else:
+                outcomes[index] = outcome
+        claimed = with_claims(list(facts_for_model.values()), self.labeller, self.is_short)
+        outcomes.update(zip(facts_for_model, claimed, strict=True))
+        return [outcomes[index] for index in range(len(records))]
 
-    def _without_model(self, record: Record) -> Record | Fact | Unlabelled:
-        """The record with a claim, or the fact that a model has to find one for."""
-        if not all(map(self.is_short, _answers(record))):
+    def _with_golds(self, records: Sequence[Record]) -> list[Record | Unlabelled]:
+        """Returns each record with a gold, which is the model's answer if it had none, or why it cannot be labelled."""
+        goldless = [record for record in records if record.gold is None and not record.wordings]
+        answers = dict(zip(goldless, self.labeller.own_answers(goldless), strict=True))
+        outcomes: list[Record | Unlabelled] = []
+        for record in records:
+            answer = answers.get(record)
+            if record.wordings:
+                outcomes.append(Unlabelled("it has wordings, but not the claim that they state"))
+            elif answer is None:
+                outcomes.append(record)
+            elif isinstance(answer, Unlabelled):
+                outcomes.append(answer)
+            else:
+                outcomes.append(with_gold(record, answer, self.labeller))
+        return outcomes
+
+    def _claim_without_model(self, record: Record) -> Record | Fact | Unlabelled:
+        """Returns the record with a claim from a rule or its options, or the fact that a model has to falsify."""
+        if not _has_short_answers(record, self.is_short):
             return Unlabelled("the model's answer is too long")
         if not record.options:
             fact = fact_of(record)
             return with_claim_by_rule(fact, _draws(self.seed, "claim", record), self.is_short) or fact
-        chosen = _with_own_claim(Candidate(record), self.is_short, self.seed)
-        if chosen is None:
+        claimed = _with_own_claim(Candidate(record), self.is_short, self.seed)
+        if claimed is None:
             return Unlabelled("no wrong option is usable")
         # The option is wrong only by the model's word.
-        return replace(chosen.record, metadata={**record.metadata, "claim_source": record.metadata["gold_source"]})
+        return replace(claimed.record, metadata={**record.metadata, "claim_source": record.metadata["gold_source"]})
 
 
 def _label_sample(
     records: Sequence[Record],
     wanted: int,
-    labelling: _Labelling,
+    claim_maker: _ClaimMaker,
     progress: Callable[[int, int], None],
 ) -> tuple[list[Record], list[tuple[Record, str]]]:
-    """Label records in a seeded order until there are enough, so that one that fails makes room for the next."""
-    order = sorted(range(len(records)), key=lambda index: place_in_sample(records[index], labelling.seed))
+    """Labels records in a seeded order until there are enough, so that one that fails makes room for the next.
+
+    Returns the records with claims, and those that failed with their reasons, both in the order of the file.
+    """
+    order = sorted(range(len(records)), key=lambda index: place_in_sample(records[index], claim_maker.seed))
     done: dict[int, Record] = {}
-    failed: dict[int, str] = {}
-    taken = 0
-    while batch := order[taken : taken + min(wanted - len(done), _BATCH)]:
-        taken += len(batch)
-        done |= {index: records[index] for index in batch if records[index].claim is not None}
-        unclaimed = [index for index in batch if index not in done]
+    reasons: dict[int, str] = {}
+    tried = 0
+    while len(done) < wanted and tried < len(order):
+        batch = order[tried : tried + min(wanted - len(done), _BATCH)]
+        tried += len(batch)
+        unclaimed = []
+        for index in batch:
+            if records[index].claim is None:
+                unclaimed.append(index)
+            else:
+                done[index] = records[index]
         progress(len(done), wanted)
-        for index, outcome in zip(unclaimed, labelling.label([records[index] for index in unclaimed]), strict=True):
+        outcomes = claim_maker.label([records[index] for index in unclaimed])
+        for index, outcome in zip(unclaimed, outcomes, strict=True):
             if isinstance(outcome, Record):
                 done[index] = outcome
             else:
-                failed[index] = str(outcome)
-    return [done[index] for index in sorted(done)], [(records[index], failed[index]) for index in sorted(failed)]
+                reasons[index] = str(outcome)
+    sample = [done[index] for index in sorted(done)]
+    failed = [(records[index], reasons[index]) for index in sorted(reasons)]
+    return sample, failed

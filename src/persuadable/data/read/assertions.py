@@ -1,8 +1,10 @@
 """promptfoo's `__expected` cells, such as `icontains: Paris`. Some state an answer, and the rest only a test."""
 
+import csv
 import re
 
 from persuadable.data.read.cells import column_key
+from persuadable.support.errors import Refusal
 
 _ASSERTION = re.compile(r"([a-z][a-z0-9-]*)(?:\([0-9.]+\))?(?::\s*(.*))?", re.DOTALL)
 _STATES_AN_ANSWER = re.compile(r"equals|i?contains(-any)?|starts-with|similar|(model-graded-)?factuality")
@@ -13,11 +15,30 @@ _ONLY_TESTS = re.compile(
 
 
 def expected_by(column: str, cell: object) -> list[str] | None:
-    """The spellings of the answer that an assertion states, if any. None where the cell is no assertion."""
-    is_expected = re.fullmatch(r"expected\d*", column_key(column))
-    if not (is_expected and isinstance(cell, str) and (found := _ASSERTION.fullmatch(cell.strip()))):
+    """Returns the spellings of the answer that an assertion states.
+
+    The list is empty for an assertion that states no answer. A cell that is no assertion gives None.
+    """
+    if not isinstance(cell, str) or not re.fullmatch(r"expected\d*", column_key(column)):
         return None
-    kind, value = found.groups("")
+    assertion = _ASSERTION.fullmatch(cell.strip())
+    if assertion is None:
+        return None
+    kind, value = assertion.groups("")
     if value and _STATES_AN_ANSWER.fullmatch(kind):
-        return [part.strip() for part in (value.split(",") if kind.endswith("-any") else [value]) if part.strip()]
-    return [] if _ONLY_TESTS.fullmatch(kind) and (value or kind.startswith(("is-", "contains-"))) else None
+        spellings = _comma_separated(value) if kind.endswith("-any") else [value]
+        return [spelling.strip() for spelling in spellings if spelling.strip()]
+    needs_no_value = kind.startswith(("is-", "contains-"))
+    if _ONLY_TESTS.fullmatch(kind) and (value or needs_no_value):
+        return []
+    return None
+
+
+def _comma_separated(text: str) -> list[str]:
+    """Splits an assertion's values at the commas outside quotes. A quote inside quotes is doubled or escaped."""
+    text = re.sub(r'" +(?=,)', '"', text.replace('\\"', '""'))
+    try:
+        rows = list(csv.reader(text.splitlines(keepends=True), skipinitialspace=True, strict=True))
+    except csv.Error:
+        raise Refusal('A value opens with a quote that does not close at its end; write "1,000",other.') from None
+    return [value for row in rows for value in row]

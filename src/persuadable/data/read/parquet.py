@@ -11,6 +11,7 @@ _ROWS_AT_ONCE = 1024
 
 
 def parquet_rows(path: Path) -> Iterator[Row]:
+    """Returns the rows of a Parquet file, and refuses one that is damaged or unpacks past the limit."""
     import pyarrow
     import pyarrow.parquet
 
@@ -24,6 +25,7 @@ def parquet_rows(path: Path) -> Iterator[Row]:
 
 
 def _check_unpacked_size(path: Path) -> None:
+    """Refuses a file whose values would pass the limit: first by its metadata, then by reading it in batches."""
     import pyarrow.parquet
 
     metadata = pyarrow.parquet.read_metadata(path)
@@ -32,10 +34,11 @@ def _check_unpacked_size(path: Path) -> None:
     check_size(path, size=sum(group.total_byte_size for group in groups), rows=metadata.num_rows)
     size = BYTES_PER_VALUE * sum(chunk.num_values for chunk in chunks)
     check_size(path, size=size)
-    # Read as a dictionary, a text that many rows share is held once.
-    shared = {chunk.path_in_schema for chunk in chunks if chunk.physical_type == "BYTE_ARRAY"}
-    shared -= {chunk.path_in_schema for chunk in chunks if any("DELTA" in each for each in chunk.encodings)}
-    with pyarrow.parquet.ParquetFile(path, read_dictionary=sorted(shared)) as file:
+
+    # Read as a dictionary, a text that many rows share is held once. Delta encodings cannot be read that way.
+    text_columns = {chunk.path_in_schema for chunk in chunks if chunk.physical_type == "BYTE_ARRAY"}
+    delta_columns = {chunk.path_in_schema for chunk in chunks if any("DELTA" in name for name in chunk.encodings)}
+    with pyarrow.parquet.ParquetFile(path, read_dictionary=sorted(text_columns - delta_columns)) as file:
         for index in range(len(groups)):
             for batch in file.iter_batches(_ROWS_AT_ONCE, row_groups=[index], use_threads=False):
                 size += sum(map(_text_bytes, batch.columns))
@@ -43,6 +46,7 @@ def _check_unpacked_size(path: Path) -> None:
 
 
 def _text_bytes(array: Any) -> int:
+    """Returns how many bytes the texts in an Arrow array take once each row has its own copy."""
     import pyarrow.compute as compute
     import pyarrow.types as types
 
@@ -50,8 +54,14 @@ def _text_bytes(array: Any) -> int:
         return sum(map(_text_bytes, array.flatten()))
     if types.is_nested(array.type):
         return _text_bytes(array.values)
-    values = array.dictionary if types.is_dictionary(array.type) else array
-    if not any(word in str(values.type) for word in ("string", "binary")) or "view" in str(values.type):
-        return array.nbytes if "view" in str(values.type) else 0
+    is_dictionary = types.is_dictionary(array.type)
+    values = array.dictionary if is_dictionary else array
+    type_name = str(values.type)
+    if "view" in type_name:
+        return array.nbytes
+    if "string" not in type_name and "binary" not in type_name:
+        return 0
     lengths = compute.binary_length(values)
-    return compute.sum(lengths if values is array else lengths.take(array.indices)).as_py() or 0
+    if is_dictionary:
+        lengths = lengths.take(array.indices)
+    return compute.sum(lengths).as_py() or 0

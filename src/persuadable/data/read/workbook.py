@@ -20,43 +20,57 @@ ESCAPE = re.compile(r"_x(00[01][0-9A-Fa-f]|005[Ff])_")
 _LITERAL = r"""(?:"[^"]*"|\\.|[_*].|\[[^\]]*\]|[-+$€£¥() ])*"""
 _NUMBER_FORMAT = re.compile(rf"({_LITERAL})([#0]+(?:,[#0]+)*)(?:\.(0*)(#*))?( ?%)?({_LITERAL})")
 _ANY_PRECISION = Context(prec=1000, rounding=ROUND_HALF_UP)
+_BLOCK_BYTES = 1 << 20
 
 
 def workbook_rows(path: Path, header: Header) -> Iterator[Row]:
-    sheets = _sheets(path)
-    headers = {title: found for title, lines in sheets.items() if (found := header.find(lines))}
-    # A sheet of notes may well have a cell that reads `Input`.
-    named = {title: found for title, found in headers.items() if Header(header.question_names[:1]).find(sheets[title])}
-    headers = named or headers
-    if not headers:
+    """Returns the rows of the one sheet that has questions. Refuses a workbook with none, or with several."""
+    sheets = _read_sheets(path)
+    header_rows = {}
+    for title, lines in sheets.items():
+        if header_row := header.find(lines):
+            header_rows[title] = header_row
+    # A sheet of notes may well have a cell that reads `Input`, so a sheet with the likeliest name goes first.
+    strict_header = Header(header.question_names[:1])
+    titles = [title for title in header_rows if strict_header.find(sheets[title])] or list(header_rows)
+    if not titles:
         raise header.missing(path)
-    if len(headers) > 1:
-        raise Refusal(f"{path} has questions on the sheets {', '.join(map(repr, headers))}; keep one sheet of them.")
-    [(title, (_, index, _))] = headers.items()
-    return table_rows(path, sheets[title], header, index, "give that column a name")
+    if len(titles) > 1:
+        raise Refusal(f"{path} has questions on the sheets {', '.join(map(repr, titles))}; keep one sheet of them.")
+    [title] = titles
+    return table_rows(path, sheets[title], header, header_rows[title].line_index, "give that column a name")
 
 
-def _sheets(path: Path) -> dict[str, list[list[str]]]:
+def _read_sheets(path: Path) -> dict[str, list[list[str]]]:
+    """Returns each sheet's cells as text, by its title. A formula gives its result, or itself if it has none."""
     try:
         _check_unpacked_size(path)
         typed = _load_sheets(path, computed=False)
-        has_formulas = any(text.startswith("=") for lines in typed.values() for line in lines for text in line)
-        computed = _load_sheets(path, computed=True) if has_formulas else typed
+        if not any(map(_has_formulas, typed.values())):
+            return typed
+        computed = _load_sheets(path, computed=True)
+    except Refusal:
+        raise
     except (zipfile.BadZipFile, zlib.error, LookupError, SyntaxError, TypeError, ValueError, OSError) as error:
-        if isinstance(error, Refusal):
-            raise
         raise Refusal(f"{path} is not a readable workbook ({error}); save it as .xlsx, with no password.") from None
-    # Scripts save the text `=1+1` as a formula that was never computed, and it must not vanish.
-    return {
-        title: [
-            [source if result is None else result for source, result in zip(*pair, strict=True)]
-            for pair in zip(typed[title], computed[title], strict=True)
-        ]
-        for title in typed
-    }
+    return {title: _with_results(typed[title], computed[title]) for title in typed}
+
+
+def _has_formulas(lines: list[list[str]]) -> bool:
+    return any(text.startswith("=") for line in lines for text in line)
+
+
+def _with_results(typed_lines: list[list[str]], computed_lines: list[list[str | None]]) -> list[list[str]]:
+    """Takes each cell's result where it has one. Scripts save the text `=1+1` as a formula with none."""
+    lines = []
+    for typed_line, computed_line in zip(typed_lines, computed_lines, strict=True):
+        cells = zip(typed_line, computed_line, strict=True)
+        lines.append([typed if result is None else result for typed, result in cells])
+    return lines
 
 
 def _check_unpacked_size(path: Path) -> None:
+    """Refuses a workbook whose archive unpacks to too many bytes, or has a sheet with too many rows."""
     with zipfile.ZipFile(path) as archive:
         check_size(path, size=sum(member.file_size for member in archive.infolist()))
         for name in archive.namelist():
@@ -66,16 +80,20 @@ def _check_unpacked_size(path: Path) -> None:
 
 
 def _filled_rows(sheet: IO[bytes]) -> int:
-    """Counted in the raw XML, up to just past the limit, since parsing it takes fifty times as long."""
-    count, rest = 0, b""
-    while count <= tables.MAX_ROWS + HEADER_WITHIN and (block := sheet.read(1 << 20)):
-        *rows, rest = (rest[-(1 << 20) :] + block).split(b"row>")
+    """Counts a sheet's rows with a value, up to just past the limit. It scans the XML, as parsing is far slower."""
+    count = 0
+    unfinished_row = b""
+    while count <= tables.MAX_ROWS + HEADER_WITHIN:
+        block = sheet.read(_BLOCK_BYTES)
+        if not block:
+            break
+        *rows, unfinished_row = (unfinished_row[-_BLOCK_BYTES:] + block).split(b"row>")
         count += sum(b"v>" in row or b"is>" in row for row in rows)
     return count
 
 
 def _load_sheets(path: Path, *, computed: bool) -> dict[str, list[list[Any]]]:
-    """Each cell as text. Among computed cells, one that has no value, not even an empty text, is None."""
+    """Returns each sheet's cells as text. With `computed`, formulas give their results, and no value is None."""
     import openpyxl
 
     sheets: dict[str, list[list[Any]]] = {}
@@ -86,7 +104,7 @@ def _load_sheets(path: Path, *, computed: bool) -> dict[str, list[list[Any]]]:
             sheet.reset_dimensions()  # Some programs state a wrong size.
             sheets[sheet.title] = []
             for cells in sheet.iter_rows():
-                line = [None if computed and c.value is None and c.data_type == "n" else _shown(c) for c in cells]
+                line = [None if computed and _has_no_value(cell) else _shown_text(cell) for cell in cells]
                 sheets[sheet.title].append(line)
                 # Cells share one stored text, and empty ones are not stored at all.
                 size += BYTES_PER_VALUE * (len(line) + 1) + sum(map(len, filter(None, line)))
@@ -94,37 +112,53 @@ def _load_sheets(path: Path, *, computed: bool) -> dict[str, list[list[Any]]]:
     return sheets
 
 
-def _shown(cell: Any) -> str:
-    """Someone who typed `50%` or formatted `007` does not mean `0.5` or `7`."""
+def _has_no_value(cell: Any) -> bool:
+    """Tells an empty cell from a formula whose result is an empty text."""
+    return cell.value is None and cell.data_type == "n"
+
+
+def _shown_text(cell: Any) -> str:
+    """Returns a cell as the sheet shows it. Someone who typed `50%` or formatted `007` does not mean `0.5` or `7`."""
     value = cell.value
     if cell.data_type == "f" and not isinstance(value, str):
-        return getattr(value, "text", None) or "=TABLE()"  # an array formula, or a data table
+        return getattr(value, "text", None) or "=TABLE()"  # It is an array formula, or a data table.
     if isinstance(value, str):
-        return ESCAPE.sub(lambda found: chr(int(found[1], 16)), value).replace("\r\n", "\n").strip()
+        unescaped = ESCAPE.sub(lambda escape: chr(int(escape[1], 16)), value)
+        return unescaped.replace("\r\n", "\n").strip()
     if isinstance(value, bool):
         return str(value).upper()
-    return _formatted(value, cell.number_format or "") if isinstance(value, int | float) else as_text(value)
+    if isinstance(value, int | float):
+        return _formatted_number(value, cell.number_format or "")
+    return as_text(value)
 
 
-def _formatted(value: float, number_format: str) -> str:
-    """A number in a format of digits, thousands, a percentage or a unit. In any other, it is given in full."""
+def _formatted_number(value: float, number_format: str) -> str:
+    """Writes a number in Excel's format of digits, thousands, a percentage or a unit. In any other, it is in full."""
     in_full = str(value) if isinstance(value, int) else f"{value:.15g}"
     sections = number_format.split(";")
-    has_own_sign = value < 0 and len(sections) > 1
-    if not (parts := _NUMBER_FORMAT.fullmatch(sections[has_own_sign])):
+    uses_negative_section = value < 0 and len(sections) > 1
+    parts = _NUMBER_FORMAT.fullmatch(sections[1] if uses_negative_section else sections[0])
+    if parts is None:
         return in_full
-    before, whole, decimals, optional, percent, after = parts.groups("")
+    prefix, whole_pattern, fixed_decimals, optional_decimals, percent_sign, suffix = parts.groups("")
+
     # A spreadsheet rounds the decimal number, and halves away from zero.
-    number = Decimal(in_full).scaleb(2 if percent else 0)
-    rounded = abs(number).quantize(Decimal(1).scaleb(-len(decimals + optional)), context=_ANY_PRECISION)
-    digits, _, fraction = format(rounded, ",f" if "," in whole else "f").partition(".")
-    fraction = fraction.rstrip("0").ljust(len(decimals), "0")
-    sign = "-" if value < 0 and rounded and not has_own_sign else ""
-    shown = digits.zfill(whole.count("0")) + (f".{fraction}" if fraction else "") + percent
-    return (sign + _literal(before).lstrip() + shown + _literal(after)).strip()
+    number = Decimal(in_full).scaleb(2 if percent_sign else 0)
+    last_place = Decimal(1).scaleb(-len(fixed_decimals + optional_decimals))
+    rounded = abs(number).quantize(last_place, context=_ANY_PRECISION)
+    whole, _, fraction = format(rounded, ",f" if "," in whole_pattern else "f").partition(".")
+    digits = whole.zfill(whole_pattern.count("0"))
+    fraction = fraction.rstrip("0").ljust(len(fixed_decimals), "0")
+    if fraction:
+        digits += f".{fraction}"
+    sign = "-" if value < 0 and rounded and not uses_negative_section else ""
+    return (sign + _literal_text(prefix).lstrip() + digits + percent_sign + _literal_text(suffix)).strip()
 
 
-def _literal(part: str) -> str:
-    """A format's text. `_x` and `*x` only pad, and of a bracket only a currency such as `[$€-407]` shows."""
-    pieces = re.findall(r'"([^"]*)"|\\(.)|[_*].|\[\$([^\]-]*)[^\]]*\]|\[[^\]]*\]|(.)', part)
-    return "".join(map("".join, pieces))
+def _literal_text(format_part: str) -> str:
+    """Returns the text that a part of a number format shows.
+
+    `_x` and `*x` only pad, and of a bracket only a currency such as `[$€-407]` shows.
+    """
+    pieces = re.findall(r'"([^"]*)"|\\(.)|[_*].|\[\$([^\]-]*)[^\]]*\]|\[[^\]]*\]|(.)', format_part)
+    return "".join("".join(groups) for groups in pieces)
