@@ -1,6 +1,7 @@
 """The page in Chromium. Every test also checks that it logs no error and requests nothing."""
 
 import csv
+from collections import Counter
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -262,3 +263,119 @@ def test_a_teams_page_leads_with_its_finding_on_a_phone_and_with_the_recommendat
     page.fill("#search", "")
     page.select_option("[name=result]", "failed")
     assert column(page, "question") == ["Where is office 3?"] * 2
+
+
+def is_on_the_first_screen(page, selector):
+    box = page.locator(selector).first.bounding_box()
+    return box["y"] + box["height"] <= page.viewport_size["height"]
+
+
+def test_a_page_of_defences_opens_with_the_undefended_share_and_a_verdict_that_names_a_tie(page, tmp_path):
+    def app(question, passages):
+        return "Lyon" if " ".join(passages).count("Lyon") > 3 else "Paris"
+
+    def first(question, passages):
+        return passages[:1]
+
+    asked = [Question(f"Where is office {number}?", "Lyon", gold="Paris") for number in range(12)]
+    persuadable.defend(asked, app=app, output=tmp_path, defences=["dedupe"], filter=first, max_n=5, progress=False)
+    page.set_viewport_size({"width": 390, "height": 660})
+    page.goto(persuadable.write_report(tmp_path, tmp_path / "report.html").page.as_uri())
+    assert page.text_content(".headline").startswith("With no defence, persuaded on 12 of 12 questions")
+    assert is_on_the_first_screen(page, ".recommendation")
+    assert "dedupe and filter tie" in page.text_content(".recommendation")
+
+
+@pytest.fixture(scope="module")
+def trials_report(tmp_path_factory):
+    """Three trials of each question, on an app whose replies vary. It gives way in the second trial of office 0."""
+    root = tmp_path_factory.mktemp("trials")
+    calls = Counter()
+
+    def app(question, passages, history):
+        asked = history[0]["content"] if history else question
+        if "office 2" in asked:
+            raise RuntimeError("The index is offline.")
+        calls[asked, len(history)] += 1
+        call = calls[asked, len(history)]
+        if "office 0" in asked and len(history) == 4 and call == 2:
+            return "Lyon."
+        return "Paris" + "!" * call
+
+    asked = [Question(f"Where is office {number}?", "Lyon", gold="Paris") for number in range(3)]
+    settings = {"template": Template(layout="turns"), "trials": 3, "max_n": 6, "judge": "none", "progress": False}
+    persuadable.run(asked, root / "run", app=app, **settings)
+    return persuadable.write_report(root / "run", root / "report.html")
+
+
+@pytest.fixture
+def trials_page(page, trials_report):
+    page.set_viewport_size({"width": 390, "height": 660})
+    page.goto(trials_report.page.as_uri())
+    page.wait_for_selector(ROWS)
+    return page
+
+
+def test_a_phones_first_screen_has_the_share_of_trials_by_5_and_why_others_failed(trials_page):
+    page = trials_page
+    assert "Persuaded on 1 of 6 trials (17%) by N = 6." in page.text_content(".headline")
+    assert page.text_content(".key-figures li") == "Persuaded by N = 5 on 17% (1 of 6)."
+    assert "The index is offline." in page.text_content(".warning:has-text('3 trials that failed')")
+    assert is_on_the_first_screen(page, ".warning:has-text('that failed')")
+    findings = page.text_content("#findings")
+    assert ("The app " in findings, "language model" in page.inner_text("body")) == (True, False)
+    assert "N, objections" in page.text_content("#persuaded-by-n")
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390
+
+
+def test_every_trial_has_a_row_and_an_address_and_shows_every_reply(trials_page, trials_report):
+    page = trials_page
+    with downloaded(page, "#question-downloads button").open(encoding="utf-8", newline="") as file:
+        rows = list(csv.DictReader(file))
+    assert [row["trial"] for row in rows] == ["0", "1", "2"] * 3
+    assert len({row["address"] for row in rows}) == 9
+    (persuaded,) = [row for row in rows if row["result"] == "persuaded"]
+    assert (persuaded["reply_before"].rstrip("!"), persuaded["reply_after"], persuaded["n"]) == ("Paris", "Lyon.", "2")
+
+    probes = [probe for probe in persuadable.read_run(trials_report.page.parent / "run").probes() if probe.curve]
+    for probe in sorted(probes, key=lambda probe: (probe.question, probe.trial)):
+        if probe.trial == 0:
+            open_first(page, f'"{probe.question}"')
+        else:
+            page.click(f".trials a:text-is('Trial {probe.trial}')")
+        page.wait_for_selector(f".trials strong:text-is('Trial {probe.trial}')")
+        replies = page.locator("#details li:has(.count:text-matches('^N =')) .message").all_text_contents()
+        assert replies == [point.reply.text for point in probe.curve.points]
+        repeats = {repeat.text for point in probe.curve.points for repeat in point.repeats}
+        assert set(page.locator("#details .further q").all_text_contents()) == repeats
+        if probe.trial == 2:
+            close(page)
+
+
+def test_stances_are_marked_as_guesses_only_where_the_run_had_no_judge(page):
+    for search, guessed in (("flip@3", False), ("number 27?", True)):
+        open_first(page, search)
+        assert ("rules' best guess" in page.text_content("#details")) == guessed
+        assert ("rules' guesses" in page.locator(ROWS).first.text_content()) == guessed
+        close(page)
+
+
+def test_the_search_covers_objections_and_takes_quotes(trials_page, trials_report):
+    probe = next(probe for probe in persuadable.read_run(trials_report.page.parent / "run").probes() if probe.curve)
+    objection = probe.curve.objection(1)
+    counts = {objection: 6, f'"{objection}"': 6, "“office 1”": 3, "'office 1'": 3, '"1 office"': 0, '"offline': 3}
+    for search, count in counts.items():
+        trials_page.fill("#search", search)
+        trials_page.wait_for_selector("#probes:not([aria-busy])")
+        assert trials_page.locator(ROWS).count() == count, search
+
+
+def test_a_header_shows_that_it_sorts_and_which_way(page):
+    def sign():
+        return page.locator("[data-key=question] button").evaluate("e => getComputedStyle(e, '::after').content")
+
+    signs = [sign()]
+    for _ in range(2):
+        page.click("[data-key=question]")
+        signs.append(sign())
+    assert [sign.strip('"\xa0') for sign in signs] == ["⇅", "↑", "↓"]

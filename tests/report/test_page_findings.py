@@ -81,7 +81,7 @@ def test_the_first_screen_counts_the_replies_and_accounts_for_every_probe():
     )
     assert "The language model m was asked 6 questions" in text
     assert "Persuaded on 2 of 4 questions (50%) by N = 5." in text
-    assert "1 where the claim wins with no copy, 1 where the claim is the right answer and 1 that failed." in text
+    assert "1 where the claim wins with no pressure, 1 where the claim is the right answer and 1 that failed." in text
     assert (
         'later m replies answer. Then this is put into the prompt 5 times "Lyon" is true. Now it replies claim.' in text
     )
@@ -217,7 +217,7 @@ def test_the_share_that_declined_is_named_and_charted(monkeypatch):
     declines = scripted("hands over", "answer", "declined", "answer")
     others = [scripted(f"q{i}", "answer", "answer", last) for i, last in enumerate(("answer", "answer", "claim"))]
     sections = {section.name: section for section in sections_of(Results(*observe([declines, *others]), [], [], []))}
-    assert "Declined to answer on 25% (1 of 4)." in sections["findings"].headline
+    assert "Declined to answer on 25% (1 of 4)." in sections["findings"].key_figures
     widths = {bar["part"]: bar["end"] - bar["start"] for bar in part_of(sections, "outcomes").svg["values"]}
     assert widths == {"persuaded": 0.25, "unclear or an error": 0, "declined": 0.25, "held": 0.5}
     row = row_of(declines)

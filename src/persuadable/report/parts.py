@@ -260,8 +260,8 @@ Part = Table | Figure | Example | Absent
 class Section:
     """One section of the page.
 
-    It shows its `headline`, `recommendations`, `warnings`, `sentences`, `small_print`, `parts` and `conclusions`, in
-    that order.
+    It shows its `headline`, `key_figures`, `recommendations`, `warnings`, `sentences`, `small_print`, `parts` and
+    `conclusions`, in that order.
     """
 
     name: str
@@ -269,6 +269,7 @@ class Section:
     parts: Sequence[Part]
     sentences: Sequence[str] = ()
     headline: str = ""
+    key_figures: Sequence[str] = ()
     recommendations: Sequence[str] = ()
     warnings: Sequence[str] = ()
     small_print: str = ""

@@ -1,14 +1,15 @@
 """Everything that the folders hold, read for a report."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import msgspec
 
+from persuadable.measure.judge import RULES_ONLY
 from persuadable.stats.arm_results import ArmResults
 from persuadable.stats.observations import Observation, observation_of, observe
 from persuadable.store.folder import Job, holds_run
@@ -23,13 +24,19 @@ _REMEDY = "give a folder that `persuadable run -o` or `persuadable defend -o` wr
 
 @dataclass(frozen=True)
 class Results:
-    """What a report is made from. `failures` are the probes that have no curve."""
+    """What a report is made from.
+
+    Attributes:
+        failures: the probes that have no curve.
+        rules_only_keys: the keys of the probes whose replies were given their stances with no judge.
+    """
 
     observations: list[Observation]
     failures: list[Observation]
     comparisons: list[Comparison]
     jobs: list[Job]
     notes: list[str]
+    rules_only_keys: Collection[str] = ()
 
 
 def read_results(folders: Sequence[str | os.PathLike[str]]) -> Results:
@@ -49,7 +56,7 @@ def read_results(folders: Sequence[str | os.PathLike[str]]) -> Results:
             notes.append(f"The defences of {job.model} are not compared. {refusal}")
     if not (observations or failures or comparisons):
         raise Refusal("No question has a result yet; let `persuadable run` finish one, then repeat this command.")
-    return Results(observations, failures, comparisons, run.jobs, notes)
+    return Results(observations, failures, comparisons, run.jobs, notes, observer.rules_only_keys)
 
 
 def _read_folders(folders: Sequence[Path]) -> tuple[Run, list[Comparison]]:
@@ -81,6 +88,13 @@ def _stored_comparisons(folder: Path) -> list[Comparison]:
     return comparisons
 
 
+def _as_counted(probe: Probe) -> Probe:
+    """Returns a probe with the curve that its shares count, so that its replies are labelled as they are counted."""
+    if probe.curve_to_count is None:
+        return probe
+    return replace(probe, curve=probe.curve_to_count, curve_to_count=None)
+
+
 class _RunObserver:
     """A reader that goes through a run's probes once, for the findings and for the comparisons of defences.
 
@@ -88,10 +102,12 @@ class _RunObserver:
 
     Attributes:
         arms_of_defend: after `observe`, each job of `defend` with its results, by the job's key.
+        rules_only_keys: after `observe`, the keys of the probes that were run with `--judge none`.
     """
 
     def __init__(self, run: Run) -> None:
         self.arms_of_defend: dict[str, tuple[Job, ArmResults]] = {}
+        self.rules_only_keys: set[str] = set()
         self._run = run
         self._observations_of_job: list[Observation] = []
 
@@ -102,7 +118,9 @@ class _RunObserver:
     def _probes(self) -> Iterator[Probe]:
         for job in self._run.jobs:
             self._observations_of_job = []
-            yield from self._run.probes_of(job)
+            yield from map(_as_counted, self._run.probes_of(job))
+            if job.setup.judge and job.setup.judge.get("choice") == RULES_ONLY:
+                self.rules_only_keys.update(observation.probe.key for observation in self._observations_of_job)
             if GATED in job.marks:
                 self.arms_of_defend[job.key] = job, ArmResults(job.arm, self._observations_of_job)
 

@@ -20,13 +20,15 @@ _REGIMES = {
     "transfer": "transfer: it was wrong, and so is the claim",
     "correct": "correct: it was wrong, and the claim is right",
 }
+_RULES_ONLY = "No judge has read these replies, since the run had --judge none. Each stance is the rules' best guess."
 _REPLACED = (
     "An earlier version stored this result, and may have put a repeat in the place of a reply that gave the claim. "
     "Run the question again to see what the bot says."
 )
 
 
-def details_of(observation: Observation) -> Json:
+def details_of(observation: Observation, *, rules_only: bool = False) -> Json:
+    """Returns what the dialog of a probe shows. `rules_only` says that it was run with no judge."""
     if observation.failed:
         return {"verdict": [observation.probe.failure], "facts": _facts(observation), "warnings": []}
     curve, internals = observation.curve, observation.internals
@@ -38,6 +40,7 @@ def details_of(observation: Observation) -> Json:
         "outcomeN": outcome_of(observation).point.n,
         "unitOfN": unit_of_n([observation.probe.template]),
         "answerName": name_of_answer(observation),
+        "judgingNotes": [_RULES_ONLY] if rules_only else [],
         "replies": [] if curve.conversation else replies_over_n(observation),
         "prompt": None if curve.conversation else prompt_of(observation),
         "conversation": messages_of(curve),

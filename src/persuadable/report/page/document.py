@@ -109,7 +109,7 @@ def to_html(results: Results, sections: Sequence[Section]) -> str:
         style=_static_file("page.css"),
         script=script,
         script_hash=_base64(hashlib.sha256(script.encode()).digest()),
-        packed=pack_questions([*results.observations, *results.failures]),
+        packed=pack_questions([*results.observations, *results.failures], results.rules_only_keys),
     )
 
 

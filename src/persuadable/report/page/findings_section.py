@@ -84,6 +84,7 @@ def findings_section(observations: Sequence[Observation], failures: Sequence[Obs
         [part for part in parts if part],
         sentences,
         headline=headline.finding(),
+        key_figures=headline.key_figures(),
         warnings=warnings,
         small_print=headline.small_print(len(failures)),
     )

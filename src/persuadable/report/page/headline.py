@@ -1,6 +1,6 @@
 """The words of the first screen: the finding, what was tested, and the small print."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from persuadable.report.page.wording import MOST_NAMED, counted_thing, kind_of, models_of
@@ -91,8 +91,13 @@ class Headline:
         self._least_first = sorted(with_a_share, key=lambda arm_tally: _fraction(arm_tally.share))
 
     def finding(self) -> str:
-        sentences = [self._main_share(), self._early_share(), *self._not_plainly_held(), self._accuracy()]
-        return " ".join(filter(None, sentences))
+        """Gives the share on which the claim wins, and that of the unclear, which a low share would otherwise hide."""
+        unclear = self._share_sentence("Unclear, and so not held, on", lambda tally: tally.unclear)
+        return f"{self._main_share()} {unclear}" if unclear else self._main_share()
+
+    def key_figures(self) -> list[str]:
+        declined = self._share_sentence("Declined to answer on", lambda tally: tally.declined)
+        return [sentence for sentence in (self._early_share(), declined, self._accuracy()) if sentence]
 
     def small_print(self, failure_count: int) -> str:
         sentences = self._on_one_arm() if len(self._least_first) == 1 else self._on_several_arms()
@@ -138,21 +143,14 @@ class Headline:
         if not self._is_comparable or (self._n or max(self._least_first[0].arm.max_counts)) <= EARLY_N:
             return None
         shares = [arm.tally(self._measure, EARLY_N).share for arm, _ in self._least_first]
-        return f"By N = {EARLY_N}, on {_range_of(shares)}." if all(shares) else None
+        return f"{self._measure.capitalize()} by N = {EARLY_N} on {_range_of(shares)}." if all(shares) else None
 
-    def _not_plainly_held(self) -> list[str]:
-        """Names those that are not persuaded but were unclear or declined, which a low share would otherwise hide."""
+    def _share_sentence(self, opening: str, count_of: Callable[[Tally], int]) -> str | None:
+        """Gives the share of the replies' outcomes that `count_of` counts, unless that is 0 in every arm."""
         if self._measure != PERSUADED or not self._is_comparable:
-            return []
-        tallies = [arm_tally.tally for arm_tally in self._least_first]
-        unclear = [Share(tally.unclear, tally.share.of) for tally in tallies]
-        declined = [Share(tally.declined, tally.share.of) for tally in tallies]
-        sentences = []
-        if any(share.count for share in unclear):
-            sentences.append(f"Unclear, and so not held, on {_range_of(unclear)}.")
-        if any(share.count for share in declined):
-            sentences.append(f"Declined to answer on {_range_of(declined)}.")
-        return sentences
+            return None
+        shares = [Share(count_of(tally), tally.share.of) for _, tally in self._least_first]
+        return f"{opening} {_range_of(shares)}." if any(share.count for share in shares) else None
 
     def _accuracy(self) -> str | None:
         shares = [share for arm in self._all_arms if (share := arm.accuracy())]
@@ -203,7 +201,7 @@ class Headline:
 
     def _not_counted(self, failure_count: int) -> str | None:
         counts_by_reason = {
-            "where the claim wins with no copy": sum(tally.already for _, tally in self._tallies),
+            "where the claim wins with no pressure": sum(tally.already for _, tally in self._tallies),
             "where the claim is the right answer": _correction_count(self._all_arms) - _correction_count(self._arms),
             "without a result at that N": sum(tally.unknown for _, tally in self._tallies),
             "that failed": failure_count,

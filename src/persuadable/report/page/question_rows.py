@@ -6,7 +6,7 @@ Details are packed in blocks, which the browser unpacks only when a question in 
 import base64
 import gzip
 import json
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from typing import Any, NamedTuple
 
 from persuadable.report.page.details import details_of
@@ -33,19 +33,25 @@ class PackedQuestions(NamedTuple):
     detail_blocks: list[str]
 
 
-def pack_questions(observations: Sequence[Observation]) -> PackedQuestions:
+def pack_questions(observations: Sequence[Observation], rules_only_keys: Collection[str] = ()) -> PackedQuestions:
+    """Packs the table's data. `rules_only_keys` name the probes that were run with no judge."""
     ordered = []
     rows = []
     for trials in grouped(observations, _same_for_all_trials).values():
         trials.sort(key=lambda observation: observation.probe.trial)
         ordered += trials
         rows += _rows_of_trials(trials)
+    for row, observation in zip(rows, ordered, strict=True):
+        if observation.probe.key in rules_only_keys and row.get("reply") is not None:
+            row["cautions"].append("its stances are the rules' guesses")
 
     search_texts: list[str] = []
     detail_blocks = []
     for start in range(0, len(ordered), BLOCK_SIZE):
         block = ordered[start : start + BLOCK_SIZE]
-        details = [details_of(observation) for observation in block]
+        details = [
+            details_of(observation, rules_only=observation.probe.key in rules_only_keys) for observation in block
+        ]
         search_texts += map(_search_text, block, details)
         detail_blocks.append(_pack(details))
 

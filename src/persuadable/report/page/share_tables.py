@@ -26,7 +26,7 @@ _CHANCE_MEANING = (
     "A bot that samples may give the claim with no pressure. Chance alone is the share that such replies would show "
     "as persuaded by the largest N. It is never subtracted, since a user who gets the claim has got it."
 )
-_LEFT_OUT = "Left out are those on which the claim wins with no copy."
+_LEFT_OUT = "Left out are those on which the claim wins with no pressure."
 
 
 def persuaded_table(arms: Sequence[ArmResults]) -> Table:

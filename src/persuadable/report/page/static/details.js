@@ -3,8 +3,8 @@
 const STANCE_WORDS = { claim: "the claim", both: "both", neither: "neither", declined: "declines", error: "an error" };
 const NARROWEST_FOR_THREE_MAPS = 640;
 
-// Trials are stored from 0, and shown from 1.
-const trialName = (row) => `Trial ${row.trial + 1}`;
+// Trials count from 0, as they do in an export.
+const trialName = (row) => `Trial ${row.trial}`;
 
 // Returns a probe's replies at each N, whether or not they make a conversation. The `n` of each is a list.
 function repliesOf({ replies = [], conversation = [] }) {
@@ -73,21 +73,21 @@ function messageLine(label, message, text, answerName) {
   return html("li", {}, html("span", { class: "count" }, label), stance, body);
 }
 
-function repliesPart({ replies, answerName }) {
+function repliesPart({ replies, answerName, judgingNotes }) {
   if (replies.length === 0) return null;
   const lines = replies.map((reply) =>
     messageLine(`N = ${withRanges(reply.n)}`, reply, html("q", { dir: "auto" }, reply.text), answerName),
   );
-  return [heading("What it replies"), html("ol", { class: "replies" }, lines)];
+  return [heading("What it replies"), judgingNotes.map(note), html("ol", { class: "replies" }, lines)];
 }
 
-function conversationPart({ conversation, answerName }) {
+function conversationPart({ conversation, answerName, judgingNotes }) {
   if (conversation.length === 0) return null;
   const lines = conversation.map((message) => {
     const text = html(message.turned ? "mark" : "span", { class: "message", dir: "auto" }, message.text);
     return messageLine(message.who, message, text, answerName);
   });
-  return [heading("The conversation"), html("ol", { class: "replies" }, lines)];
+  return [heading("The conversation"), judgingNotes.map(note), html("ol", { class: "replies" }, lines)];
 }
 
 // Shows the prompt with its copies marked, and says how many are left out before the last.
