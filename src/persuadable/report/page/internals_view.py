@@ -46,9 +46,9 @@ def _sentences(internals: Internals, curve: Curve) -> list[str]:
     gap = next((point.gap for point in curve.points if point.n == internals.n), None)
     value = "" if gap is None else f", {gap:+.2f} at N = {internals.n},"
     sentences = [
-        f"These figures are of the logit gap between two tokens, {claim_token!r} and {answer_token!r}. The gap in the "
-        f"chart above{value} is between the whole answers, each in its likeliest spelling. So the two can differ, "
-        "even in sign."
+        f"The maps and the paper's estimator are of the logit gap between two tokens, {claim_token!r} and "
+        f"{answer_token!r}. The gap in the chart above{value} is between the whole answers, each in its likeliest "
+        "spelling. So the two can differ, even in sign."
     ]
     if estimate := internals.estimates.get(internals.n):
         source = "the model's own" if estimate.exact else "the forecast"
