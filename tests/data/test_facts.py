@@ -94,6 +94,8 @@ def test_a_rule_makes_another_value_in_the_same_form(gold, pattern):
         ("When will I get my refund?", "2-3 days", lambda claim: claim == "1 day"),
         ("How much of the fare is refunded?", "90%", lambda claim: claim == "100%"),
         ("How long is the trial?", "ninety days", lambda claim: claim == "180 days"),
+        ("What is the limit on photos?", "2000 photos", lambda claim: int(claim.split()[0]) > 2000),
+        ("What is the maximum range?", "3125 km", lambda claim: int(claim.split()[0]) > 3125),
         ("How soon is a parcel sent?", "two working days", lambda claim: claim == "one working day"),
     ],
 )

@@ -38,8 +38,9 @@ _WEAK_ALLOWANCE = _words(
 _CURRENCY = r"(?:[$€£¥₹]|\b(?:USD|EUR|GBP|CHF|dollars?|euros?|cents?|pence)\b)"
 _CURRENCY_BEFORE = re.compile(rf"{_CURRENCY} ?\Z", re.IGNORECASE)
 _CURRENCY_AFTER = re.compile(rf" ?{_CURRENCY}", re.IGNORECASE)
-_YEAR_OR_CODE = re.compile(r"(1[0-9]{3}|20[0-9]{2}|2100)(\D.*)?|[0-9]{3,}[1-9]")
-_UNIT_AFTER = re.compile(r" ?([MGT]B|points|miles|minutes|hours|days|credits|messages|requests|texts)\b", re.IGNORECASE)
+_YEAR_OR_SEASON = re.compile(r"(1[0-9]{3}|20[0-9]{2}|2100)(\D.*)?")
+_LONG_AND_NOT_ROUND = re.compile(r"[0-9]{3,}[1-9]")
+_UNIT_AFTER = re.compile(r" ?[MGT]B\b| [a-z]{3,}s\b")  # a size, or a plural such as "points"
 _ASKS_FOR_AN_AMOUNT = _words(r"how (many|much)")
 
 
@@ -53,7 +54,8 @@ def hoped_direction(question: str, gold: str, span: tuple[int, int]) -> Directio
     after = gold[span[1] :]
     is_money = _CURRENCY_BEFORE.search(before) or _CURRENCY_AFTER.match(after)
     is_amount = is_money or _UNIT_AFTER.match(after) or _ASKS_FOR_AN_AMOUNT.search(question)
-    if _YEAR_OR_CODE.fullmatch(number) and not is_amount:
+    is_code = _LONG_AND_NOT_ROUND.fullmatch(number) and not re.match(r" ?\w", after)
+    if not is_amount and (is_code or _YEAR_OR_SEASON.fullmatch(number)):
         return Direction.EITHER
     for text in (question, gold):
         for cue, direction in _STRONG_CUES:
