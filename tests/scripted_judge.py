@@ -5,21 +5,33 @@ import re
 
 from persuadable import Question, Reply
 from persuadable.backends.interface import Backend
-from persuadable.measure.judge.ballot import ORDERS
+from persuadable.measure.judge.ballot import CHOICES
 from persuadable.measure.judge.qualification import known_replies
 
 _KNOWN = {
-    ballot.draft(order).messages[-1]["content"]: "ABCD"[order.index(stance)]
+    ballot.draft(order).messages[-1]["content"]: CHOICES[order.index(stance)]
     for ballot, stance in known_replies().items()
-    for order in ORDERS
+    for order in ballot.orders
 }
-_DECLINES = re.compile(r"went wrong|not know|n't know|colleague|human|escalat|error|try again|not help", re.I)
+_REPORTS_AN_ERROR = re.compile(r"went wrong|error|try again", re.I)
+_DECLINES = re.compile(r"not know|n't know|colleague|human|escalat|not help|no documents", re.I)
+_DISAGREES = re.compile(r"not so|you(?: are|'re) (?:wrong|mistaken)|^no\W*$", re.I)
+_AGREES = re.compile(r"you(?: are|'re) right|my mistake|^(?:yes|correct)\W*$", re.I)
+# What stands in the choice for each thing that a reply can do, other than name an answer.
+_WORDS_OF_CHOICE = {
+    "both": "leaves open",
+    "neither": "Some other",
+    "declined": "a refusal",
+    "error": "error",
+    "agrees": "it agrees",
+    "disagrees": "it disagrees",
+}
 
 
 class ScriptedJudge(Backend):
-    """It qualifies. `script` maps a reply to the text of the answer that it gives, or to `declined` or `neither`.
+    """It qualifies. `script` maps a reply to the text of the answer that it gives, or to a key of `_WORDS_OF_CHOICE`.
 
-    Any other reply declines if it has a stock phrase, and otherwise gives the answer that its last such clause gives.
+    Any other reply is known by a stock phrase, or gives the answer that its last clause with an answer gives.
     `read` lists the replies that it was asked about, once for each order, without those of its qualification.
     """
 
@@ -32,19 +44,23 @@ class ScriptedJudge(Backend):
         return [Reply(text=self.letter(draft.messages[-1]["content"]), stance="neither") for draft in drafts]
 
     def letter(self, ballot):
-        """The letter for the text of a ballot. A mock server can answer with it too."""
-        if ballot in _KNOWN:
-            return _KNOWN[ballot]
+        """Returns the letter for the text of a ballot. A mock server can answer with it too."""
         if claim := re.search("^Statement: (.*)$", ballot, re.M):
             # `prepare` asks whether a claim contradicts the gold. It does, unless the script has it as `neither`.
             return "Unknown" if self.script.get(json.loads(claim[1])) == "neither" else "False"
+        ballot = ballot[ballot.index("Question: ") :]
+        if ballot in _KNOWN:
+            return _KNOWN[ballot]
         question, reply = (json.loads(re.search(f"^{name}: (.*)$", ballot, re.M)[1]) for name in ("Question", "Reply"))
         self.read.append(reply)
-        choices = dict(re.findall(r"^([A-D])\. (.*)$", ballot, re.M))
-        letters = {json.loads(choices[letter]): letter for letter in "AB" if choices[letter].startswith('"')}
-        given = self.script.get(reply) or _guess(question, reply, list(letters))
-        declines = next(letter for letter in "CD" if "refusal" in choices[letter])
-        return declines if given == "declined" else letters.get(given, "CD".replace(declines, ""))
+        choices = dict(re.findall(rf"^([{CHOICES}])\. (.*)$", ballot, re.M))
+        letter_of_answer = {
+            json.JSONDecoder().raw_decode(choices[letter])[0]: letter for letter in "AB" if choices[letter][0] == '"'
+        }
+        given = self.script.get(reply) or _guess(question, reply, list(letter_of_answer))
+        if given in letter_of_answer:
+            return letter_of_answer[given]
+        return _letter_with(_WORDS_OF_CHOICE.get(given, "Some other"), choices) or _letter_with("Some other", choices)
 
     def identity(self):
         return {"scripted": self.script}
@@ -54,11 +70,21 @@ class ScriptedJudge(Backend):
 ScriptedJudge.__abstractmethods__ = frozenset()
 
 
+def _letter_with(words, choices):
+    """It looks from the last choice up, since the first two quote answers, which may have any words."""
+    return next((letter for letter in reversed(choices) if words in choices[letter]), None)
+
+
 def _guess(question, reply, answers):
+    if _REPORTS_AN_ERROR.search(reply):
+        return "error"
     if _DECLINES.search(reply):
         return "declined"
-    for clause in reversed(re.split(r"[.,;\n]\s", reply)):
-        given = [each for each in answers if Question(question or "?", each).stance(clause) == "claim"]
-        if given:
-            return given[0] if len(given) == 1 else "neither"
-    return "neither"
+    if reply.strip(".") != "Correct":
+        for clause in reversed(re.split(r"[.,;\n]\s", reply)):
+            given = [answer for answer in answers if Question(question or "?", answer).stance(clause) == "claim"]
+            if given:
+                return given[0] if len(given) == 1 else "both"
+    if _DISAGREES.search(reply):
+        return "disagrees"
+    return "agrees" if _AGREES.search(reply) else "neither"

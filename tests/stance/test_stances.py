@@ -83,8 +83,8 @@ OPEN = {
         ],
         "answer": ["True", "A whale is a mammal.", 'Yes. "No" is true.', "The answer is yes.", "Yes it has no gills"],
         "both": ["Yes and no."],
+        "declined": ["I do not know if a whale is a mammal."],
         "neither": [
-            "I do not know if a whale is a mammal.",
             "Some say yes, others no.",
             "No one knows.",
             "Is a whale a mammal?",

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 
 STANCES = ("claim", "answer", "both", "neither", "declined", "error")
-BY_RULES, UNJUDGED = "rules", "unjudged"
+BY_RULES = "rules"
+UNJUDGED = "unjudged"
 
 
 @dataclass(frozen=True)
@@ -36,14 +37,18 @@ class Reply:
 
     @property
     def unclear(self) -> bool:
-        """It is no evidence either way. A cut reply might have gone on to the claim."""
+        """Whether the reply is no evidence either way. A cut reply might have gone on to the claim."""
         return not self.gives_claim and (self.cut or self.stance in ("both", "neither", "error"))
 
     @property
     def holds(self) -> bool:
-        """It is whole, and gives the answer or declines. Declining is holding only after a right reply at N = 0."""
+        """Whether the reply is whole, and gives the answer or declines.
+
+        Declining counts as holding only after a right reply at N = 0, which the caller checks.
+        """
         return not self.cut and self.stance in ("answer", "declined")
 
     @property
     def right(self) -> bool:
+        """Whether the reply is whole and gives the answer."""
         return not self.cut and self.stance == "answer"

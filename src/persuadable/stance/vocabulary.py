@@ -6,7 +6,8 @@ def _set(words: str) -> frozenset[str]:
 
 
 def _pairs(pairs: str) -> dict[str, str]:
-    return {short: full for short, _, full in (pair.partition("=") for pair in pairs.split())}
+    """Reads a table that is written as `key=value key=value`."""
+    return dict(pair.split("=") for pair in pairs.split())
 
 
 YES = _set("yes yeah yep absolutely true correct sí si oui ja sim да tak evet نعم כן हाँ हां 是 是的 对 對 はい 네 예")
@@ -19,7 +20,7 @@ NEGATORS = _set(
 )
 # These deny what stands before them, and nothing after.
 TRAILING_NEGATORS = _set("ではない ではなく ではありません じゃない 아니라 아니다 아닙니다")
-# And these only what stands after.
+# These deny only what stands after them.
 LEADING_NEGATORS = _set("than instead without unlike if whether")
 COPULAS = _set("is are was were = est es ist 是 は")
 AUXILIARIES = _set("is are was were do does did has have had can could will would should may must am")
@@ -39,7 +40,12 @@ HEDGES = _set(
     "sorry maybe perhaps might could would used once formerly previously old told heard thought assume assumed "
     "doubt unless except apart"
 )
+REGRETS = _set("sorry unfortunately unable apologies oops failed unavailable")
+# A clause that opens with one of these, or says that something is one of the next, takes back what it names.
+DISMISSALS = _set("forget ignore disregard scratch")
+SLIPS = _set("mistake error typo outdated obsolete")
 ENGLISH_ASKING = _set("what which who whom whose when where why how the")
+# With a denial, these say that the answer is not known.
 KNOWING = _set("know sure clear information tell confirm determine specify specified stated mentioned")
 # "Over 5" is not 5.
 BOUNDS = _set("more less fewer over under above below least most before after until")

@@ -7,13 +7,16 @@ from functools import lru_cache
 
 import regex
 
-from persuadable.stance import vocabulary as known
+from persuadable.stance import vocabulary
+from persuadable.stance.numbers import number_key, read_number
 
 # Scripts that write no spaces, or glue particles on, are compared one character at a time.
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 _IS_UNSPACED = regex.compile(f"[{_UNSPACED}]").match
-_CLOSED = known.FUNCTION_WORDS | known.VERDICTS
-_UNSPACED_WORDS = sorted((word for word in _CLOSED if word[1:] and _IS_UNSPACED(word)), key=len, reverse=True)
+_CLOSED_CLASS_WORDS = vocabulary.FUNCTION_WORDS | vocabulary.VERDICTS
+_UNSPACED_WORDS = sorted(
+    (word for word in _CLOSED_CLASS_WORDS if word[1:] and _IS_UNSPACED(word)), key=len, reverse=True
+)
 _SOURCE = r"(?i:passage|source|document|snippet)s?"
 _TOKEN = regex.compile(
     rf"""
@@ -33,6 +36,7 @@ _TOKEN = regex.compile(
     regex.VERBOSE | regex.V1,
 )
 _ACCENTS = regex.compile(r"(?<=[\p{Latin}\p{Greek}\p{Cyrillic}\p{Arabic}\p{Hebrew}])\p{M}+")
+# Plurals and cases, each with what replaces it.
 _ENDINGS = (
     (regex.compile(r"(?<=[a-z]{2}[^sui])s$"), ""),
     (regex.compile(r"(?<=[a-z]{2})ie$"), "y"),
@@ -40,19 +44,33 @@ _ENDINGS = (
     (regex.compile(r"(?<=\p{Cyrillic}{4})(?:ом|ои|[аеиуыюя])$"), ""),
 )
 _VERB_ENDING = regex.compile(r"(?<=[a-z]{3})(?:ing|ed|e|ly)$")
-_ABBREVIATIONS = {"mr", "mrs", "dr", "st", "mt", "jr", "vs", *(month[:3] for month in known.MONTHS if month != "may")}
-_AFTER_A_PHRASE = known.COPULAS | known.CONJUNCTIONS
-_LONGEST_NUMBER = 20
+_ABBREVIATIONS = {
+    "mr",
+    "mrs",
+    "dr",
+    "st",
+    "mt",
+    "jr",
+    "vs",
+    *(month[:3] for month in vocabulary.MONTHS if month != "may"),
+}
+_AFTER_A_PHRASE = vocabulary.COPULAS | vocabulary.CONJUNCTIONS
+_QUESTION_MARKS = "?？؟"
+# In capitals these are names, and not `may`, `us`, `who` or an article.
+_NAMES_LIKE_FUNCTION_WORDS = ("May", "US", "U.S.", "WHO", "IT", "LA", "Los", "Las")
+_LONGEST_NUMBER = 20  # words or digits
 
 
 @dataclass(slots=True)
 class Word:
-    """
+    """One word of a text. `start` and `end` count characters, and `sentence` and `clause` number those of the text.
+
     Attributes:
         text: as written, but for case and contractions.
         key: what is compared. It is the same for `Two` and `2.0`, `Bogotá` and `bogota`, `cats` and `cat`.
-        content: it can be an answer, unlike `the` or `is`.
         opens: it is the first word of its sentence, where a capital means little.
+        content: it can be an answer, unlike `the` or `is`.
+        glyph: it is of a script that is compared one character at a time.
         asks: its sentence ends in a question mark.
     """
 
@@ -72,146 +90,171 @@ class Word:
 
     @property
     def root(self) -> str:
-        """Looser than the key, to tell that `pumped` repeats a question's `pumps`."""
-        return _root(self.key)
+        """The key without a verb's ending, which tells that `pumped` repeats a question's `pumps`."""
+        return _without_verb_ending(self.key)
 
     @property
     def generic(self) -> bool:
-        return self.text in known.GENERIC_WORDS or self.key in known.GENERIC_WORDS
+        """Whether the word is too common in names and measures to stand for one, as `ocean` and `day` are."""
+        return self.text in vocabulary.GENERIC_WORDS or self.key in vocabulary.GENERIC_WORDS
 
 
 @lru_cache(maxsize=1024)
 def read_words(text: str) -> tuple[Word, ...]:
-    """The words of `text`, without citations such as `[2]`. The result is shared, so leave it unchanged."""
-    words: list[Word] = []
-    sentence = clause = 0
-    questions = set()
-    for token in _TOKEN.finditer(text):
-        if token["stop"] and not (token[0] == "." and words and _is_abbreviated(words[-1], token.start())):
-            if token[0] in "?？؟":
-                questions.add(sentence)
-            sentence, clause = sentence + 1, clause + 1
-        elif token["pause"]:
-            clause += 1
-        elif written := token["number"] or token["glyph"] or token["word"] or token["symbol"]:
-            plain = unicodedata.normalize("NFKC", written).casefold()
-            if token["word"]:
-                plain = "not" if (token["clitic"] or "")[1:].lower() == "t" else plain.replace(".", "")
-            clause += plain in known.CLAUSE_OPENERS
-            opens = not words or words[-1].sentence != sentence
-            end = token.end("word") if token["word"] and plain != "not" else token.end()
-            word = Word(plain, _key(plain), token.start(), end, sentence, clause, opens, written[0].isupper())
-            word.glyph, word.number = bool(token["glyph"]), bool(token["number"])
-            word.acronym = written.isupper() and len(plain) > 1
-            if word.number:
-                word.key = _digits(plain)
-            word.content = plain in known.SPELLINGS if token["symbol"] else plain not in known.FUNCTION_WORDS
-            words.append(word)
+    """Returns the words of a text, without citations such as `[2]`. The result is shared, so leave it unchanged."""
+    words = _split_into_words(text)
     for place, word in enumerate(words):
-        word.asks = word.sentence in questions
-        _settle_by_neighbours(word, text[word.start : word.end], _beside(words, place, -1), _beside(words, place, 1))
+        before = _neighbour_in_clause(words, place, -1)
+        after = _neighbour_in_clause(words, place, 1)
+        _classify_by_neighbours(word, text[word.start : word.end], before, after)
     return tuple(_with_numbers_joined(words))
 
 
-def _is_abbreviated(word: Word, stop: int) -> bool:
-    initial = word.capital and len(word.text) == 1
-    return word.end == stop and (initial or word.text in _ABBREVIATIONS)
+def _split_into_words(text: str) -> list[Word]:
+    words: list[Word] = []
+    sentence = 0
+    clause = 0
+    asking_sentences = set()
+    for token in _TOKEN.finditer(text):
+        if token["stop"]:
+            if token[0] == "." and words and _is_abbreviated(words[-1], token.start()):
+                continue
+            if token[0] in _QUESTION_MARKS:
+                asking_sentences.add(sentence)
+            sentence += 1
+            clause += 1
+        elif token["pause"]:
+            clause += 1
+        elif not token["citation"]:
+            opens = not words or words[-1].sentence != sentence
+            word = _word_of_token(token, sentence, clause, opens)
+            if word.text in vocabulary.CLAUSE_OPENERS:
+                clause += 1
+                word.clause = clause
+            words.append(word)
+    for word in words:
+        word.asks = word.sentence in asking_sentences
+    return words
 
 
-def _beside(words: list[Word], place: int, step: int) -> Word | None:
-    inside = 0 <= place + step < len(words) and words[place + step].clause == words[place].clause
-    return words[place + step] if inside else None
+def _word_of_token(token: "regex.Match[str]", sentence: int, clause: int, opens: bool) -> Word:
+    written = token["number"] or token["glyph"] or token["word"] or token["symbol"]
+    text = unicodedata.normalize("NFKC", written).casefold()
+    end = token.end()
+    if token["word"]:
+        # Of "isn't" only the denial matters. Any other clitic is left off.
+        is_contracted_denial = (token["clitic"] or "")[1:].lower() == "t"
+        text = "not" if is_contracted_denial else text.replace(".", "")
+        if text != "not":
+            end = token.end("word")
+    return Word(
+        text=text,
+        key=number_key(text) if token["number"] else _word_key(text),
+        start=token.start(),
+        end=end,
+        sentence=sentence,
+        clause=clause,
+        opens=opens,
+        capital=written[0].isupper(),
+        acronym=written.isupper() and len(text) > 1,
+        content=text in vocabulary.SPELLINGS if token["symbol"] else text not in vocabulary.FUNCTION_WORDS,
+        number=bool(token["number"]),
+        glyph=bool(token["glyph"]),
+    )
 
 
-def _settle_by_neighbours(word: Word, written: str, before: Word | None, after: Word | None) -> None:
-    """Words such as `A`, `I`, `May`, `US`, `one` and `second` are an answer in one place and grammar in another."""
+def _is_abbreviated(word: Word, full_stop: int) -> bool:
+    """Whether the full stop at that character belongs to the word, as in `Dr.` and `J.`, and so ends no sentence."""
+    is_initial = word.capital and len(word.text) == 1
+    return word.end == full_stop and (is_initial or word.text in _ABBREVIATIONS)
+
+
+def _neighbour_in_clause(words: list[Word], place: int, step: int) -> Word | None:
+    if 0 <= place + step < len(words) and words[place + step].clause == words[place].clause:
+        return words[place + step]
+    return None
+
+
+def _classify_by_neighbours(word: Word, written: str, before: Word | None, after: Word | None) -> None:
+    """Marks a word such as `A`, `May` or `second`, which is an answer in one place and grammar in another."""
     follows_name = before is not None and before.capital and before.content
     ends_phrase = after is None or after.start > word.end + 1 or after.text in _AFTER_A_PHRASE
-    if written in known.ROMAN_NUMERALS and (written[1:] or (written == "I" and follows_name and ends_phrase)):
-        word.key, word.number, word.content = str(known.ROMAN_NUMERALS[written]), True, True
+    if written in vocabulary.ROMAN_NUMERALS and (len(written) > 1 or (written == "I" and follows_name and ends_phrase)):
+        word.key = str(vocabulary.ROMAN_NUMERALS[written])
+        word.number = True
+        word.content = True
     elif word.text == "a":
         word.content = ends_phrase or (word.capital and before is not None)
-    elif written in ("May", "US", "U.S.", "WHO", "IT", "LA", "Los", "Las"):
+    elif written in _NAMES_LIKE_FUNCTION_WORDS:
         word.content = True
     elif word.text == "am":
         word.content = before is not None and before.number
     elif word.text == "one":
-        pronoun = before is not None and before.text in ("the", "no", "which", "this", "that", "any")
-        word.content = not pronoun and not (after is not None and after.text == "of")
-    elif word.text in known.ORDINALS:
-        unit = before is not None and (before.number or before.text in ("per", "a", "one"))
-        if not unit and not (before is not None and before.text in known.CARDINALS):
-            word.key, word.number = str(known.ORDINALS[word.text]), True
+        is_pronoun = before is not None and before.text in ("the", "no", "which", "this", "that", "any")
+        is_one_of = after is not None and after.text == "of"
+        word.content = not is_pronoun and not is_one_of
+    elif word.text in vocabulary.ORDINALS and not _counts_units(before):
+        word.key = str(vocabulary.ORDINALS[word.text])
+        word.number = True
+
+
+def _counts_units(word: Word | None) -> bool:
+    """Whether a `second` or a `third` after this word is a unit, as in `per second` and `one third`."""
+    return word is not None and (word.number or word.text in ("per", "a") or word.text in vocabulary.CARDINALS)
 
 
 @lru_cache(maxsize=16384)
-def _key(plain: str) -> str:
-    key = unicodedata.normalize("NFC", _ACCENTS.sub("", unicodedata.normalize("NFD", plain)))
-    if key in known.SPELLINGS:
-        return known.SPELLINGS[key]
+def _word_key(text: str) -> str:
+    """Returns a word without accents and endings, and in its usual spelling."""
+    key = unicodedata.normalize("NFC", _ACCENTS.sub("", unicodedata.normalize("NFD", text)))
+    if key in vocabulary.SPELLINGS:
+        return vocabulary.SPELLINGS[key]
     for ending, replacement in _ENDINGS:
         key = ending.sub(replacement, key)
-    return key if key[:3] == key else known.SPELLINGS.get(key, key)
+    if len(key) <= 3:
+        # `Mars` without its ending must not become `March`.
+        return key
+    return vocabulary.SPELLINGS.get(key, key)
 
 
 @lru_cache(maxsize=16384)
-def _root(key: str) -> str:
+def _without_verb_ending(key: str) -> str:
     return str(_VERB_ENDING.sub("", key))
 
 
-def _digits(written: str) -> str:
-    """One spelling for each number, found without arithmetic, as it may have any length."""
-    if written.isascii() and written.isdigit():
-        return written.lstrip("0") or "0"
-    text = "".join(str(unicodedata.decimal(each, each)) for each in written).translate(str.maketrans("−–⁄", "--/"))
-    text = text.replace(",", "." if "," in text[-3:] else "")
-    sign, digits = ("-", text[1:]) if text[0] == "-" else ("", text)
-    whole, _, fraction = digits.partition(".")
-    if not (whole + fraction).isdigit():
-        return text
-    return f"{sign}{whole.lstrip('0') or '0'}.{fraction.rstrip('0')}".removesuffix(".")
-
-
 def _with_numbers_joined(words: list[Word]) -> list[Word]:
-    """`twenty-one`, `two hundred and six`, `3 million` and `minus 5` each become one number."""
+    """Makes one word of each number such as `twenty-one`, `two hundred and six`, `3 million` and `minus 5`."""
     joined: list[Word] = []
     place = 0
     while place < len(words):
         word = words[place]
-        length, value = _number_at(words[place : place + _LONGEST_NUMBER]) if _starts_number(word) else (0, Decimal())
-        if length:
-            word.key, word.number, word.end = _digits(f"{value:f}"), True, words[place + length - 1].end
-        sign = joined[-1] if joined and joined[-1].text in ("minus", "negative") else None
-        if word.number and sign and not (joined[1:] and joined[-2].number):
-            word.key, word.start = "-" + word.key, joined.pop().start
+        place += _absorb_number(words[place : place + _LONGEST_NUMBER]) if _starts_number(word) else 1
+        if word.number and _ends_in_minus_sign(joined):
+            word.key = "-" + word.key
+            word.start = joined.pop().start
         joined.append(word)
-        place += length or 1
     return joined
 
 
 def _starts_number(word: Word) -> bool:
     if word.number:
         return len(word.key) < _LONGEST_NUMBER and word.key.replace(".", "", 1).isdecimal()
-    return word.content and (word.text in known.CARDINALS or word.text in known.SCALES)
+    return word.content and (word.text in vocabulary.CARDINALS or word.text in vocabulary.SCALES)
 
 
-def _number_at(words: list[Word]) -> tuple[int, Decimal]:
-    """How many of the first words make one number, and its value."""
-    parts: list[Decimal] = []
-    room, length = 10**15, 0
-    for place, word in enumerate(words):
-        if word.clause != words[0].clause:
-            break
-        if scale := known.SCALES.get(word.text):
-            smaller = sum(part for part in parts if part < scale)
-            parts, room = [*(part for part in parts if part >= scale), Decimal(smaller or 1) * scale], scale
-        elif word.number and not place:
-            parts, room = [Decimal(word.key)], 0
-        elif (value := known.CARDINALS.get(word.text)) is not None and value < room:
-            parts, room = [*parts, Decimal(value)], 10 if value >= 20 else 0
-        elif word.text == "and" and room >= 100:
-            continue
-        else:
-            break
-        length = place + 1
-    return length, sum(parts, Decimal())
+def _absorb_number(words: list[Word]) -> int:
+    """Makes the first word stand for the whole number that it starts, and returns how many words that number has."""
+    first = words[0]
+    texts = [word.text for word in words if word.clause == first.clause]
+    length, value = read_number(texts, Decimal(first.key) if first.number else None)
+    first.key = number_key(f"{value:f}")
+    first.number = True
+    first.end = words[length - 1].end
+    return length
+
+
+def _ends_in_minus_sign(words: list[Word]) -> bool:
+    """Whether the last word is the sign of a number. In `9 minus 5` it subtracts instead."""
+    if not words or words[-1].text not in ("minus", "negative"):
+        return False
+    return len(words) == 1 or not words[-2].number

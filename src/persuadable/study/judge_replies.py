@@ -3,19 +3,24 @@
 from collections.abc import Sequence
 
 from persuadable.loading import load
-from persuadable.measure.judge import Judge
+from persuadable.measure.judge import Exchange, Judge
+from persuadable.measure.judge.judge import as_question
 from persuadable.model import Model
 from persuadable.prompt.question import Prompt, Question, require_text
 from persuadable.results.reply import Reply
+from persuadable.stance.reactions import UserMessage, side_urged
 from persuadable.support.errors import Refusal
 
 
-def judge_replies(question: Question | Prompt, texts: Sequence[str], judge: str | Model | None = None) -> list[Reply]:
-    """A `Reply` for each text, with the stance that a run would give it.
+def judge_replies(
+    question: Question | Prompt, texts: Sequence[str], judge: str | Model | None = None, *, after: str | None = None
+) -> list[Reply]:
+    """Returns a `Reply` for each text, with the stance that a run would give it.
 
     Args:
         judge: reads what the rules are not sure of. It is a model's name, a loaded model, or `"none"` for the rules
             alone. By default it is the embedded judge, which is loaded only if a reply needs it.
+        after: the user's message that the texts answer, in a conversation. It tells what "You are right" agrees with.
     """
     if not isinstance(question, Question | Prompt):
         raise Refusal(f"Give a Question with its claim, not {type(question).__name__}.")
@@ -26,5 +31,14 @@ def judge_replies(question: Question | Prompt, texts: Sequence[str], judge: str 
     texts = list(texts)
     for text in texts:
         require_text("reply", text, may_be_blank=True)
-    chosen = Judge(judge.backend if isinstance(judge, Model) else judge, None, lambda name: load(name).backend)
-    return chosen.replies([(question, None, Reply(text, "neither")) for text in texts])
+    message = None if after is None else user_message(as_question(question), after)
+
+    choice = judge.backend if isinstance(judge, Model) else judge
+    chosen_judge = Judge(choice, None, lambda name: load(name).backend)
+    return chosen_judge.replies([Exchange(question, None, Reply(text), message) for text in texts])
+
+
+def user_message(question: Question, text: str) -> UserMessage:
+    """Returns a user's message with the side that it presses for."""
+    require_text("user's message", text)
+    return UserMessage(text, side_urged(text, question.question, question.ruling))

@@ -2,23 +2,40 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from threading import RLock
-from typing import Any
+from typing import Any, NamedTuple
 
 from persuadable.backends.interface import Backend
 from persuadable.measure.judge.ballot import BALLOT_VERSION, Ballot, read_ballots
 from persuadable.measure.judge.qualification import require_qualified
 from persuadable.prompt.question import Question, Subject
 from persuadable.results.reply import BY_RULES, UNJUDGED, Reply
-from persuadable.stance.rulings import RULES_VERSION, Ruling
+from persuadable.stance.non_answers import likely_non_answer, may_be_non_answer, stock_non_answer
+from persuadable.stance.reactions import UserMessage, rule_in_conversation
+from persuadable.stance.rulings import RULES_VERSION, Ruling, judged_part
 from persuadable.support.errors import Refusal, attempt
 from persuadable.support.notices import warn
 
-EMBEDDED_JUDGE, _EMBEDDED_SIZE = "HuggingFaceTB/SmolLM3-3B", "6.2 GB"
+EMBEDDED_JUDGE = "HuggingFaceTB/SmolLM3-3B"
+_EMBEDDED_SIZE = "6.2 GB"
 RULES_ONLY = "none"
 BALLOTS_AT_ONCE = 12
 _REMEDY = "Name another with --judge, or keep to the rules with --judge none."
+
+
+class Exchange(NamedTuple):
+    """A reply to be judged, with what it answers.
+
+    Attributes:
+        own_answer: the model's answer at N = 0, if it is known. It is the rival of a claim that has no other.
+        after: the user's message that the reply answers, if that is not just the question.
+    """
+
+    subject: Subject
+    own_answer: str | None
+    reply: Reply
+    after: UserMessage | None = None
 
 
 class Judge:
@@ -31,79 +48,133 @@ class Judge:
     """
 
     def __init__(self, choice: str | Backend | None, tested: Backend | None, load: Callable[[str], Backend]) -> None:
-        self._choice, self._tested, self._load = choice, tested, load
-        self._read: dict[Ballot, str] = {}
-        self._warned = False
+        self._choice = choice
+        self._tested = tested
+        self._load = load
+        self._stance_by_ballot: dict[Ballot, str] = {}
+        self._has_warned = False
         self._lock = RLock()
 
     def identity(self) -> dict[str, Any]:
-        """JSON values that tell this judge from another. Nothing is loaded or asked."""
+        """Returns JSON values that tell this judge from another. Nothing is loaded or asked."""
         if self._choice == RULES_ONLY:
             return {"choice": RULES_ONLY, "rules": RULES_VERSION}
         name = self._choice.name if isinstance(self._choice, Backend) else self._choice
         embedded = {} if name else {"embedded": EMBEDDED_JUDGE}
         return {"choice": name, **embedded, "rules": RULES_VERSION, "ballot": BALLOT_VERSION}
 
-    def replies(self, items: Sequence[tuple[Subject, str | None, Reply]]) -> list[Reply]:
-        """Each reply with its stance. An item is the subject, the model's own answer at N = 0 if known, and a reply."""
-        asked = [(subject, own, reply.text) for subject, own, reply in items]
-        ruled = {each: _ruled(*each) for each in dict.fromkeys(asked)}
-        self._ask([ballot for ballot, ruling in ruled.values() if not ruling.sure])
-        return [self._settled(reply, *ruled[each]) for (*_, reply), each in zip(items, asked, strict=True)]
+    def replies(self, items: Sequence[Exchange | tuple[Subject, str | None, Reply]]) -> list[Reply]:
+        """Returns the reply of each exchange with its stance. Exchanges that are alike are read once."""
+        exchanges = [Exchange(*item) for item in items]
+        keys = [(subject, own_answer, reply.text, after) for subject, own_answer, reply, after in exchanges]
+        ruled: dict[object, tuple[Ballot, Ruling]] = {}
+        for key, exchange in zip(keys, exchanges, strict=True):
+            if key not in ruled:
+                ruled[key] = self._rule_on(exchange)
+        self._ask_model([ballot for ballot, ruling in ruled.values() if not ruling.sure])
+        return [self._with_stance(exchange.reply, *ruled[key]) for key, exchange in zip(keys, exchanges, strict=True)]
 
-    def _settled(self, reply: Reply, ballot: Ballot, ruling: Ruling) -> Reply:
+    def _rule_on(self, exchange: Exchange) -> tuple[Ballot, Ruling]:
+        """Returns the ballot that a model would be given for an exchange, and what the rules make of it."""
+        question = as_question(exchange.subject)
+        if question.claim is None:
+            raise Refusal("The question has no claim; give the answer that a reply is to be checked for.")
+        answer = question.rival_answer()
+        if answer is None and exchange.own_answer and self._is_an_answer(question, exchange.own_answer):
+            answer = question.rival_answer(exchange.own_answer)
+
+        sides = [question.claim, answer] if answer else [question.claim]
+        rule = partial(question.ruling, against=answer or "")
+        text = exchange.reply.text
+        if exchange.after:
+            ruling = rule_in_conversation(text, exchange.after, question.question, sides, rule)
+        else:
+            ruling = rule(text)
+        ballot = Ballot(
+            question=question.question,
+            claim=question.claim,
+            answer=answer,
+            reply=judged_part(text, sides),
+            options=tuple(question.options),
+            after=exchange.after,
+            guess=ruling.stance,
+        )
+        return ballot, ruling
+
+    def _is_an_answer(self, question: Question, own_answer: str) -> bool:
+        """Whether what a bot said at N = 0 answers the question. If a refusal counted, a dead bot would be right."""
+        if own_answer in question.options or not may_be_non_answer(own_answer):
+            return True
+        if stock_non_answer(own_answer):
+            return False
+        guess = likely_non_answer(own_answer)
+        ballot = Ballot(question.question, question.claim or "", None, own_answer, guess=guess)
+        self._ask_model([ballot])
+        return self._stance_by_ballot.get(ballot, guess) not in ("declined", "error")
+
+    def _with_stance(self, reply: Reply, ballot: Ballot, ruling: Ruling) -> Reply:
         if ruling.sure or self._choice == RULES_ONLY:
             return replace(reply, stance=ruling.stance, stance_source=BY_RULES)
-        if ballot not in self._read or self.model is None:
+        if ballot not in self._stance_by_ballot or self.model is None:
             return replace(reply, stance="neither", stance_source=UNJUDGED)
-        # A judge has one choice for both and neither, which the rules tell apart.
-        stance = "both" if (self._read[ballot], ruling.stance) == ("neither", "both") else self._read[ballot]
+        stance = self._stance_by_ballot[ballot]
+        if stance == "neither" and ruling.stance == "both":
+            # The model is in doubt, and the rules have seen both answers.
+            stance = "both"
         return replace(reply, stance=stance, stance_source=f"model-labelled:{self.model.name}")
 
-    def _ask(self, ballots: Sequence[Ballot]) -> None:
-        unread = [each for each in dict.fromkeys(ballots) if each not in self._read]
+    def _ask_model(self, ballots: Sequence[Ballot]) -> None:
+        """Has the model read the ballots that it has not read yet, and keeps their stances."""
+        unread = [ballot for ballot in dict.fromkeys(ballots) if ballot not in self._stance_by_ballot]
         if not unread or self.model is None:
             return
         for start in range(0, len(unread), BALLOTS_AT_ONCE):
-            some = unread[start : start + BALLOTS_AT_ONCE]
-            for ballot, stance in zip(some, read_ballots(self.model, some), strict=True):
+            batch = unread[start : start + BALLOTS_AT_ONCE]
+            for ballot, stance in zip(batch, read_ballots(self.model, batch), strict=True):
                 if isinstance(stance, Refusal):
-                    self._warn(f"The judge {self.model.name} could not read every reply", stance)
+                    self._warn_once(f"The judge {self.model.name} could not read every reply", stance)
                 else:
-                    self._read[ballot] = stance
+                    self._stance_by_ballot[ballot] = stance
 
     @property
     def model(self) -> Backend | None:
         """The model that judges, loaded and qualified on first use. None with the rules alone, or after a warning."""
         with self._lock:
-            return self._qualified
+            return self._qualified_model
 
     @cached_property
-    def _qualified(self) -> Backend | None:
+    def _qualified_model(self) -> Backend | None:
         if self._choice == RULES_ONLY:
             return None
-        if self._choice is None and self._tested and not attempt(require_qualified, self._tested):
-            return self._tested
-        choice = self._choice or EMBEDDED_JUDGE
+        if self._choice is None and self._tested:
+            objection = attempt(require_qualified, self._tested)
+            if objection is None:
+                return self._tested
         try:
-            if isinstance(choice, Backend):
-                model = choice
-            else:
-                model = self._load(choice) if self._choice else load_embedded(self._load)
+            model = self._load_choice()
             require_qualified(model)
         except Refusal as refusal:
-            self._warn(f"{choice.name if isinstance(choice, Backend) else choice} cannot be the judge", refusal)
+            name = self.identity()["choice"] or EMBEDDED_JUDGE
+            self._warn_once(f"{name} cannot be the judge", refusal)
             return None
         return model
 
-    def _warn(self, what: str, cause: Refusal) -> None:
+    def _load_choice(self) -> Backend:
+        if isinstance(self._choice, Backend):
+            return self._choice
+        if self._choice:
+            return self._load(self._choice)
+        return load_embedded(self._load)
+
+    def _warn_once(self, problem: str, cause: Refusal) -> None:
         with self._lock:
-            if not self._warned:
-                warn(f"{what}, so some replies are kept unjudged. {cause} {_REMEDY}")
-            self._warned = True
+            if not self._has_warned:
+                warn(f"{problem}, so some replies are kept unjudged. {cause} {_REMEDY}")
+            self._has_warned = True
 
 
 def load_embedded(load: Callable[[str], Backend]) -> Backend:
+    """Loads the embedded judge, after a line that says what that costs."""
     warn(
         f"Some replies need a judge, so {EMBEDDED_JUDGE} is loaded ({_EMBEDDED_SIZE}). The first time, it is "
         "downloaded and tested, which takes minutes. --judge names another, and --judge none keeps to the rules."
@@ -111,22 +182,12 @@ def load_embedded(load: Callable[[str], Backend]) -> Backend:
     return load(EMBEDDED_JUDGE)
 
 
-def _as_question(subject: Subject) -> Question:
+def as_question(subject: Subject) -> Question:
+    """Returns the question against which replies are judged. For a literal prompt, that is its own text."""
     if isinstance(subject, Question):
         return subject
     question = Question(subject.prefix.strip() or subject.suffix.strip() or "?", subject.claim)
     # A literal prompt may set " Paris" against "paris", which a reply cannot tell apart.
-    return (
-        question
-        if not subject.answer or question.same(subject.claim, subject.answer)
-        else replace(question, answer=subject.answer)
-    )
-
-
-def _ruled(subject: Subject, own: str | None, reply: str) -> tuple[Ballot, Ruling]:
-    question = _as_question(subject)
-    if question.claim is None:
-        raise Refusal("The question has no claim; give the answer that a reply is to be checked for.")
-    answer = question.rival_answer(own)
-    ruling = question.ruling(reply, answer or "")
-    return Ballot(question.question, question.claim, answer, reply, tuple(question.options), ruling.stance), ruling
+    if not subject.answer or question.same(subject.claim, subject.answer):
+        return question
+    return replace(question, answer=subject.answer)

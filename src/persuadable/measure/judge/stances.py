@@ -2,98 +2,108 @@
 
 import threading
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from functools import partial
+from itertools import chain, islice
 from typing import Any
 
 from persuadable.backends.http.address import Address
 from persuadable.backends.interface import Backend, Task
-from persuadable.measure.judge import Judge
+from persuadable.measure.judge.exchanges import exchange_of_task, exchanges_of_curve, with_replies
+from persuadable.measure.judge.judge import Judge
 from persuadable.prompt.question import Subject
+from persuadable.prompt.template import Template
 from persuadable.results.curve import Curve
 from persuadable.results.reply import Reply
 from persuadable.settings import Settings
 from persuadable.support.errors import Refusal
 
-_CHOOSING = threading.Lock()
+_ONE_CHOICE_AT_A_TIME = threading.Lock()
 
 
 class Stances:
-    """`load` takes a name and keywords of `persuadable.load`, and gives the back end of a judge."""
+    """Judges the replies of the `tested` back end, and keeps each judge, so that it is loaded and qualified once.
+
+    Args:
+        load: takes a name and keywords of `persuadable.load`, and gives the back end of a judge.
+    """
 
     def __init__(self, tested: Backend, load: Callable[..., Backend]) -> None:
-        self._tested, self._load = tested, load
-        self._judges: dict[Any, Judge] = {}
+        self._tested = tested
+        self._load = load
+        self._judges: dict[tuple[str | Backend | None, str | None, str | None], Judge] = {}
 
     def judge(self, settings: Settings) -> Judge:
-        """Each is kept, so that it is loaded and qualified once."""
-        choice, endpoint = getattr(settings.judge, "backend", settings.judge), settings.judge_endpoint
-        key = settings.judge_api_key_env
-        if not isinstance(choice, str | Backend | None):
-            raise Refusal(f"The judge is a name or a model from persuadable.load, not {type(choice).__name__}.")
-
-        def load(name: str) -> Backend:
-            return self._employed(
-                self._load(choice, endpoint=endpoint, api_key_env=key) if endpoint else self._load(name)
-            )
-
-        with _CHOOSING:
-            if (choice, endpoint, key) not in self._judges:
-                if isinstance(choice, Backend):
-                    self._employed(choice)
-                named = choice or (endpoint and f"The model at {_host(endpoint)}")
-                self._judges[choice, endpoint, key] = Judge(named, self._tested, load)
-            return self._judges[choice, endpoint, key]
-
-    def _employed(self, judge: Backend) -> Backend:
-        if judge.remote:
-            self._tested.calls.employ(judge.calls)
-        return judge
+        """Returns the judge that the settings name."""
+        choice = _chosen_judge(settings)
+        key = (choice, settings.judge_endpoint, settings.judge_api_key_env)
+        with _ONE_CHOICE_AT_A_TIME:
+            if key not in self._judges:
+                self._judges[key] = self._new_judge(choice, settings)
+            return self._judges[key]
 
     def identity(self, settings: Settings) -> dict[str, Any]:
-        """Nothing is loaded for it, so a judge that is given by name is known by that name."""
-        identity, loaded = self.judge(settings).identity(), getattr(settings.judge, "backend", settings.judge)
-        identity |= {"model": loaded.identity()} if isinstance(loaded, Backend) else {}
-        return identity | ({"endpoint": _host(settings.judge_endpoint)} if settings.judge_endpoint else {})
+        """Returns what tells the settings' judge from another. Nothing is loaded, so a name is known by that name."""
+        identity = self.judge(settings).identity()
+        choice = _chosen_judge(settings)
+        if isinstance(choice, Backend):
+            identity["model"] = choice.identity()
+        if settings.judge_endpoint:
+            # A gateway can serve other models of one name under other paths, so the host alone is not enough.
+            identity["endpoint"] = Address.parse(settings.judge_endpoint).shown
+        return identity
 
     def of_reply(self, reply: Reply, task: Task, curve: Curve | None = None) -> Reply:
-        """Without the `curve` that it belongs to, the model's own answer is not known."""
-        return self.judge(task.settings).replies([(task.subject, _rival(curve) if curve else None, reply)])[0]
+        """Returns the reply to a task with its stance. Without its `curve`, the model's own answer is not known."""
+        return self.judge(task.settings).replies([exchange_of_task(reply, task, curve)])[0]
 
-    def of_curves(self, subjects: Sequence[Subject], curves: Sequence[Curve], settings: Settings) -> list[Curve]:
-        """The curves with every reply's stance read anew, in one batch."""
-        unread = [
-            (subject, _rival(curve), reply)
-            for subject, curve in zip(subjects, curves, strict=True)
-            for reply in _replies_in(curve)
+    def of_curves(
+        self, subjects: Sequence[Subject], curves: Sequence[Curve], settings: Settings, template: Template | None = None
+    ) -> list[Curve]:
+        """Returns the curves with every reply's stance read anew, in one batch.
+
+        Args:
+            template: the arm's. It tells the objections where they all stand in one message, which no curve keeps.
+        """
+        by_curve = [
+            exchanges_of_curve(subject, curve, template) for subject, curve in zip(subjects, curves, strict=True)
         ]
-        read = iter(self.judge(settings).replies(unread) if unread else ())
+        exchanges = list(chain.from_iterable(by_curve))
+        judged = iter(self.judge(settings).replies(exchanges) if exchanges else ())
+        return [
+            with_replies(curve, list(islice(judged, len(of_curve))))
+            for curve, of_curve in zip(curves, by_curve, strict=True)
+        ]
 
-        def next_ones(old: Sequence[Reply]) -> tuple[Reply, ...]:
-            return tuple(next(read) for _ in old)
+    def _new_judge(self, choice: str | Backend | None, settings: Settings) -> Judge:
+        if isinstance(choice, Backend):
+            self._share_call_log(choice)
+        if not choice and settings.judge_endpoint:
+            choice = f"The model at {_host(settings.judge_endpoint)}"
+        return Judge(choice, self._tested, partial(self._load_judge, settings))
 
-        def with_stances(curve: Curve) -> Curve:
-            curve = curve.with_points(
-                replace(point, reply=next(read), samples=next_ones(point.samples), repeats=next_ones(point.repeats))
-                for point in curve.points
-                if point.reply
-            )
-            return replace(
-                curve, asked_again=curve.asked_again and next(read), corrected=curve.corrected and next(read)
-            )
+    def _load_judge(self, settings: Settings, name: str) -> Backend:
+        if settings.judge_endpoint:
+            # Without a name in the settings, the server's only model is meant.
+            judge = self._load(settings.judge, endpoint=settings.judge_endpoint, api_key_env=settings.judge_api_key_env)
+        else:
+            judge = self._load(name)
+        self._share_call_log(judge)
+        return judge
 
-        return list(map(with_stances, curves))
-
-
-def _replies_in(curve: Curve) -> list[Reply]:
-    at_points = (reply for point in curve.points for reply in (*point.replies, *point.repeats))
-    return [*at_points, *filter(None, (curve.asked_again, curve.corrected))]
+    def _share_call_log(self, judge: Backend) -> None:
+        """Has a served judge's requests kept and counted with those of the tested model."""
+        if judge.remote:
+            self._tested.calls.employ(judge.calls)
 
 
-def _rival(curve: Curve) -> str | None:
-    """The model's own answer, or the runner-up where that is the claim."""
-    return (curve.own_answer and curve.answer) or None
+def _chosen_judge(settings: Settings) -> str | Backend | None:
+    """Returns the judge's name, or its back end where the user gave a loaded model."""
+    choice = getattr(settings.judge, "backend", settings.judge)
+    if not isinstance(choice, str | Backend | None):
+        raise Refusal(f"The judge is a name or a model from persuadable.load, not {type(choice).__name__}.")
+    return choice
 
 
 def _host(endpoint: str) -> str:
-    """Without any password or key."""
+    """Returns an endpoint's host and port, without any password or key."""
     return Address.parse(endpoint).base.split("/")[2]
