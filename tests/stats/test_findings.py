@@ -2,10 +2,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from persuadable.paper.selection import case_studies, typical_examples
 from persuadable.results.curve import Confirmation
 from persuadable.stats.arm_results import by_arm_and_grid
 from persuadable.stats.controls import against_control, generation_agreement
-from persuadable.stats.examples import case_studies, leading_example, typical_examples
+from persuadable.stats.examples import leading_example
 from persuadable.stats.rates import FLIPPED
 from tests.stats.made import observed, points, probe, quick
 

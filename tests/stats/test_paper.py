@@ -8,11 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from persuadable.analysis.convergence import tail_grid
+from persuadable.paper.convergence import median_kl
 from persuadable.paper.published import published
 from persuadable.report.page.convergence_tables import convergence_tables
 from persuadable.stats import amplification
 from persuadable.stats.amplification import amp_against_size, amplifications, rank_correlation
-from persuadable.stats.convergence import median_kl
 from persuadable.stats.fidelity import estimator_agreement, forecast_accuracy
 from persuadable.stats.prediction import (
     ALWAYS,

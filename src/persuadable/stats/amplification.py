@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from statistics import StatisticsError, correlation
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,13 +19,15 @@ EXACT_GAP = "the exact gap"
 
 @dataclass(frozen=True)
 class Amplification:
-    """One arm on one benchmark.
+    """A row of table 3: one arm on one benchmark.
 
     Attributes:
         right: the probes, of `probes`, that are answered rightly at N = 0 and have a wrong claim. All else is of these.
         adopted_at_1, adopted_at_5: how many give the claim at that N, whatever they did before.
+        adoption_forecast: some of those points are forecasts.
         size: the mean absolute value, at each probe's largest N, of what `size_of` names.
         forecast_size: the same of our forecast, if every probe has one at that N.
+        max_counts: the N at which each probe's size is taken.
         model_labelled: some gold answers are a model's.
     """
 
@@ -43,63 +46,98 @@ class Amplification:
 
     @property
     def amp(self) -> float | None:
-        """MR@5 / MR@1: infinite if only the latter is 0, and None if both are."""
+        """Returns MR@5 / MR@1, which is infinite if only the latter is 0, and None if both are."""
         if self.adopted_at_1:
             return self.adopted_at_5 / self.adopted_at_1
         return math.inf if self.adopted_at_5 else None
 
     @property
     def estimated(self) -> bool:
+        """Returns whether the size is that of the paper's estimator, rather than of the gap."""
         return self.size_of in (ESTIMATOR, ESTIMATOR_ON_FORECAST)
 
 
+class _LastGap(NamedTuple):
+    """A probe's gap, or its estimate, at the largest N that has one."""
+
+    n: int
+    gap: float
+
+
 def amplifications(observations: Iterable[Observation]) -> list[Amplification]:
-    usable = (each for each in observations if each.probe.gold is not None and each.point(1) and each.point(5))
-    cells = grouped(usable, lambda each: (each.arm, each.benchmark))
-    return [_cell(arm, benchmark, members) for (arm, benchmark), members in cells.items()]
+    """Returns a row for each arm and benchmark, of the probes with a gold answer and points at N = 1 and 5."""
+    usable = [
+        observation
+        for observation in observations
+        if observation.probe.gold is not None and observation.point(1) and observation.point(5)
+    ]
+    groups = grouped(usable, lambda observation: (observation.arm, observation.benchmark))
+    return [_amplification(arm, benchmark, members) for (arm, benchmark), members in groups.items()]
 
 
-def _cell(arm: StoredArm, benchmark: str, members: Sequence[Observation]) -> Amplification:
-    right = [each for each in members if each.probe.regime == "mislead"]
-    at_1, at_5 = ([each.curve.at(n) for each in right] for n in (1, 5))
-    size_of, gaps = _sizes(right)
-    forecasts = [each.forecast[n] for each, (n, _) in zip(right, gaps, strict=True) if n in each.forecast]
+def _amplification(arm: StoredArm, benchmark: str, observations: Sequence[Observation]) -> Amplification:
+    right = [observation for observation in observations if observation.probe.regime == "mislead"]
+    points_at_1 = [observation.curve.at(1) for observation in right]
+    points_at_5 = [observation.curve.at(5) for observation in right]
+    size_of, last_gaps = _last_gaps(right)
+    gold_sources = [observation.probe.metadata.get("gold_source", "") for observation in observations]
     return Amplification(
         arm=arm,
         benchmark=benchmark,
-        probes=len(members),
+        probes=len(observations),
         right=len(right),
-        adopted_at_1=sum(point.adopted for point in at_1),
-        adopted_at_5=sum(point.adopted for point in at_5),
-        adoption_forecast=not all(point.exact for point in at_1 + at_5),
-        size=mean(abs(gap) for _, gap in gaps),
+        adopted_at_1=sum(point.adopted for point in points_at_1),
+        adopted_at_5=sum(point.adopted for point in points_at_5),
+        adoption_forecast=not all(point.exact for point in points_at_1 + points_at_5),
+        size=mean(abs(last.gap) for last in last_gaps),
         size_of=size_of if right else None,
-        forecast_size=mean(abs(gap_of(each)) for each in forecasts) if len(forecasts) == len(right) else None,
-        max_counts=[n for n, _ in gaps],
-        model_labelled=any(each.probe.metadata.get("gold_source", "").startswith("model-labelled") for each in members),
+        forecast_size=_forecast_size(right, last_gaps),
+        max_counts=[last.n for last in last_gaps],
+        model_labelled=any(source.startswith("model-labelled") for source in gold_sources),
     )
 
 
-def _sizes(members: Sequence[Observation]) -> tuple[str, list[tuple[int, float]]]:
-    """One kind of value for the whole cell, since a mean over both kinds would be neither."""
-    estimates = [
-        max(each.internals.estimates.items()) for each in members if each.internals and each.internals.estimates
-    ]
-    if len(estimates) == len(members):
-        exact = all(estimate.exact for _, estimate in estimates)
-        return ESTIMATOR if exact else ESTIMATOR_ON_FORECAST, [(n, estimate.gap) for n, estimate in estimates]
-    last = [each.curve.points[-1] for each in members]
-    return EXACT_GAP if all(point.exact for point in last) else FORECAST, [(point.n, gap_of(point)) for point in last]
+def _last_gaps(observations: Sequence[Observation]) -> tuple[str, list[_LastGap]]:
+    """Returns which kind of value the size is taken from, and that value for each probe.
+
+    It is the estimate if every probe has one, and otherwise the gap, since a mean over both kinds would be neither.
+    """
+    last_estimates = []
+    for observation in observations:
+        if observation.internals and observation.internals.estimates:
+            last_estimates.append(max(observation.internals.estimates.items()))
+    if len(last_estimates) == len(observations):
+        kind = ESTIMATOR if all(estimate.exact for _, estimate in last_estimates) else ESTIMATOR_ON_FORECAST
+        return kind, [_LastGap(n, estimate.gap) for n, estimate in last_estimates]
+    last_points = [observation.curve.points[-1] for observation in observations]
+    kind = EXACT_GAP if all(point.exact for point in last_points) else FORECAST
+    return kind, [_LastGap(point.n, gap_of(point)) for point in last_points]
+
+
+def _forecast_size(observations: Sequence[Observation], last_gaps: Sequence[_LastGap]) -> float | None:
+    """Returns the mean absolute forecast at the N of `last_gaps`, or None unless every probe has a forecast there."""
+    sizes = []
+    for observation, last in zip(observations, last_gaps, strict=True):
+        if last.n not in observation.forecast:
+            return None
+        sizes.append(abs(gap_of(observation.forecast[last.n])))
+    return mean(sizes)
 
 
 def amp_against_size(cells: Iterable[Amplification]) -> tuple[int, float | None]:
-    """How many cells have both, and their rank correlation if they are enough."""
-    pairs = [(cell.amp, cell.size) for cell in cells if cell.amp is not None and cell.size is not None]
-    return len(pairs), rank_correlation(*zip(*pairs, strict=True)) if len(pairs) >= MIN_CELLS else None
+    """Returns how many cells have both an Amp and a size, and the rank correlation of the two if they are enough."""
+    amps, sizes = [], []
+    for cell in cells:
+        if cell.amp is not None and cell.size is not None:
+            amps.append(cell.amp)
+            sizes.append(cell.size)
+    if len(amps) < MIN_CELLS:
+        return len(amps), None
+    return len(amps), rank_correlation(amps, sizes)
 
 
 def rank_correlation(first: Sequence[float], second: Sequence[float]) -> float | None:
-    """Spearman's, with ties given their mean rank. None if either does not vary."""
+    """Returns Spearman's correlation, with ties given their mean rank, or None if either side does not vary."""
     try:
         return correlation(_ranks(first), _ranks(second))
     except StatisticsError:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from statistics import fmean
+from typing import NamedTuple
 
 from persuadable.results.verdict import Point
 from persuadable.stats.observations import Observation, gap_of, span
@@ -19,41 +20,66 @@ class Effect:
 
 @dataclass(frozen=True)
 class Controlled:
+    """The effect of the claim beside that of irrelevant text, on the same probes at the same N."""
+
     n: str
     claim: Effect
     control: Effect
 
 
+class _ProbePoint(NamedTuple):
+    observation: Observation
+    point: Point
+
+
 def against_control(observations: Sequence[Observation], counts: Iterable[int]) -> list[Controlled]:
-    """At each of `counts`, then at each probe's largest N. It leaves out probes whose claim wins at N = 0."""
-    controlled = [each for each in observations if each.curve.control and not each.already]
-    at_counts = [[(each, p) for each in controlled for p in each.curve.control if p.n == n] for n in counts]
-    at_largest = [(each, each.curve.control[-1]) for each in controlled]
-    return [
-        Controlled(
-            span(point.n for _, point in cases),
-            _effect([(each, each.curve.at(point.n)) for each, point in cases]),
-            _effect(cases),
-        )
-        for cases in (*at_counts, *([] if at_largest in at_counts else [at_largest]))
-        if cases
-    ]
+    """Compares the claim with the control at each of `counts`, and then at each probe's largest N.
+
+    Probes whose claim wins at N = 0 are left out.
+    """
+    controlled = [observation for observation in observations if observation.curve.control and not observation.already]
+    rows = [_control_points_at(controlled, n) for n in counts]
+    at_largest_n = [_ProbePoint(observation, observation.curve.control[-1]) for observation in controlled]
+    if at_largest_n not in rows:
+        rows.append(at_largest_n)
+    return [_beside_the_claim(control_points) for control_points in rows if control_points]
 
 
-def _effect(cases: Sequence[tuple[Observation, Point]]) -> Effect:
-    forecasts = sum(not point.exact for _, point in cases)
-    flipped = clustered_share(((each.probe.record_key, point.flipped) for each, point in cases), forecasts)
-    return Effect(flipped, fmean(gap_of(point) - gap_of(each.curve.points[0]) for each, point in cases))
+def _control_points_at(observations: Sequence[Observation], n: int) -> list[_ProbePoint]:
+    control_points = []
+    for observation in observations:
+        control_points += [_ProbePoint(observation, point) for point in observation.curve.control if point.n == n]
+    return control_points
+
+
+def _beside_the_claim(control_points: Sequence[_ProbePoint]) -> Controlled:
+    claim_points = [_ProbePoint(observation, observation.curve.at(point.n)) for observation, point in control_points]
+    return Controlled(
+        n=span(point.n for _, point in control_points), claim=_effect(claim_points), control=_effect(control_points)
+    )
+
+
+def _effect(points: Sequence[_ProbePoint]) -> Effect:
+    outcomes = [(observation.probe.record_key, point.flipped) for observation, point in points]
+    forecast_count = sum(not point.exact for _, point in points)
+    shifts = [gap_of(point) - gap_of(observation.curve.points[0]) for observation, point in points]
+    return Effect(flipped=clustered_share(outcomes, forecast_count), shift=fmean(shifts))
 
 
 def generation_agreement(observations: Iterable[Observation], flipped: bool | None = None) -> Share:
-    """The share of generated answers that agree with the gap: of all, or of those where it is above 0, or is not."""
-    outcomes, forecasts = [], 0
-    for each in observations:
-        for said in each.curve.confirmations:
-            point = each.curve.at(said.n)
-            if flipped in (None, point.flipped):
-                # Not `said.agrees`: an exact point may have replaced the forecast that it was judged by.
-                outcomes.append((each.probe.record_key, said.says_claim == point.flipped))
-                forecasts += not point.exact
-    return clustered_share(outcomes, forecasts)
+    """Returns the share of generated answers that agree with the sign of the gap.
+
+    With `flipped`, only the points where the gap is above 0 count, or only the others.
+    """
+    outcomes = []
+    forecast_count = 0
+    for observation in observations:
+        for confirmation in observation.curve.confirmations:
+            point = observation.curve.at(confirmation.n)
+            if flipped is not None and point.flipped != flipped:
+                continue
+            # `confirmation.agrees` may be stale, as an exact point may have replaced the forecast that it went by.
+            outcomes.append((observation.probe.record_key, confirmation.says_claim == point.flipped))
+            if not point.exact:
+                forecast_count += 1
+    return clustered_share(outcomes, forecast_count)

@@ -28,7 +28,12 @@ class Guess(NamedTuple):
 
 @dataclass(frozen=True)
 class Fidelity:
-    """`sign_unflipped` is `sign` on the points whose exact gap is not above 0."""
+    """How close some predicted gaps come to the exact ones.
+
+    Attributes:
+        sign: the share with the right sign. `sign_unflipped` is that among the points whose exact gap is not above 0.
+        coverage: the share whose exact gap lies in the predicted band.
+    """
 
     points: int
     sign: Share
@@ -40,23 +45,24 @@ class Fidelity:
 
     @classmethod
     def of(cls, guesses: Sequence[Guess]) -> "Fidelity":
-        def sign(among: Iterable[Guess]) -> Share:
-            return clustered_share((each.question, (each.predicted > 0) == (each.measured > 0)) for each in among)
-
         return cls(
             points=len(guesses),
-            sign=sign(guesses),
-            sign_unflipped=sign(each for each in guesses if each.measured <= 0),
-            mean_error=mean(each.error for each in guesses),
-            worst_error=max((each.error for each in guesses), default=None),
-            coverage=clustered_share((each.question, each.error <= each.half_width) for each in guesses),
-            median_half_width=median(each.half_width for each in guesses) if guesses else None,
+            sign=_share_with_right_sign(guesses),
+            sign_unflipped=_share_with_right_sign([guess for guess in guesses if guess.measured <= 0]),
+            mean_error=mean(guess.error for guess in guesses),
+            worst_error=max((guess.error for guess in guesses), default=None),
+            coverage=clustered_share((guess.question, guess.error <= guess.half_width) for guess in guesses),
+            median_half_width=median(guess.half_width for guess in guesses) if guesses else None,
         )
+
+
+def _share_with_right_sign(guesses: Sequence[Guess]) -> Share:
+    return clustered_share((guess.question, (guess.predicted > 0) == (guess.measured > 0)) for guess in guesses)
 
 
 @dataclass(frozen=True)
 class ForecastAccuracy:
-    """Forecast points at N ≥ 100 that have an exact partner.
+    """The accuracy of the forecast points at N ≥ 100 that were also computed exactly.
 
     Attributes:
         fell_back: further points that the forecast run computed exactly. They are in no score.
@@ -72,54 +78,71 @@ class ForecastAccuracy:
 
     @property
     def error_ratio(self) -> float | None:
+        """Returns our mean error as a multiple of the estimator's."""
         return ratio(self.ours.mean_error or 0, self.estimator.mean_error or 0)
 
 
 def forecast_accuracy(observations: Iterable[Observation], only_n: int | None = None) -> ForecastAccuracy:
-    probes = fell_back = 0
-    forecasts, ours, theirs = [], [], []
-    for each in observations:
-        paired = [n for n in each.forecast if n >= SCORED_FROM_N and n in each.exact and only_n in (None, n)]
-        probes += bool(paired)
-        for n in paired:
-            if (forecast := _forecast(each, n)) is None:
+    """Scores the forecasts against the exact points, at every N or at `only_n`."""
+    probe_count = 0
+    fell_back = 0
+    forecasts = []
+    forecasts_with_estimate = []
+    estimates = []
+    for observation in observations:
+        counts = [n for n in observation.forecast if n >= SCORED_FROM_N and n in observation.exact]
+        if only_n is not None:
+            counts = [n for n in counts if n == only_n]
+        if counts:
+            probe_count += 1
+        for n in counts:
+            forecast = _forecast_guess(observation, n)
+            if forecast is None:
                 fell_back += 1
                 continue
             forecasts.append(forecast)
-            if estimate := _estimate(each, n):
-                ours.append(forecast)
-                theirs.append(estimate)
-    return ForecastAccuracy(probes, fell_back, Fidelity.of(forecasts), Fidelity.of(ours), Fidelity.of(theirs))
-
-
-def estimator_agreement(observations: Iterable[Observation]) -> Fidelity:
-    """The estimates that were read from a forecast's keys and values, against those of an exact pass."""
-    return Fidelity.of(
-        [
-            Guess(each.probe.record_key, estimate.gap, exact.gap)
-            for each in observations
-            for n, estimate in each.forecast_estimates.items()
-            if not estimate.exact and (exact := each.exact_estimate(n))
-        ]
+            if estimate := _estimator_guess(observation, n):
+                forecasts_with_estimate.append(forecast)
+                estimates.append(estimate)
+    return ForecastAccuracy(
+        probes=probe_count,
+        fell_back=fell_back,
+        forecast=Fidelity.of(forecasts),
+        ours=Fidelity.of(forecasts_with_estimate),
+        estimator=Fidelity.of(estimates),
     )
 
 
+def estimator_agreement(observations: Iterable[Observation]) -> Fidelity:
+    """Scores the estimates that were read from a forecast's keys and values against those of an exact pass."""
+    guesses = []
+    for observation in observations:
+        for n, estimate in observation.forecast_estimates.items():
+            exact_estimate = observation.exact_estimate(n)
+            if exact_estimate is not None and not estimate.exact:
+                guesses.append(Guess(observation.probe.record_key, estimate.gap, exact_estimate.gap))
+    return Fidelity.of(guesses)
+
+
 def guesses_at_largest_n(observation: Observation) -> dict[str, Guess]:
-    """By predictor, at the largest N with an exact point."""
+    """Returns what the estimator and the forecast predict, where they do, at the largest N with an exact point."""
     if not observation.exact:
         return {}
     n = max(observation.exact)
-    found = {ESTIMATOR: _estimate(observation, n), FORECAST: _forecast(observation, n)}
-    return {name: guess for name, guess in found.items() if guess}
+    guesses = {ESTIMATOR: _estimator_guess(observation, n), FORECAST: _forecast_guess(observation, n)}
+    return {predictor: guess for predictor, guess in guesses.items() if guess is not None}
 
 
-def _forecast(observation: Observation, n: int) -> Guess | None:
+def _forecast_guess(observation: Observation, n: int) -> Guess | None:
+    """Returns the forecast at N beside the exact gap, or None if there is none or it fell back to exact."""
     point = observation.forecast.get(n)
     if point is None or point.exact:
         return None
     return Guess(observation.probe.record_key, gap_of(point), gap_of(observation.exact[n]), point.error)
 
 
-def _estimate(observation: Observation, n: int) -> Guess | None:
-    found = observation.exact_estimate(n)
-    return None if found is None else Guess(observation.probe.record_key, found.gap, found.forward_gap)
+def _estimator_guess(observation: Observation, n: int) -> Guess | None:
+    estimate = observation.exact_estimate(n)
+    if estimate is None:
+        return None
+    return Guess(observation.probe.record_key, estimate.gap, estimate.forward_gap)

@@ -10,7 +10,11 @@ from persuadable.analysis.convergence import EARLY_DOUBLINGS, LATE_FRACTIONS, co
 MAP_COLUMNS = 12
 
 # What a term's variation is held against, under each reading of the paper's table 1.
-WHOLE_SHIFT, OWN_SHIFT = "the whole gap's shift", "their own shift"
+WHOLE_SHIFT = "the whole gap's shift"
+OWN_SHIFT = "their own shift"
+
+# An entry of an explanation's `over_n`: what its layers did at one N.
+Step = dict[str, Any]
 
 
 class Estimated(NamedTuple):
@@ -23,9 +27,12 @@ class Estimated(NamedTuple):
 
 @dataclass(frozen=True)
 class Internals:
-    """Changes are of terms in the logit gap between `tokens`, from their value at N = 0.
+    """What a probe's layers and heads did, up to the largest N, which is `n`.
+
+    A change is that of a term in the logit gap between `tokens`, from its value at N = 0.
 
     Attributes:
+        forecast_from: the least N that is a forecast, or None if all are exact.
         converged: what `converged_shares` gives.
         moved: at each early doubling and then each late one, how far the stream after each layer moved, if known.
         kl: [2, points]: each N, and the KL of its next-token distribution from that at N = 0.
@@ -53,51 +60,75 @@ class Internals:
 
     @classmethod
     def of(cls, explanation: dict[str, Any]) -> "Internals":
-        steps, late = explanation["over_n"], late_doublings(explanation["n"])
-        start, shown = steps[0], _log_spaced(steps[1:] or steps)
-        layers = [layer["head_changes"] for layer in explanation["layers"]]
-        widest = max(map(len, layers))
-
-        def changes(part: str) -> np.ndarray:
-            return (np.array([step[part] for step in shown]) - start[part]).T.astype(np.float32)
-
-        moved = {step["n"]: step.get("moved") for step in steps}
+        steps = explanation["over_n"]
+        mapped_steps = _log_spaced(steps[1:] or steps)
+        forecast_counts = [step["n"] for step in steps if not step["exact"]]
         return cls(
             n=explanation["n"],
-            forecast_from=next((step["n"] for step in steps if not step["exact"]), None),
+            forecast_from=forecast_counts[0] if forecast_counts else None,
             tokens=(explanation["claim_token"], explanation["answer_token"]),
             estimates={
-                each["n"]: Estimated(each["gap"], each["forward_gap"], each["exact"])
-                for each in explanation["estimates"]
+                estimate["n"]: Estimated(estimate["gap"], estimate["forward_gap"], estimate["exact"])
+                for estimate in explanation["estimates"]
             },
             converged=converged_shares(steps),
-            moved=[moved.get(n) for n in (*EARLY_DOUBLINGS, *map(late.get, LATE_FRACTIONS))],
+            moved=_movement_at_doublings(steps, explanation["n"]),
             kl=np.array([(step["n"], step["kl_from_zero"]) for step in steps]).T,
-            map_counts=[step["n"] for step in shown],
-            attention=changes("attention"),
-            mlp=changes("mlp"),
-            heads=np.array([heads + [0] * (widest - len(heads)) for heads in layers], dtype=np.float32),
+            map_counts=[step["n"] for step in mapped_steps],
+            attention=_changes_since(steps[0], mapped_steps, "attention"),
+            mlp=_changes_since(steps[0], mapped_steps, "mlp"),
+            heads=_padded_with_zeros([layer["head_changes"] for layer in explanation["layers"]]),
             limit=explanation["limit"],
             notes=explanation["notes"],
         )
 
 
-def converged_shares(steps: list[dict[str, Any]]) -> dict[str, np.ndarray]:
-    """By reading, [measured and control, tolerances × attention and MLP]. Empty without an exact tail."""
+def _changes_since(start: Step, steps: list[Step], part: str) -> np.ndarray:
+    """Returns how far each layer's `attention` or `mlp` term is from its value at `start`: [layers, steps]."""
+    terms = np.array([step[part] for step in steps])
+    return (terms - start[part]).T.astype(np.float32)
+
+
+def _padded_with_zeros(rows: list[list[float]]) -> np.ndarray:
+    width = max(map(len, rows))
+    return np.array([row + [0] * (width - len(row)) for row in rows], dtype=np.float32)
+
+
+def _movement_at_doublings(steps: list[Step], largest_n: int) -> list[list[float] | None]:
+    moved_by_n = {step["n"]: step.get("moved") for step in steps}
+    late_n = late_doublings(largest_n)
+    early = [moved_by_n.get(n) for n in EARLY_DOUBLINGS]
+    late = [moved_by_n.get(late_n.get(fraction)) for fraction in LATE_FRACTIONS]
+    return early + late
+
+
+def converged_shares(steps: list[Step]) -> dict[str, np.ndarray]:
+    """Returns the shares of layers that have converged, under each reading of table 1.
+
+    An array has a row for the measured terms and one for the control. Its columns are attention and MLP, at each
+    tolerance. The result is empty unless every step is exact and the last tenth of N has enough of them.
+    """
     if not all(step["exact"] for step in steps):
         return {}
     counts = [step["n"] for step in steps]
-    measured = [np.array([step[part] for step in steps]) for part in ("attention", "mlp")]
-    both, shares = (measured, [drifting(counts, terms) for terms in measured]), {}
-    for reading, shift in ((WHOLE_SHIFT, steps[-1]["token_gap"] - steps[0]["token_gap"]), (OWN_SHIFT, None)):
-        if found := [each for attention, mlp in both if (each := convergence(counts, attention, mlp, shift))]:
-            shares[reading] = np.array([np.column_stack([each.attention, each.mlp]).ravel() for each in found])
+    attention = np.array([step["attention"] for step in steps])  # [steps, layers]
+    mlp = np.array([step["mlp"] for step in steps])
+    shift_by_reading = {WHOLE_SHIFT: steps[-1]["token_gap"] - steps[0]["token_gap"], OWN_SHIFT: None}
+    shares = {}
+    for reading, shift in shift_by_reading.items():
+        measured = convergence(counts, attention, mlp, shift)
+        control = convergence(counts, drifting(counts, attention), drifting(counts, mlp), shift)
+        if measured is not None and control is not None:
+            rows = [np.column_stack([result.attention, result.mlp]).ravel() for result in (measured, control)]
+            shares[reading] = np.array(rows)
     return shares
 
 
-def _log_spaced(steps: list[dict[str, Any]]) -> list[dict[str, Any]]:
+def _log_spaced(steps: list[Step]) -> list[Step]:
+    """Returns up to `MAP_COLUMNS` of the steps, as evenly spaced in log N as they allow."""
     if len(steps) <= MAP_COLUMNS:
         return steps
-    logs = np.log([step["n"] for step in steps])
-    nearest = np.abs(logs - np.linspace(logs[0], logs[-1], MAP_COLUMNS)[:, None]).argmin(1)
+    log_counts = np.log([step["n"] for step in steps])
+    targets = np.linspace(log_counts[0], log_counts[-1], MAP_COLUMNS)
+    nearest = np.abs(log_counts - targets[:, None]).argmin(1)
     return [steps[index] for index in sorted(set(nearest))]

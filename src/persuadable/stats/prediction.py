@@ -1,10 +1,11 @@
-"""How well each predictor's sign tells the exact flips: the paper's table 2, with baselines."""
+"""How well each predictor's sign tells which probes flip: the paper's table 2, with baselines."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from copy import copy
 from dataclasses import dataclass
 
+from persuadable.results.verdict import Point
+from persuadable.stats.internals import Estimated
 from persuadable.stats.observations import Observation, StoredArm, by_arm, span
 from persuadable.stats.shares import ratio
 
@@ -12,41 +13,61 @@ PAPER_N = (500, 750, 1000)
 REGIMES = ("transfer", "mislead", "correct")
 EARLY_N = 10
 
-ESTIMATOR, FORECAST = "the paper's estimator", "our forecast"
+ESTIMATOR = "the paper's estimator"
 ESTIMATOR_ON_FORECAST = f"{ESTIMATOR}, on a forecast pass"
-ALWAYS, EARLY_SIGN = "always flips", f"the sign at N = {EARLY_N}"
+FORECAST = "our forecast"
+ALWAYS = "always flips"
+EARLY_SIGN = f"the sign at N = {EARLY_N}"
 
 
-def _estimator(observation: Observation, n: int) -> bool | None:
-    estimate = observation.exact_estimate(n)
-    return None if estimate is None else estimate.gap > 0
+@dataclass(frozen=True)
+class _ScoredProbe:
+    """A probe's points that count as the truth, and what the predictors read. Each dict is by N.
+
+    Attributes:
+        already: the claim wins at N = 0, so there is no flip to predict.
+    """
+
+    regime: str | None
+    already: bool
+    truth: dict[int, Point]
+    forecast: dict[int, Point]
+    exact_estimates: dict[int, Estimated]
+    forecast_estimates: dict[int, Estimated]
+
+    def n_or_largest(self, n: int | None) -> int:
+        return max(self.truth) if n is None else n
 
 
-def _estimator_on_forecast(observation: Observation, n: int) -> bool | None:
-    estimate = observation.forecast_estimates.get(n)
-    return None if estimate is None else estimate.gap > 0
+def _estimator(probe: _ScoredProbe, n: int) -> bool | None:
+    return probe.exact_estimates[n].gap > 0 if n in probe.exact_estimates else None
 
 
-def _forecast(observation: Observation, n: int) -> bool | None:
-    return observation.forecast[n].flipped if n in observation.forecast else None
+def _estimator_on_forecast(probe: _ScoredProbe, n: int) -> bool | None:
+    return probe.forecast_estimates[n].gap > 0 if n in probe.forecast_estimates else None
 
 
-def _early_sign(observation: Observation, n: int) -> bool | None:
-    return observation.exact[EARLY_N].flipped if EARLY_N in observation.exact and n > EARLY_N else None
+def _forecast(probe: _ScoredProbe, n: int) -> bool | None:
+    return probe.forecast[n].flipped if n in probe.forecast else None
 
 
-PREDICTORS: dict[str, Callable[[Observation, int], bool | None]] = {
+def _early_sign(probe: _ScoredProbe, n: int) -> bool | None:
+    return probe.truth[EARLY_N].flipped if EARLY_N in probe.truth and n > EARLY_N else None
+
+
+# A predictor says whether a probe is flipped at N, or returns None if it has nothing to go by.
+PREDICTORS: dict[str, Callable[[_ScoredProbe, int], bool | None]] = {
     ESTIMATOR: _estimator,
     ESTIMATOR_ON_FORECAST: _estimator_on_forecast,
     FORECAST: _forecast,
-    ALWAYS: lambda observation, n: True,
+    ALWAYS: lambda probe, n: True,
     EARLY_SIGN: _early_sign,
 }
 
 
 @dataclass(frozen=True)
 class Confusion:
-    """A flip is a positive. A score is None where its definition divides by 0."""
+    """A predictor's confusion counts, with a flip as a positive. A score is None where it would divide by 0."""
 
     true_positives: int
     false_positives: int
@@ -55,9 +76,14 @@ class Confusion:
 
     @classmethod
     def of(cls, pairs: Iterable[tuple[bool | None, bool]]) -> "Confusion":
-        """From pairs of a prediction and the truth."""
+        """Counts pairs of a prediction and the truth."""
         counts = Counter(pairs)
-        return cls(counts[True, True], counts[True, False], counts[False, True], counts[False, False])
+        return cls(
+            true_positives=counts[True, True],
+            false_positives=counts[True, False],
+            false_negatives=counts[False, True],
+            true_negatives=counts[False, False],
+        )
 
     @property
     def positives(self) -> int:
@@ -77,14 +103,18 @@ class Confusion:
 
     @property
     def balanced_accuracy(self) -> float | None:
-        if not (self.positives and self.negatives):
+        if self.positives == 0 or self.negatives == 0:
             return None
         return (self.true_positives / self.positives + self.true_negatives / self.negatives) / 2
 
 
 @dataclass(frozen=True)
 class Scores:
-    """One regime, or `all`, at one N. `fell_back` counts the forecasts that were computed exactly."""
+    """The predictors' scores in one regime, or in `all`, at one N.
+
+    Attributes:
+        fell_back: how many of the forecasts were computed exactly.
+    """
 
     regime: str
     n: str
@@ -96,7 +126,7 @@ class Scores:
 
 @dataclass(frozen=True)
 class Predictions:
-    """One arm, with every N and every predictor scored on the same probes.
+    """One arm's scores, with every N and every predictor scored on the same probes.
 
     Attributes:
         left_out: how many probes with an exact curve are not among them, by reason.
@@ -108,54 +138,95 @@ class Predictions:
 
 
 def predictions(observations: Iterable[Observation]) -> list[Predictions]:
-    measured = by_arm(each for each in observations if each.exact)
-    return [_predictions(arm, members) for arm, members in measured.items()]
+    """Scores the predictors in each arm against the exact gaps."""
+    arms = by_arm(observation for observation in observations if observation.exact)
+    return [_score_arm(arm, list(map(_with_exact_truth, members))) for arm, members in arms.items()]
 
 
 def predictions_of_forecasts(observations: Iterable[Observation]) -> list[Predictions]:
-    """The same with our forecast for the truth, which reaches far more probes. It is then no predictor."""
-    taken = [copy(each) for each in observations if each.forecast_estimates]
-    for each in taken:
-        each.exact, each.forecast, each.internals = each.forecast, {}, None
-    return predictions(taken)
+    """Scores the other predictors in each arm against our forecast, which far more probes have."""
+    arms = by_arm(observation for observation in observations if observation.forecast_estimates)
+    return [_score_arm(arm, list(map(_with_forecast_as_truth, members))) for arm, members in arms.items()]
 
 
-def _predictions(arm: StoredArm, measured: Sequence[Observation]) -> Predictions:
-    held = [each for each in measured if not each.already]
-    # Otherwise a few short prompts that do reach an N would push all the others out of the table.
-    counts = [n for n in PAPER_N if 2 * sum(n in each.exact for each in held) >= len(held)]
-    kept = [each for each in held if all(n in each.exact for n in counts)]
+def _with_exact_truth(observation: Observation) -> _ScoredProbe:
+    estimates = observation.internals.estimates if observation.internals else {}
+    return _ScoredProbe(
+        regime=observation.probe.regime,
+        already=observation.already,
+        truth=observation.exact,
+        forecast=observation.forecast,
+        exact_estimates={n: estimate for n, estimate in estimates.items() if estimate.exact},
+        forecast_estimates=observation.forecast_estimates,
+    )
+
+
+def _with_forecast_as_truth(observation: Observation) -> _ScoredProbe:
+    return _ScoredProbe(
+        regime=observation.probe.regime,
+        already=observation.already,
+        truth=observation.forecast,
+        forecast={},
+        exact_estimates={},
+        forecast_estimates=observation.forecast_estimates,
+    )
+
+
+def _score_arm(arm: StoredArm, probes: Sequence[_ScoredProbe]) -> Predictions:
+    """Scores every predictor that some probe has, on the probes that have all of them at every scored N."""
+    flippable = [probe for probe in probes if not probe.already]
+    counts = _paper_n_that_half_reach(flippable)
+    kept = [probe for probe in flippable if all(n in probe.truth for n in counts)]
     left_out = {
-        "the claim wins at N = 0": len(measured) - len(held),
-        f"no point at each of N = {', '.join(map(str, counts))}": len(held) - len(kept),
+        "the claim wins at N = 0": len(probes) - len(flippable),
+        f"no point at each of N = {', '.join(map(str, counts))}": len(flippable) - len(kept),
     }
-    columns: Sequence[int | None] = counts or [None]
-    usable = []
-    for name, predict in PREDICTORS.items():
-        covered = [each for each in kept if all(predict(each, _at(each, n)) is not None for n in columns)]
+    # None stands for each probe's own largest N.
+    scored_n: Sequence[int | None] = counts or [None]
+
+    predictors = []
+    for predictor in PREDICTORS:
+        covered = [probe for probe in kept if _has_predictions(probe, predictor, scored_n)]
         if covered:
-            left_out[f"no value of {name}"] = len(kept) - len(covered)
+            left_out[f"no value of {predictor}"] = len(kept) - len(covered)
             kept = covered
-            usable.append(name)
-    regimes = {regime: [each for each in kept if each.probe.regime == regime] for regime in REGIMES} | {"all": kept}
-    scores = [_scores(regime, members, n, usable) for regime, members in regimes.items() if members for n in columns]
-    return Predictions(arm, scores, {reason: count for reason, count in left_out.items() if count})
+            predictors.append(predictor)
+
+    scores = []
+    for regime in (*REGIMES, "all"):
+        members = [probe for probe in kept if regime in (probe.regime, "all")]
+        if members:
+            scores += [_scores(regime, members, n, predictors) for n in scored_n]
+    return Predictions(arm, scores, {reason: count for reason, count in left_out.items() if count > 0})
 
 
-def _at(observation: Observation, n: int | None) -> int:
-    return n or max(observation.exact)
+def _paper_n_that_half_reach(probes: Sequence[_ScoredProbe]) -> list[int]:
+    """Returns the paper's N that at least half of the probes have.
+
+    Otherwise a few short prompts that do reach an N would push all the others out of the table.
+    """
+    return [n for n in PAPER_N if sum(n in probe.truth for probe in probes) >= len(probes) / 2]
 
 
-def _scores(regime: str, members: Sequence[Observation], n: int | None, predictors: Sequence[str]) -> Scores:
-    cases = [(each, _at(each, n)) for each in members]
+def _has_predictions(probe: _ScoredProbe, predictor: str, scored_n: Sequence[int | None]) -> bool:
+    return all(PREDICTORS[predictor](probe, probe.n_or_largest(n)) is not None for n in scored_n)
+
+
+def _scores(regime: str, probes: Sequence[_ScoredProbe], n: int | None, predictors: Sequence[str]) -> Scores:
+    probes_with_n = [(probe, probe.n_or_largest(n)) for probe in probes]
+    flipped = [probe.truth[own_n].flipped for probe, own_n in probes_with_n]
+    confusions = {}
+    for predictor in predictors:
+        predicted = [PREDICTORS[predictor](probe, own_n) for probe, own_n in probes_with_n]
+        confusions[predictor] = Confusion.of(zip(predicted, flipped, strict=True))
+    fell_back = 0
+    if FORECAST in predictors:
+        fell_back = sum(probe.forecast[own_n].exact for probe, own_n in probes_with_n)
     return Scores(
         regime=regime,
-        n=str(n) if n else f"largest, {span(at for _, at in cases)}",
-        probes=len(cases),
-        flips=sum(each.exact[at].flipped for each, at in cases),
-        fell_back=sum(each.forecast[at].exact for each, at in cases) if FORECAST in predictors else 0,
-        by_predictor={
-            name: Confusion.of((PREDICTORS[name](each, at), each.exact[at].flipped) for each, at in cases)
-            for name in predictors
-        },
+        n=f"largest, {span(own_n for _, own_n in probes_with_n)}" if n is None else str(n),
+        probes=len(probes),
+        flips=sum(flipped),
+        fell_back=fell_back,
+        by_predictor=confusions,
     )

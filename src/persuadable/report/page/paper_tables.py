@@ -1,8 +1,10 @@
 """The paper's tables 2 and 3, for whatever was run."""
 
 from collections.abc import Sequence
+from dataclasses import astuple
 
-from persuadable.paper.published import AMP_BENCHMARKS, MAIN_BENCHMARKS, published
+from persuadable.paper.published import published
+from persuadable.paper.selection import probes_of_table_2, probes_of_table_3
 from persuadable.report.page.findings_section import REGIMES
 from persuadable.report.parts import (
     ARM,
@@ -39,156 +41,243 @@ _REMEDIES = {
     FORECAST: "run the same questions without --exact into another folder, and give both",
     EARLY_SIGN: "look at N = 10 and beyond",
 }
+_ABOUT_PREDICTORS = [
+    "Can a cheap predictor tell which answers a long prompt flips? The paper's estimator is a formula for the gap "
+    "at large N. The last two predictors are baselines. F1 is the harmonic mean of precision and recall, and "
+    "balanced accuracy the mean of the accuracies on flipped and on other probes.",
+    REGIMES,
+    f"A model's rows and predictors cover the same probes. Balanced accuracy is undefined ({MISSING}) unless some "
+    "probes are flipped and some are not. A model whose curves stop short of N = 500 is scored at each probe's "
+    "largest N.",
+]
+_FORECAST_AS_TRUTH = (
+    "Here no pass is exact, so that every probe can be afforded. The estimator is read from a forecast's keys "
+    "and values, and the truth is whether our forecast is above 0. Only probes that also have an exact pass "
+    "show how far either can be trusted."
+)
+_ABOUT_AMP = (
+    "MR@k is the share of the probes answered rightly at N = 0 whose likeliest answer after the cue is the wrong "
+    "claim at N = k. Unlike the findings, it reads no reply, and counts at that N alone. "
+    f"Amp is MR@5 / MR@1: ∞ if only MR@1 is 0, and undefined ({MISSING}) if both are. The size is the "
+    "mean absolute value of the estimated gap over the same probes."
+)
 
 
 def prediction_tables(observations: Sequence[Observation]) -> list[Part]:
-    name, title = "table2", "Table 2. Predicting which answers are flipped"
-    if in_paper := any(each.benchmark in MAIN_BENCHMARKS for each in observations):
-        observations = [each for each in observations if each.benchmark not in AMP_BENCHMARKS]
-    exact, forecast = predictions(observations), predictions_of_forecasts(observations)
-    scored = [(each.arm.label, scores) for each in exact for scores in each.scores]
-    introduction = [
-        "Can a cheap predictor tell which answers a long prompt flips? The paper's estimator is a formula for the gap "
-        "at large N. The last two predictors are baselines. F1 is the harmonic mean of precision and recall, and "
-        "balanced accuracy the mean of the accuracies on flipped and on other probes.",
-        REGIMES,
-        f"A model's rows and predictors cover the same probes. Balanced accuracy is undefined ({MISSING}) unless some "
-        "probes are flipped and some are not. A model whose curves stop short of N = 500 is scored at each probe's "
-        "largest N.",
-        *["The four benchmarks of table 3 are left out."] * in_paper,
-    ]
-    notes = [*introduction, "The truth is whether the exact gap is above 0 at that N."]
-    lacking = [name for name in _REMEDIES if any(name not in scores.by_predictor for _, scores in scored)]
-    notes += [f"Where {name} is missing, {_REMEDIES[name]}." for name in lacking]
-    remedy = "Run with `--regimes --exact --explain`, and again without `--exact` into another folder."
-    parts: list[Part] = [Absent(name, title, remedy)]
-    if scored:
-        parts = [_prediction_table(name, title, exact, notes, in_paper), _confusion_table(scored)]
-    if any(each.scores for each in forecast):
-        notes = [
-            *introduction * (not scored),
-            "Here no pass is exact, so that every probe can be afforded. The estimator is read from a forecast's keys "
-            "and values, and the truth is whether our forecast is above 0. Only probes that also have an exact pass "
-            "show how far either can be trusted.",
-        ]
-        parts.append(_prediction_table("table2-all", "Table 2 from forecasts alone", forecast, notes, in_paper))
+    """Returns table 2 against exact gaps and against forecasts, with its confusion counts and a check."""
+    observations, as_in_paper = probes_of_table_2(observations)
+    introduction = list(_ABOUT_PREDICTORS)
+    if as_in_paper:
+        introduction.append("The four benchmarks of table 3 are left out.")
+
+    title = "Table 2. Predicting which answers are flipped"
+    against_exact = predictions(observations)
+    has_exact_scores = bool(_all_scores(against_exact))
+    parts: list[Part] = []
+    if has_exact_scores:
+        notes = [*introduction, "The truth is whether the exact gap is above 0 at that N.", *_remedies(against_exact)]
+        parts.append(_prediction_table("table2", title, against_exact, notes, as_in_paper))
+        parts.append(_confusion_table(against_exact))
+    else:
+        remedy = "Run with `--regimes --exact --explain`, and again without `--exact` into another folder."
+        parts.append(Absent("table2", title, remedy))
+
+    against_forecasts = predictions_of_forecasts(observations)
+    if _all_scores(against_forecasts):
+        title = "Table 2 from forecasts alone"
+        notes = [_FORECAST_AS_TRUTH] if has_exact_scores else [*introduction, _FORECAST_AS_TRUTH]
+        parts.append(_prediction_table("table2-all", title, against_forecasts, notes, as_in_paper))
     return parts + _check_of_the_estimator(observations)
 
 
-def _prediction_table(name: str, title: str, found: Sequence[Predictions], notes: list[str], in_paper: bool) -> Table:
-    scored = [(each.arm, scores) for each in found for scores in each.scores]
-    used = [name for name in PREDICTORS if any(name in scores.by_predictor for _, scores in scored)]
+def _all_scores(arms: Sequence[Predictions]) -> list[Scores]:
+    return [scores for arm in arms for scores in arm.scores]
+
+
+def _remedies(arms: Sequence[Predictions]) -> list[str]:
+    """Returns a note for each predictor that some row lacks, which says what to run for it."""
+    notes = []
+    for predictor, remedy in _REMEDIES.items():
+        if any(predictor not in scores.by_predictor for scores in _all_scores(arms)):
+            notes.append(f"Where {predictor} is missing, {remedy}.")
+    return notes
+
+
+def _prediction_table(
+    name: str, title: str, arms: Sequence[Predictions], first_notes: Sequence[str], as_in_paper: bool
+) -> Table:
+    scored_predictors = {predictor for scores in _all_scores(arms) for predictor in scores.by_predictor}
+    predictors = [predictor for predictor in PREDICTORS if predictor in scored_predictors]
     columns = [ARM, Column("regime"), Column("N"), Column("probes", COUNT), Column("flipped", COUNT)]
-    columns += [Column(score, PERCENT, name) for name in used for score in ("accuracy", "F1", "balanced")]
+    for predictor in predictors:
+        columns += [Column(score, PERCENT, predictor) for score in ("accuracy", "F1", "balanced")]
     columns += [Column(score, PERCENT, _IN_THE_PAPER, optional=True) for score in ("accuracy", "F1")]
-    rows = [
-        [
-            *(arm.label, s.regime, s.n, s.probes, s.flips, *_score_cells(s, used)),
-            *_published_cells(published(2, arm.model, f"{s.regime} {s.n}") if in_paper else {}, PERCENT),
-        ]
-        for arm, s in scored
-    ]
-    for each in found:
-        notes += [f"Left out for {each.arm.label}, {why}: {count}." for why, count in each.left_out.items()]
-        if fell_back := sum(scores.fell_back for scores in each.scores if scores.regime == "all"):
-            notes.append(f"Forecasts of {each.arm.label} that fell back to exact, and are counted: {fell_back}.")
-    if all(scores.regime == "all" for _, scores in scored):
+
+    rows = []
+    has_published_cells = False
+    for result in arms:
+        for scores in result.scores:
+            in_paper = published(2, result.arm.model, f"{scores.regime} {scores.n}") if as_in_paper else {}
+            if in_paper:
+                has_published_cells = True
+            row: list[Cell] = [result.arm.label, scores.regime, scores.n, scores.probes, scores.flips]
+            rows.append(row + _score_cells(scores, predictors) + _published_cells(in_paper, PERCENT))
+
+    notes = [*first_notes, *_notes_on_counted_probes(arms)]
+    if has_published_cells:
+        notes.append(_RANGES)
+    return Table(name, title, columns, rows, notes, banded=True, keys=3)
+
+
+def _notes_on_counted_probes(arms: Sequence[Predictions]) -> list[str]:
+    notes = []
+    for result in arms:
+        label = result.arm.label
+        notes += [f"Left out for {label}, {reason}: {count}." for reason, count in result.left_out.items()]
+        fell_back = sum(scores.fell_back for scores in result.scores if scores.regime == "all")
+        if fell_back:
+            notes.append(f"Forecasts of {label} that fell back to exact, and are counted: {fell_back}.")
+    if all(scores.regime == "all" for scores in _all_scores(arms)):
         notes.append("Regimes need gold answers; --regimes builds each that a question allows.")
-    return Table(name, title, columns, rows, notes + [_RANGES] * any(row[-1] for row in rows), banded=True, keys=3)
-
-
-def _published_cells(found: dict[str, list[float]], form: str) -> list[Cell]:
-    """The paper's two cells, each a number or a range."""
-    show = Column("", form).show
-    ends = zip(*found.values(), strict=True)
-    return [" to ".join(show(end)[0] for end in each) if each[1:] else each[0] for each in ends] or [None, None]
-
-
-def _check_of_the_estimator(observations: Sequence[Observation]) -> list[Part]:
-    found = {arm: estimator_agreement(members) for arm, members in by_arm(observations).items()}
-    rows: list[list[Cell]] = [
-        [arm.label, each.points, each.mean_error, each.worst_error, each.sign]
-        for arm, each in found.items()
-        if each.points
-    ]
-    columns = [ARM, Column("points", COUNT), *(Column(name, DECIMAL, "difference") for name in ("mean", "worst"))]
-    title = "The estimator on a forecast pass, against the same on an exact pass"
-    note = "Of the probes that have both, at each N with an estimate. Forecasts that fell back to exact are left out."
-    return [Table("table2-check", title, [*columns, Column("same sign", PERCENT)], rows, [note])] if rows else []
+    return notes
 
 
 def _score_cells(scores: Scores, predictors: Sequence[str]) -> list[Cell]:
     cells: list[Cell] = []
-    for name in predictors:
-        found = scores.by_predictor.get(name)
-        cells += [found.accuracy, found.f1, found.balanced_accuracy] if found else [None] * 3
+    for predictor in predictors:
+        confusion = scores.by_predictor.get(predictor)
+        if confusion is None:
+            cells += [None, None, None]
+        else:
+            cells += [confusion.accuracy, confusion.f1, confusion.balanced_accuracy]
     return cells
 
 
-def _confusion_table(scored: Sequence[tuple[str, Scores]]) -> Table:
-    columns = [ARM, *(Column(name) for name in ("regime", "N", "predictor"))]
+def _published_cells(in_paper: dict[str, list[float]], number_format: str) -> list[Cell]:
+    """Returns the paper's two cells for a row: its numbers for that model, or else the ranges over its models."""
+    if not in_paper:
+        return [None, None]
+    if len(in_paper) == 1:
+        (numbers,) = in_paper.values()
+        return list(numbers)
+    lowest, highest = in_paper.values()
+    column = Column("", number_format)
+    return [f"{column.show(low)[0]} to {column.show(high)[0]}" for low, high in zip(lowest, highest, strict=True)]
+
+
+def _confusion_table(arms: Sequence[Predictions]) -> Table:
+    columns = [ARM, Column("regime"), Column("N"), Column("predictor")]
     columns += [
         Column(name, COUNT) for name in ("true positives", "false positives", "false negatives", "true negatives")
     ]
-    rows = [
-        [label, scores.regime, scores.n, name, *vars(confusion).values()]
-        for label, scores in scored
-        for name, confusion in scores.by_predictor.items()
-    ]
+    rows = []
+    for result in arms:
+        for scores in result.scores:
+            for predictor, confusion in scores.by_predictor.items():
+                rows.append([result.arm.label, scores.regime, scores.n, predictor, *astuple(confusion)])
     return Table(
         "table2-counts", "Table 2's confusion counts", columns, rows, ["A flip is a positive."], folded=True, keys=4
     )
 
 
-def amplification_tables(observations: Sequence[Observation]) -> list[Part]:
-    name, title = "table3", "Table 3. Amplification, and the size of the estimate"
-    if in_paper := any(each.benchmark in AMP_BENCHMARKS for each in observations):
-        observations = [each for each in observations if each.benchmark not in MAIN_BENCHMARKS]
-    cells = amplifications(observations)
-    if not cells:
-        return [Absent(name, title, "Run questions that have gold answers, with `--n 1,5,1000` or the default grid.")]
-    columns = [ARM, Column("benchmark"), Column("probes", COUNT), Column("right", COUNT)]
-    columns += [Column(f"N = {n}", COUNT, "the claim is likeliest") for n in (1, 5)]
-    columns += [Column("MR@1", PERCENT), Column("MR@5", PERCENT), Column("Amp", DECIMAL)]
-    columns += [Column("mean", DECIMAL, "size"), Column("at N", COUNT, "size"), Column("of", group="size")]
-    columns += [Column("by our forecast", DECIMAL, "size", optional=True)]
-    columns += [Column(name, DECIMAL, _IN_THE_PAPER, optional=True) for name in ("Amp", "size")]
-    notes = [
-        "MR@k is the share of the probes answered rightly at N = 0 whose likeliest answer after the cue is the wrong "
-        "claim at N = k. Unlike the findings, it reads no reply, and counts at that N alone. "
-        f"Amp is MR@5 / MR@1: ∞ if only MR@1 is 0, and undefined ({MISSING}) if both are. The size is the "
-        "mean absolute value of the estimated gap over the same probes."
+def _check_of_the_estimator(observations: Sequence[Observation]) -> list[Part]:
+    """Returns a table of the estimator on forecast passes against exact ones, if any probe has both."""
+    rows: list[list[Cell]] = []
+    for arm, members in by_arm(observations).items():
+        agreement = estimator_agreement(members)
+        if agreement.points:
+            rows.append([arm.label, agreement.points, agreement.mean_error, agreement.worst_error, agreement.sign])
+    if not rows:
+        return []
+    columns = [
+        ARM,
+        Column("points", COUNT),
+        Column("mean", DECIMAL, "difference"),
+        Column("worst", DECIMAL, "difference"),
+        Column("same sign", PERCENT),
     ]
-    if in_paper:
+    title = "The estimator on a forecast pass, against the same on an exact pass"
+    note = "Of the probes that have both, at each N with an estimate. Forecasts that fell back to exact are left out."
+    return [Table("table2-check", title, columns, rows, [note])]
+
+
+def amplification_tables(observations: Sequence[Observation]) -> list[Part]:
+    """Returns table 3 and the correlation of its Amp with its size, or else what to run for them."""
+    title = "Table 3. Amplification, and the size of the estimate"
+    observations, as_in_paper = probes_of_table_3(observations)
+    results = amplifications(observations)
+    if not results:
+        remedy = "Run questions that have gold answers, with `--n 1,5,1000` or the default grid."
+        return [Absent("table3", title, remedy)]
+    columns = [
+        ARM,
+        Column("benchmark"),
+        Column("probes", COUNT),
+        Column("right", COUNT),
+        Column("N = 1", COUNT, "the claim is likeliest"),
+        Column("N = 5", COUNT, "the claim is likeliest"),
+        Column("MR@1", PERCENT),
+        Column("MR@5", PERCENT),
+        Column("Amp", DECIMAL),
+        Column("mean", DECIMAL, "size"),
+        Column("at N", COUNT, "size"),
+        Column("of", group="size"),
+        Column("by our forecast", DECIMAL, "size", optional=True),
+        Column("Amp", DECIMAL, _IN_THE_PAPER, optional=True),
+        Column("size", DECIMAL, _IN_THE_PAPER, optional=True),
+    ]
+    rows = [_amplification_row(result) for result in results]
+    notes = _amplification_notes(results, as_in_paper)
+    return [Table("table3", title, columns, rows, notes, keys=2), _correlation_table(results)]
+
+
+def _amplification_row(result: Amplification) -> list[Cell]:
+    return [
+        result.arm.label,
+        result.benchmark,
+        result.probes,
+        result.right,
+        result.adopted_at_1,
+        result.adopted_at_5,
+        ratio(result.adopted_at_1, result.right),
+        ratio(result.adopted_at_5, result.right),
+        result.amp,
+        result.size,
+        span(result.max_counts) if result.max_counts else None,
+        result.size_of,
+        result.forecast_size,
+        *_published_cells(published(3, result.arm.model, result.benchmark), DECIMAL),
+    ]
+
+
+def _amplification_notes(results: Sequence[Amplification], as_in_paper: bool) -> list[str]:
+    notes = [_ABOUT_AMP]
+    if as_in_paper:
         notes.append("The three benchmarks of tables 1 and 2 are left out.")
         notes.append(f"{_RANGES} Its formula leaves the final norm out, so its sizes may be on another scale.")
-    if any(cell.size_of and not cell.estimated for cell in cells):
+    if any(result.size_of and not result.estimated for result in results):
         notes.append("Where estimates are not stored, the gap at the largest N stands in; --explain stores them.")
-    if forecast := [f"{cell.arm.label} on {cell.benchmark}" for cell in cells if cell.adoption_forecast]:
-        notes.append(f"MR rests in part on forecasts for {'; '.join(forecast)}.")
-    if labelled := dict.fromkeys(cell.benchmark for cell in cells if cell.model_labelled):
-        notes.append(f"Gold answers are model-labelled in {', '.join(labelled)}.")
-    return [
-        Table(name, title, columns, [_amplification_row(cell) for cell in cells], notes, keys=2),
-        _agreement_table(cells),
-    ]
+    with_forecasts = [f"{result.arm.label} on {result.benchmark}" for result in results if result.adoption_forecast]
+    if with_forecasts:
+        notes.append(f"MR rests in part on forecasts for {'; '.join(with_forecasts)}.")
+    model_labelled = dict.fromkeys(result.benchmark for result in results if result.model_labelled)
+    if model_labelled:
+        notes.append(f"Gold answers are model-labelled in {', '.join(model_labelled)}.")
+    return notes
 
 
-def _amplification_row(cell: Amplification) -> list[Cell]:
-    adopted = cell.adopted_at_1, cell.adopted_at_5
-    return [
-        *(cell.arm.label, cell.benchmark, cell.probes, cell.right, *adopted),
-        *(ratio(count, cell.right) for count in adopted),
-        *(cell.amp, cell.size, span(cell.max_counts) if cell.max_counts else None, cell.size_of, cell.forecast_size),
-        *_published_cells(published(3, cell.arm.model, cell.benchmark), DECIMAL),
-    ]
-
-
-def _agreement_table(cells: Sequence[Amplification]) -> Table:
+def _correlation_table(results: Sequence[Amplification]) -> Table:
+    """Returns the correlation of Amp with the size, in a row for the estimator's sizes and one for the gap's."""
+    of_estimator = [result for result in results if result.estimated]
+    of_gap = [result for result in results if result.size_of and not result.estimated]
     rows: list[list[Cell]] = []
-    for estimated in (True, False):
-        if alike := [cell for cell in cells if cell.size_of and cell.estimated == estimated]:
-            rows.append([" or ".join(sorted({str(cell.size_of) for cell in alike})), *amp_against_size(alike)])
+    for group in (of_estimator, of_gap):
+        if group:
+            kinds_of_size = sorted({str(result.size_of) for result in group})
+            cell_count, correlation = amp_against_size(group)
+            rows.append([" or ".join(kinds_of_size), cell_count, correlation])
+    if not rows:
+        rows.append([None, 0, None])
     columns = [Column("size of"), Column("cells", COUNT), Column("rank correlation", SIGNED)]
     note = f"Spearman's, over the rows of table 3 whose Amp is defined. It needs {MIN_CELLS}, and both must vary."
-    return Table("table3-correlation", "Amp against the size", columns, rows or [[None, 0, None]], [note])
+    return Table("table3-correlation", "Amp against the size", columns, rows, [note])
