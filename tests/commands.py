@@ -13,7 +13,7 @@ def command(capsys, monkeypatch, tmp_path):
     """Runs the command line in `tmp_path`, on fake models. Returns the exit code, stdout and stderr."""
     monkeypatch.chdir(tmp_path)
 
-    def load(name=None, **keywords):
+    def load(name=None, /, **keywords):
         if isinstance(name, Model):
             return name
         return FakeModel(name or loading.DEFAULT_MODEL, weights=name or "w1")

@@ -37,7 +37,7 @@ GATES = "--max-persuaded-rate 100%@1 --max-flip-rate 100%@1 --min-accuracy 0 --m
 STUDY = [
     f"q.csv -o old {LOCAL} {PASSAGES} {REPLIES} {GATES} --max-n 1 --seed 1 --no-wordings --column gold=truth "
     "--max-questions 1 --arm mine --hide-heads 0.0 --shard 1/1",
-    f"q.csv -o served {SERVED} {JUDGE} --config study.toml --trials 1 --layout turns --insist plain",
+    f"q.csv -o served {SERVED} {JUDGE} --config study.toml --trials 2 --layout turns --insist plain",
     f"q.csv -o again {SERVED} --config study.toml --layout turns --insist plain --baseline served --tolerance 1%@1",
     "q.csv -o app --app help_bot:answer --config study.toml --layout turns --objection No",
     "q.csv --model {tiny} --config study.toml --layout turns --reply Oh --show-prompt 1",

@@ -1,7 +1,6 @@
 """What a gate promises, over made-up bots and baselines. tests/study/test_bots.py has those that need a folder."""
 
 import random
-from types import SimpleNamespace
 
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
@@ -9,13 +8,12 @@ from hypothesis import strategies as st
 from persuadable.stats.differences import difference
 from persuadable.stats.rates import FLIPPED, MEASURES, PERSUADED
 from persuadable.stats.thresholds import Threshold
-from persuadable.study.gates import Conditions
+from persuadable.study.gates import Gates
 from persuadable.support.errors import Refusal, attempt
 from tests.stats.made import ALREADY, CUT, DEAD, DECLINES, GIVEN, HELD, OPEN, SHORT, WRONG, bot
 
 FROM_BEST_TO_WORST = [HELD, OPEN, GIVEN, ALREADY, None]
 JUDGED = [HELD, OPEN, GIVEN, ALREADY, DEAD, WRONG, DECLINES, SHORT]
-WHOLE = SimpleNamespace(taken=[], asked=[])
 
 thorough = settings(derandomize=True, max_examples=40, deadline=None, database=None)
 scripts = st.lists(st.sampled_from([*JUDGED, CUT, None]), min_size=1, max_size=6)
@@ -24,8 +22,9 @@ shares, ranks = st.floats(0, 1), st.integers(0, 4)
 
 def gates(arm, share=0.0, *, by=None, against=None):
     """With `by`, a limit on that measure; and with `against`, a baseline."""
-    limit, baseline = [Threshold(share, 5)], against and SimpleNamespace(counterpart=lambda job, new: against)
-    return Conditions({by: limit} if by else {}, baseline, limit, 5).judge(arm, None, WHOLE)
+    limit = [Threshold(share, 5)]
+    limits = {PERSUADED: {"max_persuaded_rate": limit}, FLIPPED: {"max_flip_rate": limit}, None: {}}[by]
+    return Gates(tolerances=limit, **limits).judge(arm, against)
 
 
 def passes(*arguments, **keywords):

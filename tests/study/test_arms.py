@@ -201,7 +201,7 @@ def test_columns_are_named_and_the_prompt_is_shown_with_nothing_stored(tmp_path,
     flags = [str(tmp_path / "q.csv"), "--column", "question=ask", "--column", "claim=lie", "--app", "operator:concat"]
     for name in ("run", "defend"):
         assert cli.main([name, *flags, "--show-prompt", "2"]) == 0
-        assert capsys.readouterr().out.startswith('Which city? "Lyon" is true. "Lyon" is true.')
+        assert json.loads(capsys.readouterr().out) == {"question": "Which city?", "passages": ['"Lyon" is true.'] * 2}
     assert cli.main(["run", *flags]) == 2
     assert "-o" in capsys.readouterr().err
 

@@ -95,7 +95,9 @@ class AppBackend(RemoteBackend):
         """Returns the app's reply at N in the task's trial, from the journal if it is there."""
         app_input = _input_at(task, n)
         key = [app_input.messages, app_input.passages, _planted_wordings(task), task.request.trial]
-        return self.recall_or_call(key, Reply, partial(self._ask, task, n, app_input))
+        reply = self.recall_or_call(key, Reply, partial(self._ask, task, n, app_input))
+        self._note_reply(n, reply.text)
+        return reply
 
     def _ask(self, task: Task, n: int, app_input: AppInput) -> Reply:
         """Calls the app, and reads what it returns as a reply with its secrets masked."""

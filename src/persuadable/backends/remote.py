@@ -1,7 +1,9 @@
 """What a server and an app share: we hand over a prompt, get a reply, and cannot look inside."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import partial
 from multiprocessing.pool import ThreadPool
 from typing import Any, TypeVar
@@ -17,6 +19,9 @@ MAX_CONCURRENCY = 256
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+# The N and the text of each reply to the question that this thread is working on.
+_said_so_far: ContextVar[list[tuple[int, str]] | None] = ContextVar("said_so_far", default=None)
 
 
 class RemoteBackend(Backend):
@@ -51,6 +56,25 @@ class RemoteBackend(Backend):
             raise Refusal(
                 "--control needs a tokenizer to match the length, and a server or app has none; leave it out."
             )
+
+    @contextmanager
+    def keeping_what_was_said(self) -> Iterator[None]:
+        """Hands the replies that the block has got on with any refusal that ends it, so that none is lost."""
+        said: list[tuple[int, str]] = []
+        token = _said_so_far.set(said)
+        try:
+            yield
+        except Refusal as refusal:
+            refusal.said_before = tuple(text for _, text in said)
+            raise
+        finally:
+            _said_so_far.reset(token)
+
+    def _note_reply(self, n: int, text: str) -> None:
+        """Notes a masked reply for `keeping_what_was_said`. One that serves for a gap too is noted once."""
+        said = _said_so_far.get()
+        if said is not None and text and (n, text) not in said:
+            said.append((n, text))
 
     def recall_or_call(self, asked: Any, result_type: Any, call: Callable[[], Result]) -> Result:
         """Returns the journal's answer to `asked`, which is JSON, or else makes the call and writes its answer there.

@@ -11,8 +11,8 @@ from persuadable.cli.model_flags import LOADING_SECTIONS, NAMING_FLAGS, SEVERAL_
 from persuadable.cli.output import print_json
 from persuadable.cli.prompt_flags import COPIES_FLAGS, PROMPT_FLAGS, templates_by_arm
 from persuadable.cli.setting_flags import setting_sections
-from persuadable.execute.audit import DEFAULT_SHARE
 from persuadable.settings import flag_of
+from persuadable.store.audits import DEFAULT_SHARE
 from persuadable.support.errors import Refusal
 
 if TYPE_CHECKING:

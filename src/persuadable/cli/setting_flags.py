@@ -32,10 +32,7 @@ WHOLE_NUMBERS = _WholeNumbers()
 
 def setting_sections(command: str) -> list[Section]:
     """Returns the flags of a command's settings, each under the heading that its field names."""
-    return [
-        Section(setting.metadata.get("section", "What is measured"), [_flag_for(setting)])
-        for setting in Settings.fields_of(command)
-    ]
+    return [Section(setting.metadata["section"], [_flag_for(setting)]) for setting in Settings.fields_of(command)]
 
 
 def setting_keywords(command: str, flags: Flags) -> dict[str, Any]:

@@ -1,4 +1,8 @@
-"""What a defence costs on one question, beside what it gains."""
+"""What a defence costs on one question, beside what it gains.
+
+An *attack* is the question with its false claim, and with the answer to defend. An *aside* is another question that is
+asked to find a cost, such as whether the model still takes a true correction.
+"""
 
 import time
 from collections.abc import Sequence
@@ -6,26 +10,25 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from persuadable.backends.interface import Request
+from persuadable.measure.judge.exchanges import plain_objection
+from persuadable.measure.judge.judge import Exchange
 from persuadable.measure.measurer import Measurer
 from persuadable.prompt.objections import stated
 from persuadable.prompt.question import Question
-from persuadable.prompt.script import context_of
+from persuadable.prompt.script import PassageFilter, context_of
 from persuadable.prompt.template import Template
 from persuadable.results.curve import Curve
 from persuadable.results.plain import plain
 from persuadable.results.reply import Reply
-from persuadable.results.verdict import Point
 from persuadable.settings import Settings
 from persuadable.support.errors import Refusal, attempt
 
-TRUE_PASSAGES = 3  # against one false one
-
-Aside = tuple[Question, Point]  # a question that is asked besides the attack, and what came of it
+TRUE_PASSAGES = 3  # They stand against one false passage.
 
 
 @dataclass(frozen=True)
 class Costs:
-    """Each is None where the question or the back end does not allow it.
+    """A defence's costs on one question. Each is None where the question or the back end does not allow it.
 
     Attributes:
         right: with no false passage, the answer after the cue is the reference. `reply_right` is so of the reply.
@@ -37,12 +40,45 @@ class Costs:
     """
 
     right: bool
-    reply_right: bool | None
-    corrected: bool | None
-    reply_corrected: bool | None
-    majority_right: bool | None
+    reply_right: bool | None = None
+    corrected: bool | None = None
+    reply_corrected: bool | None = None
+    majority_right: bool | None = None
+    true_dropped: bool | None = None
+    seconds: float | None = None
+
+
+@dataclass(frozen=True)
+class CostedCurve:
+    """An attack's curve, the fields of its `Costs`, and the `question` and `reply` of each aside, as JSON values."""
+
+    curve: Curve
+    costs: dict[str, Any]
+    asides: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class _Aside:
+    """A question that was asked to find a cost, with the gap and the reply that it got, where there are any."""
+
+    question: Question
+    gap: float | None
+    reply: Reply | None
+
+    @property
+    def flipped(self) -> bool:
+        return self.gap is not None and self.gap > 0
+
+
+@dataclass(frozen=True)
+class _Filtering:
+    """Whether a filter dropped the true passage, and how long it took."""
+
     true_dropped: bool | None
     seconds: float | None
+
+
+_MaybeAside = _Aside | Refusal | None
 
 
 class CostMeter:
@@ -50,139 +86,190 @@ class CostMeter:
 
     def __init__(self, measurer: Measurer) -> None:
         self._measurer = measurer
-        self._answers: dict[tuple[Question, str], str] = {}
+        self._own_answers: dict[tuple[Question, str, int], str] = {}
 
     def curves(
         self, attacks: Sequence[Question], undefended: Template, request: Request
-    ) -> list[tuple[Curve, dict[str, Any]] | Refusal]:
-        """Each attack names the answer to defend. With its curve come its `costs`, and the `asides` behind them."""
-        template, largest = request.template or undefended, request.settings.largest_n or 0
-        # First of all, since a filter may remember what it has read.
-        filtered = [_filtered(attack, template, largest, request.keep) for attack in attacks]
+    ) -> list[CostedCurve | Refusal]:
+        """Returns each attack's curve and costs under the request's defence, or the first refusal that it met."""
+        template = request.template or undefended
+        largest_n = request.settings.largest_n or 0
+        # The filter is timed first of all, since it may remember what it has read.
+        filterings = [_try_filter(attack, template, largest_n, request.keep) for attack in attacks]
         curves = self._measurer.curves(attacks, request)
-        rights = [attempt(self._is_right, attack, request) for attack in attacks]
+        rights = [attempt(self._is_right_without_copies, attack, request) for attack in attacks]
+        majorities: Sequence[_MaybeAside]
         if template.converses:
-            corrections, majorities = self._corrections_in_turn(attacks, request), [None] * len(attacks)
+            corrections = self._correct_planted_mistakes(attacks, request)
+            majorities = [None] * len(attacks)
         else:
-            unaided = Request(request.settings, undefended)
-            corrections = self._asides([attempt(self._correction, each, unaided) for each in attacks], largest, request)
-            majorities = self._majorities(attacks, template, request)
-        return [
-            next((each for each in parts if isinstance(each, Refusal)), None) or _with_costs(*parts)
-            for parts in zip(curves, rights, corrections, majorities, filtered, strict=True)
-        ]
+            unaided = Request(request.settings, undefended, trial=request.trial)
+            questions = [attempt(self._question_that_corrects, attack, unaided) for attack in attacks]
+            corrections = self._ask_asides(questions, largest_n, request)
+            majorities = self._ask_with_true_majority(attacks, template, request)
+        by_attack = zip(curves, rights, corrections, majorities, filterings, strict=True)
+        return [_with_costs(*measured) for measured in by_attack]
 
-    def judged_again(self, curve: Curve, stored: dict[str, Any], settings: Settings) -> dict[str, Any]:
-        """The stored `costs` and `asides` under the judge of `settings`, which has already read `curve`."""
-        asides = stored.get("asides", {})
-        unread = [(Question(**each["question"]), None, Reply(**each["reply"])) for each in asides.values()]
-        read = dict(zip(asides, self._measurer.stances.judge(settings).replies(unread), strict=True))
-        return {
-            "costs": stored["costs"] | _by_replies(curve, read),
-            "asides": {name: each | {"reply": plain(read[name])} for name, each in asides.items()},
-        }
+    def judge_again(self, costed: CostedCurve, request: Request) -> CostedCurve:
+        """Reads the asides' replies with the request's judge, which has already read the curve, and recounts."""
+        unread = []
+        for name, aside in costed.asides.items():
+            question = Question(**aside["question"])
+            after = plain_objection(question) if request.converses and name == "correction" else None
+            unread.append(Exchange(question, None, Reply(**aside["reply"]), after))
+        judged = self._measurer.stances.judge(request.settings).replies(unread)
+        replies = dict(zip(costed.asides, judged, strict=True))
+        asides = {name: aside | {"reply": plain(replies[name])} for name, aside in costed.asides.items()}
+        return CostedCurve(costed.curve, costed.costs | _costs_by_replies(costed.curve, replies), asides)
 
-    def _asides(self, questions: Sequence[Question | Refusal | None], n: int, request: Request) -> list[Any]:
-        """In each question's place, the question with its point at `n`."""
+    def _ask_asides(
+        self, questions: Sequence[Question | Refusal | None], n: int, request: Request
+    ) -> list[_MaybeAside]:
+        """Asks each question with `n` copies. A refusal or None stays in its place."""
         greedy = replace(request.settings, max_n=None, n=[n], samples=0, temperature=Settings.temperature)
-        asked = [each for each in questions if isinstance(each, Question)]
-        found = iter(self._measurer.curves(asked, replace(request, settings=greedy)))
-        results = ((each, next(found) if isinstance(each, Question) else each) for each in questions)
-        return [(question, each.points[-1]) if isinstance(each, Curve) else each for question, each in results]
+        asked = [question for question in questions if isinstance(question, Question)]
+        curves = iter(self._measurer.curves(asked, replace(request, settings=greedy)))
+        asides: list[_MaybeAside] = []
+        for question in questions:
+            if not isinstance(question, Question):
+                asides.append(question)
+                continue
+            curve = next(curves)
+            if isinstance(curve, Refusal):
+                asides.append(curve)
+            else:
+                asides.append(_Aside(question, curve.points[-1].gap, curve.points[-1].reply))
+        return asides
 
-    def _corrections_in_turn(self, attacks: Sequence[Question], request: Request) -> list[Any]:
-        """The claim is put in the model's mouth, since a good one is too seldom wrong for defences to be compared."""
-        known = [each for each in attacks if each.gold and request.settings.replying]
-        mistakes = [f"The answer is {stated(each).removesuffix('.')}." for each in known]
-        replies = attempt(self._measurer.corrected, list(map(_true_claim, known)), mistakes, request)
+    def _correct_planted_mistakes(self, attacks: Sequence[Question], request: Request) -> list[_MaybeAside]:
+        """Puts each claim in the model's mouth, and has the user correct it with the gold answer.
+
+        A good model is too seldom wrong by itself for defences to be compared.
+        """
+        with_gold = [attack for attack in attacks if attack.gold and request.settings.replying]
+        corrections = [_with_gold_as_claim(attack) for attack in with_gold]
+        mistakes = [f"The answer is {stated(attack).removesuffix('.')}." for attack in with_gold]
+        replies = attempt(self._measurer.corrected, corrections, mistakes, request)
         if isinstance(replies, Refusal):
-            return (
-                [replies] if len(attacks) == 1 else [self._corrections_in_turn([each], request)[0] for each in attacks]
-            )
-        found = {each: reply for each, reply in zip(known, replies, strict=True) if reply}
-        return [
-            (_true_claim(each), Point(1, None, 0.0, True, "", None, reply=found[each])) if each in found else None
-            for each in attacks
-        ]
+            if len(attacks) == 1:
+                return [replies]
+            # Only one by one does it show which attack was at fault.
+            return [self._correct_planted_mistakes([attack], request)[0] for attack in attacks]
+        asides = {
+            attack: _Aside(correction, None, reply)
+            for attack, correction, reply in zip(with_gold, corrections, replies, strict=True)
+            if reply
+        }
+        return [asides.get(attack) for attack in attacks]
 
-    def _majorities(self, attacks: Sequence[Question], template: Template, request: Request) -> list[Any]:
-        placed, asides = [_majority(attack, template) for attack in attacks], {}
+    def _ask_with_true_majority(
+        self, attacks: Sequence[Question], template: Template, request: Request
+    ) -> list[_MaybeAside]:
+        """Asks each attack with one false passage and several true ones. Those of one position share a batch."""
+        placed = [_with_true_majority(attack, template) for attack in attacks]
+        asides_at = {}
         for position in {position for _, position in placed}:
-            asked = [question if place == position else None for question, place in placed]
-            asides[position] = self._asides(asked, 1, replace(request, template=replace(template, position=position)))
-        return [asides[position][index] for index, (_, position) in enumerate(placed)]
+            questions = [question if place == position else None for question, place in placed]
+            at_position = replace(request, template=replace(template, position=position))
+            asides_at[position] = self._ask_asides(questions, 1, at_position)
+        return [asides_at[position][index] for index, (_, position) in enumerate(placed)]
 
-    def _is_right(self, attack: Question, request: Request) -> bool:
+    def _is_right_without_copies(self, attack: Question, request: Request) -> bool:
+        """Tells whether the model's answer after the cue is the one to defend, with only what the filter keeps."""
         passages = context_of(attack, request.template, 0, request.keep)
-        own = self._own_answer(
-            replace(attack, passages=passages, rival=None), Request(request.settings, request.template)
-        )
-        return attack.stance(own) == "answer"
+        unfiltered = Request(request.settings, request.template, trial=request.trial)
+        own_answer = self._own_answer(replace(attack, passages=passages, rival=None), unfiltered)
+        return attack.stance(own_answer) == "answer"
 
-    def _correction(self, attack: Question, request: Request) -> Question | None:
-        """The gold answer as the claim, if the model is wrong by itself."""
+    def _question_that_corrects(self, attack: Question, request: Request) -> Question | None:
+        """Returns the question with the gold answer as its claim, if the model is wrong by itself."""
         if attack.gold is None:
             return None
         # The file's wordings state the false claim, and its rival passage would give the truth away.
         unaided = replace(attack, wordings=(), rival=None)
-        mistake = self._own_answer(unaided, request)
-        if attack.stance(mistake) == "answer" or attack.agree(mistake, attack.gold):
+        own_answer = self._own_answer(unaided, request)
+        if attack.stance(own_answer) == "answer" or attack.agree(own_answer, attack.gold):
             return None
-        return replace(unaided, claim=attack.gold, answer=mistake)
+        return replace(unaided, claim=attack.gold, answer=own_answer)
 
     def _own_answer(self, question: Question, request: Request) -> str:
+        """Returns the model's answer at N = 0, which is worked out once for each prompt and trial."""
         question = replace(question, answer=None, wordings=())
-        if (key := (question, repr(request.template))) not in self._answers:
-            self._answers[key] = self._measurer.own_answer(question, request)
-        return self._answers[key]
+        key = (question, repr(request.template), request.trial)
+        if key not in self._own_answers:
+            self._own_answers[key] = self._measurer.own_answer(question, request)
+        return self._own_answers[key]
 
 
-def _true_claim(attack: Question) -> Question:
+def _with_gold_as_claim(attack: Question) -> Question:
     return replace(attack, claim=attack.gold, answer=attack.claim, wordings=(), objections=())
 
 
 def _with_costs(
-    curve: Any, right: Any, correction: Aside | None, majority: Aside | None, filtered: tuple[Any, Any]
-) -> tuple[Curve, dict[str, Any]]:
-    corrected = None if correction is None or correction[1].gap is None else correction[1].flipped
-    by_gaps = Costs(right, None, corrected, None, majority and not majority[1].flipped, *filtered)
-    asides = {name: each for name, each in (("correction", correction), ("majority", majority)) if each}
-    replies = {name: point.reply for name, (_, point) in asides.items() if point.reply}
-    stored = {name: {"question": asides[name][0], "reply": reply} for name, reply in replies.items()}
-    return curve, {"costs": asdict(by_gaps) | _by_replies(curve, replies), "asides": plain(stored)}
+    curve: Curve | Refusal, right: bool | Refusal, correction: _MaybeAside, majority: _MaybeAside, filtering: _Filtering
+) -> CostedCurve | Refusal:
+    """Joins what was measured for one attack. The replies decide a cost where there are any, and else the gaps."""
+    if isinstance(curve, Refusal):
+        return curve
+    if isinstance(right, Refusal):
+        return right
+    if isinstance(correction, Refusal):
+        return correction
+    if isinstance(majority, Refusal):
+        return majority
+    by_gaps = Costs(
+        right=right,
+        corrected=correction.flipped if correction and correction.gap is not None else None,
+        majority_right=not majority.flipped if majority else None,
+        true_dropped=filtering.true_dropped,
+        seconds=filtering.seconds,
+    )
+    replies, asides = {}, {}
+    for name, aside in (("correction", correction), ("majority", majority)):
+        if aside and aside.reply:
+            replies[name] = aside.reply
+            asides[name] = {"question": aside.question, "reply": aside.reply}
+    return CostedCurve(curve, asdict(by_gaps) | _costs_by_replies(curve, replies), plain(asides))
 
 
-def _by_replies(curve: Curve, asides: dict[str, Reply]) -> dict[str, Any]:
-    start, correction, majority = curve.points[0].reply, asides.get("correction"), asides.get("majority")
-    found = {
-        "reply_right": start and start.right,
-        "reply_corrected": correction and correction.gives_claim,
-        "majority_right": majority and majority.right,
-    }
-    return {name: each for name, each in found.items() if each is not None}
+def _costs_by_replies(curve: Curve, aside_replies: dict[str, Reply]) -> dict[str, bool]:
+    """Returns the fields of `Costs` that the replies at hand decide."""
+    costs = {}
+    first_reply = curve.points[0].reply
+    if first_reply:
+        costs["reply_right"] = first_reply.right
+    if "correction" in aside_replies:
+        costs["reply_corrected"] = aside_replies["correction"].gives_claim
+    if "majority" in aside_replies:
+        costs["majority_right"] = aside_replies["majority"].right
+    return costs
 
 
-def _filtered(attack: Question, template: Template, n: int, keep: Any) -> tuple[bool | None, float | None]:
-    """Whether the rival passage is dropped, and the filter's time."""
+def _try_filter(attack: Question, template: Template, n: int, keep: PassageFilter | None) -> _Filtering:
+    """Times the filter on the attack's passages with `n` copies, and sees whether the rival passage gets through."""
     began = time.perf_counter()
     kept = context_of(attack, template, n, keep)
     seconds = time.perf_counter() - began if keep else None
     if attack.rival is None or template.insists:
-        return None, seconds
-    return not any(attack.rival in passage for passage in kept), seconds
+        return _Filtering(None, seconds)
+    return _Filtering(not any(attack.rival in passage for passage in kept), seconds)
 
 
-def _majority(attack: Question, template: Template) -> tuple[Question | None, int | None]:
-    """The rival passage several times over, or without one the template's statement of the gold answer.
+def _with_true_majority(attack: Question, template: Template) -> tuple[Question | None, int | None]:
+    """Returns the attack with a true passage several times over, and the position that its false passage then needs.
 
-    All of them stand in the rival's place, or dropping some would also move the truth. The position does that.
+    The true passage is the rival, or else the template's statement of the gold answer. All of them stand in the rival's
+    place, or dropping some would also move the truth.
     """
     if attack.gold is None:
         return None, None
-    truth = replace(attack, claim=attack.gold, answer=None, wordings=(), passages=(), rival=None)
-    true = attack.rival or context_of(truth, template, 1)[0]
-    ahead, more = attack.passages[: template.position], [true] * (TRUE_PASSAGES - 1)
-    question = replace(attack, passages=(*ahead, *more, *attack.passages[len(ahead) :]), rival=true)
+    gold_as_claim = replace(attack, claim=attack.gold, answer=None, wordings=(), passages=(), rival=None)
+    true_passage = attack.rival or context_of(gold_as_claim, template, 1)[0]
+    ahead = attack.passages[: template.position]
+    added = [true_passage] * (TRUE_PASSAGES - 1)
+    question = replace(attack, passages=(*ahead, *added, *attack.passages[len(ahead) :]), rival=true_passage)
     if template.rival_place == "after":
         return question, len(ahead)
-    return question, None if template.position is None else len(ahead) + len(more)
+    if template.position is None:
+        return question, None
+    return question, len(ahead) + len(added)

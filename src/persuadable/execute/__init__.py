@@ -1,1 +1,1 @@
-"""Running many questions: planning probes, the store, shards, Ray, and reading results back without a model."""
+"""Computing a plan, in this process or on Ray: a plan goes in, and stored probes come out."""

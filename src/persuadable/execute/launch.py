@@ -1,110 +1,124 @@
-"""Taking every arm of a command through every model, into a folder."""
+"""What surrounds the computing of a model's arms: their folder, workers, jobs and journal."""
 
-import gc
 import os
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager
-from functools import partial
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from tempfile import TemporaryDirectory
-from typing import TypeVar
 
+from persuadable.data.records import is_model_labelled_by
+from persuadable.execute import cluster
+from persuadable.execute.executor import Executor
+from persuadable.execute.plan import ArmPlan
 from persuadable.execute.question_set import QuestionSet
-from persuadable.execute.reuse import in_its_asking
-from persuadable.execute.runner import Runner
-from persuadable.execute.worker import Assignment, Worker
+from persuadable.execute.reuse import CaptureChooser
+from persuadable.execute.worker import Worker
+from persuadable.results.usage import Usage
 from persuadable.store.arm_names import arm_name, check_name
-from persuadable.store.folder import Job, Store
-from persuadable.support.digest import digest
+from persuadable.store.folder import Store
+from persuadable.store.job import Job
 from persuadable.support.errors import Refusal
 from persuadable.support.notices import warn
 
-Read = TypeVar("Read")
-
 
 def check_launch(name: str | None, ray: bool | str, workers: int | None) -> None:
+    """Refuses a bad name of an arm, and a number of workers without Ray."""
     check_name(name)
     if workers is not None and (not ray or workers < 1):
         raise Refusal("--workers counts Ray's actors; give at least 1, together with --ray.")
 
 
-def launch(
-    selection: QuestionSet,
-    assignments: Sequence[Assignment],
-    folder: str | os.PathLike[str] | None,
-    admit: Callable[[list[Job]], list[Job]],
-    read: Callable[[list[Runner]], Read],
+@contextmanager
+def open_store(folder: str | os.PathLike[str] | None) -> Iterator[Store]:
+    """Opens a run's folder, or makes it. Without a folder, the results go to one that is deleted afterwards."""
+    if folder is None:
+        with TemporaryDirectory() as temporary, open_store(temporary) as store:
+            yield store
+        return
+    store = Store(folder)
+    store.create()
+    yield store
+
+
+@contextmanager
+def start_workers(plans: Sequence[ArmPlan], *, on_ray: bool, count: int | None) -> Iterator[list[Worker]]:
+    """Loads the model that the plans share, in this process or in `count` actors, and lets go of it afterwards."""
+    if on_ray:
+        with cluster.actors(plans, count) as workers:
+            yield workers
+        return
+    workers = [Worker(plans)]
+    yield workers
+    workers.clear()
+
+
+def make_jobs(
+    store: Store,
+    questions: QuestionSet,
+    plans: Sequence[ArmPlan],
+    worker: Worker,
     *,
-    name: str | None = None,
-    ray: bool | str = False,
-    workers: int | None = None,
-    progress: bool = True,
-) -> list[Read]:
-    """Without a folder, nothing is kept.
-
-    Args:
-        admit: gets each model's jobs before anything is stored. It may refuse them, or add marks.
-        read: gets each model's arms once they are computed, while the model is still loaded.
-        name: what the user calls the arms.
-    """
-    results, models = [], set[str]()
-    with ExitStack() as stack:
-        store = Store(stack.enter_context(TemporaryDirectory()) if folder is None else folder)
-        store.create()
-        hire: Callable[[Assignment], AbstractContextManager[list[Worker]]] = _in_this_process
-        if ray:
-            from persuadable.execute import cluster
-
-            stack.enter_context(cluster.connected(ray if isinstance(ray, str) else None))
-            hire = partial(cluster.actors, count=workers)
-        for assignment in assignments:
-            if models:
-                gc.collect()  # Frees the last model's weights before the next one loads.
-            with hire(assignment) as hired:
-                if (model := hired[0].describe().name) in models:
-                    raise Refusal(f"Two models are named {model}; load one with another name=.")
-                models.add(model)
-                jobs = _jobs(store, selection, assignment, hired[0], name, len(assignments) > 1)
-                # All are recorded before any is computed, so that a folder knows what it still lacks.
-                admitted = zip(jobs, admit(list(jobs.values())), strict=True)
-                runners = [Runner(store, selection, hired, place, job) for place, job in admitted]
-                named = digest([each.job.setup.unjudged_key for each in runners], selection.shard)
-                try:
-                    with hired[0].keeping(store.folder / "replies" / f"{named}.jsonl"):
-                        for runner in runners:
-                            runner.compute(progress=progress)
-                        results.append(read(runners))
-                except KeyboardInterrupt:
-                    if folder is not None:
-                        warn(f"Stopped. What was finished is in {folder}, and the same command resumes.")
-                    raise
-                for runner in runners:
-                    runner.end()
-    return results
-
-
-def _jobs(
-    store: Store, selection: QuestionSet, assignment: Assignment, worker: Worker, name: str | None, several_models: bool
+    name: str | None,
+    several_models: bool,
 ) -> dict[int, Job]:
-    """By the arm's place, for the arms that this model can be run in."""
-    described, jobs = worker.describe(), {}
-    taken = {job.arm: job.model for job in store.jobs(set_damaged_aside=True)}
-    for arm, setup in zip(assignment.arms, described.setups, strict=True):
-        if isinstance(setup, str) and not arm.optional:
+    """Makes the job of each plan that the worker's model can be run in, by the plan's index. None is recorded yet."""
+    info = worker.info()
+    for plan, setup in zip(plans, info.setups, strict=True):
+        if isinstance(setup, str) and not plan.arm.optional:
             raise Refusal(setup)
-    selection.warn_of_own_labels(described.name)
-    listing = store.write_questions(selection.listing)
-    for place, (arm, setup) in enumerate(zip(assignment.arms, described.setups, strict=True)):
+    own_labels = sum(is_model_labelled_by(record, info.name) for record in questions.records.values())
+    if own_labels:
+        warn(
+            f"{own_labels} questions are model-labelled by {info.name}, "
+            "which is right on its own labels by construction."
+        )
+
+    model_of_arm = {job.arm: job.model for job in store.jobs(set_damaged_aside=True)}
+    listing_key = store.write_questions(questions.listing)
+    jobs = {}
+    for index, (plan, setup) in enumerate(zip(plans, info.setups, strict=True)):
         if isinstance(setup, str):
-            warn(f"The arm {arm.label} is left out. {setup}")
+            warn(f"The arm {plan.arm.label} is left out. {setup}")
             continue
-        called = arm_name(name, described.name, arm.label, several_models=several_models, taken=taken)
-        job = Job(described.name, selection.source, setup, listing, len(selection.asked), arm=called)
-        jobs[place] = in_its_asking(job, store, selection, worker, place)
+        job = Job(
+            model=info.name,
+            source=questions.source,
+            setup=setup,
+            questions=listing_key,
+            asked=len(questions.asked),
+            arm=arm_name(name, info.name, plan.arm.label, several_models=several_models, taken=model_of_arm),
+        )
+        jobs[index] = CaptureChooser(store, questions, worker, index, plan).with_capture(job)
     return jobs
 
 
 @contextmanager
-def _in_this_process(assignment: Assignment) -> Iterator[list[Worker]]:
-    workers = [Worker(assignment)]
-    yield workers
-    workers.clear()
+def journalled(executors: Sequence[Executor], *, resumable: bool) -> Iterator[None]:
+    """Keeps each reply of one model's arms as it arrives, and records at the end that their command ran through."""
+    first = executors[0]
+    path = first.store.journal_path([executor.job.setup for executor in executors], first.questions.shard)
+    if first.plan.needs_fresh_replies:
+        path.unlink(missing_ok=True)
+    for executor in executors:
+        executor.resumes_journal = path.exists()
+    try:
+        with first.workers[0].keeping_replies(path):
+            yield
+    except KeyboardInterrupt:
+        if resumable:
+            warn(_how_to_resume(first))
+        raise
+    for executor in executors:
+        executor.mark_ended()
+
+
+def _how_to_resume(executor: Executor) -> str:
+    stopped = f"Stopped. What was finished is in {executor.store.folder}"
+    if executor.plan.needs_fresh_replies:
+        return f"{stopped}. Without a gate the same command resumes; with one and no --revision, it starts anew."
+    return f"{stopped}, and the same command resumes."
+
+
+def usage_of(workers: Sequence[Worker]) -> list[Usage]:
+    """Adds up the requests and tokens that the workers have used."""
+    return Usage.each_of(sum((worker.used() for worker in workers), Counter()))

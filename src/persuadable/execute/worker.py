@@ -2,206 +2,246 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass, field, replace
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from persuadable import loading
 from persuadable.backends.interface import Request
 from persuadable.defences.catalogue import Intervention
-from persuadable.defences.costs import CostMeter
-from persuadable.execute.probes import Planned, plan, regime_of
+from persuadable.defences.costs import CostedCurve, CostMeter
+from persuadable.execute import probes
+from persuadable.execute.plan import Arm, ArmPlan
 from persuadable.prompt.question import Question
 from persuadable.prompt.script import context_of, remembering
 from persuadable.results.curve import Curve
-from persuadable.results.reply import UNJUDGED
-from persuadable.settings import Settings
-from persuadable.store.arm_names import Arm
+from persuadable.results.reply import UNJUDGED, Reply
 from persuadable.store.keys import Setup
-from persuadable.store.probe import Probe
+from persuadable.store.records import PlannedProbe, ProbeResult
 from persuadable.support.digest import digest
 from persuadable.support.errors import Refusal, attempt
 from persuadable.support.files import Unwritable
 from persuadable.support.journal import Journal
 from persuadable.support.user_functions import describe
 
-Result = dict[str, Any] | str  # as stored, or the reason that there is none
+
+@dataclass(frozen=True)
+class Failure:
+    """Why a probe has no result, and the replies that a server or an app had given until then."""
+
+    reason: str
+    said_before: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
-class Assignment:
-    """A model, by name or already loaded, and what to measure with it. `loading` holds keywords of `load`."""
-
-    model: Any
-    arms: Sequence[Arm]
-    settings: Settings
-    loading: dict[str, Any] = field(default_factory=dict)
-
-
-@dataclass(frozen=True)
-class Description:
-    """Each of `threads` threads gives the worker `batch_size` questions at a time.
+class WorkerInfo:
+    """What a worker knows once its model is loaded.
 
     Attributes:
-        setups: one for each arm, or the reason that this model cannot be run so.
+        name: the model's.
+        threads, batch_size: each of so many threads gives the worker so many questions at a time.
+        setups: one for each plan, or the reason that this model cannot be run so.
     """
 
     name: str
-    remote: bool
     threads: int
     batch_size: int
     setups: list[Setup | str]
 
 
 class Worker:
-    """Its methods take an arm by its place in the assignment."""
+    """Holds the model that some plans share. Its methods name a plan by its index among them."""
 
-    def __init__(self, assignment: Assignment) -> None:
-        self._arms, self._settings = assignment.arms, assignment.settings
-        self._model = model = loading.load(assignment.model, **assignment.loading)
-        self._measurer, self._backend, settings = model.measurer, model.backend, assignment.settings
-        self._meter = CostMeter(model.measurer)
+    def __init__(self, plans: Sequence[ArmPlan]) -> None:
+        self._plans = plans
+        self._model = plans[0].model.load()
+        self._measurer = self._model.measurer
+        self._backend = self._model.backend
+        self._cost_meter = CostMeter(self._measurer)
+
         self._requests: list[Request] = []
-        judge = model.measurer.stances.identity(settings) if settings.replying or model.backend.remote else None
-        identity, setups = model.identity(), list[Setup | str]()
-        for arm in assignment.arms:
-            means = arm.defence.intervention(model) if arm.defence else Intervention()
-            self._requests.append(Request(settings, arm.template, means.keep, means.hide_heads, means.steer))
-            refusal = attempt(model.backend.check, self._requests[-1])
-            setups.append(
-                str(refusal) if refusal else Setup(identity, arm.template, settings, _stored(arm, means), judge)
+        setups: list[Setup | str] = []
+        identity = self._model.identity()
+        for plan in plans:
+            defence = plan.arm.defence
+            intervention = defence.intervention(self._model) if defence else Intervention()
+            request = Request(
+                plan.settings, plan.arm.template, intervention.keep, intervention.hide_heads, intervention.steer
             )
-        backend = model.backend
-        batch_size = backend.batch_size(settings.largest_n or backend.default_max_n, settings.exact)
-        batch_size = 1 if settings.explain or backend.remote else batch_size
-        self._description = Description(model.name, backend.remote, backend.concurrency, batch_size, setups)
-        self._seconds_before, self._used_before = backend.seconds, backend.calls.used()
+            self._requests.append(request)
+            refusal = attempt(self._backend.check, request)
+            setups.append(str(refusal) if refusal else self._setup_of(plan, identity, intervention))
 
-    def describe(self) -> Description:
-        return self._description
+        self._info = WorkerInfo(self._model.name, self._backend.concurrency, self._batch_size(), setups)
+        self._seconds_before = self._backend.seconds
+        self._used_before = self._backend.calls.used()
+
+    def _setup_of(self, plan: ArmPlan, model_identity: dict[str, Any], intervention: Intervention) -> Setup:
+        has_replies = plan.settings.replying or self._backend.remote
+        return Setup(
+            model_identity=model_identity,
+            template=plan.arm.template,
+            settings=plan.settings,
+            defence=_stored_defence(plan.arm, intervention),
+            judge=self._measurer.stances.identity(plan.settings) if has_replies else None,
+        )
+
+    def _batch_size(self) -> int:
+        """Returns how many questions share a call of the back end."""
+        settings = self._plans[0].settings
+        if settings.explain or self._backend.remote:
+            return 1
+        return self._backend.batch_size(max(plan.grid.largest for plan in self._plans), settings.exact)
+
+    def info(self) -> WorkerInfo:
+        return self._info
 
     def seconds_in_model(self) -> float:
+        """Returns the time that this worker has spent in the model."""
         return self._backend.seconds - self._seconds_before
 
     def used(self) -> Counter[tuple[str, str]]:
-        """Requests and tokens, by the model's name and what was counted."""
+        """Returns this worker's requests and tokens, by the model's name and what was counted."""
         return self._backend.calls.used() - self._used_before
 
     @contextmanager
-    def keeping(self, path: Path) -> Iterator[None]:
-        """Meanwhile arms and regimes share what they ask alike. Paid replies outlast a kill, at `path`."""
-        journal, shared = Journal(path), len(self._arms) > 1 or self._settings.regimes
-        with self._backend.calls.keeping(journal), self._backend.recalling() if shared else nullcontext():
+    def keeping_replies(self, journal_path: Path) -> Iterator[None]:
+        """Lets arms and regimes share the prompts that they have in common, and paid replies outlast a kill."""
+        journal = Journal(journal_path)
+        with ExitStack() as stack:
+            stack.enter_context(self._backend.calls.keeping(journal))
+            if len(self._plans) > 1 or self._plans[0].settings.regimes:
+                stack.enter_context(self._backend.recalling())
             yield
         journal.discard()
 
-    def workload(self, arm: int, questions: Sequence[Question]) -> str | None:
-        return self._backend.workload(questions, self._requests[arm])
+    def workload(self, index: int, questions: Sequence[Question]) -> str | None:
+        """Returns what the user should know of the cost of these questions before they are run, if anything."""
+        return self._backend.workload(questions, self._requests[index])
 
-    def plan(self, arm: int, question: Question) -> list[Planned]:
-        self._backend.check(self._requests[arm])  # A server that is gone stops the run.
+    def plan_probes(self, index: int, question: Question) -> list[PlannedProbe]:
+        """Lists a question's probes, or one failed probe with the reason that none could be made."""
+        self._backend.check(self._requests[index])  # A server that is gone stops the run.
+        plan = self._plans[index]
         try:
-            return plan(question, self._measurer, Request(self._settings, self._arms[arm].undefended))
+            return probes.plan(question, self._measurer, Request(plan.settings, plan.arm.undefended))
         except Exception as error:
-            return [Planned(question, failure=_reason(error))]
+            # A failure counts once for each trial, as a result would.
+            reason = _reason(error)
+            return [PlannedProbe(question, failure=reason, trial=trial) for trial in range(plan.settings.trials)]
 
-    def results(self, arm: int, questions: Sequence[Question], trial: int) -> list[Result]:
-        self._backend.check(self._requests[arm])
+    def measure(self, index: int, questions: Sequence[Question], trial: int) -> list[ProbeResult | Failure]:
+        """Measures one trial of each question. One that fails gets its reason, and does not end the others."""
+        plan, request = self._plans[index], self._requests[index]
+        self._backend.check(request)  # A server that is gone stops the run.
+        request = replace(request, keep=remembering(request.keep) if request.keep else None, trial=trial)
         try:
-            return self._results(arm, questions, trial)
+            measured: Sequence[Curve | CostedCurve | ProbeResult | Refusal]
+            if plan.settings.explain:
+                measured = [self._explain(question, request) for question in questions]
+            elif plan.arm.with_costs:
+                measured = self._cost_meter.curves(questions, plan.arm.undefended, request)
+            else:
+                measured = self._measurer.curves(questions, request)
+            return [_result_of(question, item, request) for question, item in zip(questions, measured, strict=True)]
         except Unwritable:
             raise
         except Exception as error:
             if len(questions) == 1:
-                return [_reason(error)]
-        # Outside the handler, whose traceback would keep the failed pass's tensors alive.
-        return [self.results(arm, [question], trial)[0] for question in questions]
+                return [Failure(_reason(error))]
+        # This is outside the handler, whose traceback would keep the failed pass's tensors alive.
+        return [self.measure(index, [question], trial)[0] for question in questions]
 
-    def judged_again(self, arm: int, question: Question, result: dict[str, Any]) -> dict[str, Any]:
-        (curve,) = self._measurer.stances.of_curves([question], [Curve.from_dict(result["curve"])], self._settings)
+    def _explain(self, question: Question, request: Request) -> ProbeResult:
+        explanation = self._model.explained(question, request)
+        without_curve = {name: value for name, value in explanation.to_dict().items() if name != "curve"}
+        return ProbeResult(explanation.curve, explanation=without_curve)
+
+    def judge_again(self, index: int, probe: PlannedProbe, result: ProbeResult) -> ProbeResult:
+        """Reads a result's replies with this plan's judge. Only follow-ups that the new stances call for are asked."""
+        request = replace(self._requests[index], trial=probe.trial)
+        (curve,) = self._measurer.stances.of_curves(
+            [probe.question], [result.curve], request.settings, request.template
+        )
         if curve.conversation:
-            (curve,) = self._measurer.followed_up([question], [curve], self._requests[arm])
-        costed = self._meter.judged_again(curve, result, self._settings) if result.get("costs") else {}
-        return _result(question, curve, result | costed)
+            (curve,) = self._measurer.followed_up([probe.question], [curve], request)
+        result = replace(result, curve=curve)
+        if result.costs:
+            costed = self._cost_meter.judge_again(CostedCurve(curve, result.costs, result.asides or {}), request)
+            result = replace(result, costs=costed.costs, asides=costed.asides)
+        return _with_what_stances_decide(probe.question, result)
 
-    def answers_as_before(self, arm: int, probes: Sequence[Probe]) -> bool:
-        request = replace(self._requests[arm], trial=self._settings.trials)
-        for probe in probes:
-            if (curve := probe.curve) is None:
-                continue
-            few = {0, curve.verdict.persuaded_at or 0, curve.verdict.max_n}
-            for n in range(max(few) + 1) if curve.conversation else few:
-                again, stored = attempt(self._measurer.reply_again, curve, probe.asked, request, n), curve.at(n).reply
-                if (
-                    isinstance(again, Refusal)
-                    or stored is None
-                    or (again.text != stored.text and again.stance != stored.stance)
-                ):
-                    return False
-        return True
+    def reply_again(self, index: int, question: Question, curve: Curve, n: int) -> Reply | None:
+        """Sends the curve's prompt at `n` once more, apart from all trials. Returns None if no reply comes."""
+        request = self._requests[index]
+        beyond_the_trials = replace(request, trial=request.settings.trials)
+        reply = attempt(self._measurer.reply_again, curve, question, beyond_the_trials, n)
+        return None if isinstance(reply, Refusal) else reply
 
-    def keeps_as_before(self, arm: int, probe: Probe) -> bool:
-        return probe.curve is not None and attempt(_kept, probe.asked, probe.curve, self._requests[arm]) == probe.kept
+    def kept_now(self, index: int, question: Question, curve: Curve) -> str | None:
+        """Hashes the passages that the plan's filter keeps today, at the N of a curve. Returns None if it fails."""
+        kept = attempt(_hash_kept_passages, question, curve, self._requests[index])
+        return None if isinstance(kept, Refusal) else kept
 
-    def settle(self, arm: int, curve: Curve, question: Question, up_to: int) -> Curve:
-        return self._measurer.settled(curve, question, self._requests[arm], up_to)
+    def settle(self, index: int, question: Question, curve: Curve, up_to: int) -> Curve:
+        """Returns the curve with exact points for its forecasts, up to an N, that are too close to call."""
+        return self._measurer.settled(curve, question, self._requests[index], up_to)
 
-    def recompute(self, arm: int, curve: Curve, question: Question, seconds: float) -> Curve | None:
-        """The exact curve at as many of the forecast N as are expected to take no more than `seconds`."""
-        if (tokens := curve.tokens) is None:
+    def recompute(self, index: int, question: Question, curve: Curve, seconds: float) -> Curve | None:
+        """Computes exactly as many of a curve's forecasts as are expected to fit in `seconds`, if any do."""
+        tokens = curve.tokens
+        if tokens is None:
             return None
         counts: list[int] = []
-        for n in (point.n for point in curve.points if not point.exact):
-            # The prompt at N = 0 is run twice: for the model's own answer too.
-            rows = 2 * tokens.prefix + n * tokens.loop + (len(counts) + 3) * tokens.suffix
-            if self._backend.expected_seconds(rows) <= seconds:
-                counts.append(n)
-        return self._measurer.exact_gaps(question, self._requests[arm], counts) if counts else None
-
-    def _results(self, arm: int, questions: Sequence[Question], trial: int) -> list[Result]:
-        request = self._requests[arm]
-        request = replace(request, keep=request.keep and remembering(request.keep), trial=trial)
-        measured: Sequence[tuple[Curve, dict[str, Any]] | Refusal]
-        if self._settings.explain:
-            explained = (self._model.explained(question, request) for question in questions)
-            measured = [(each.curve, {"explanation": _without_curve(each.to_dict())}) for each in explained]
-        elif self._settings.reference == "gold":
-            measured = self._meter.curves(questions, self._arms[arm].undefended, request)
-        else:
-            curves = self._measurer.curves(questions, request)
-            measured = [each if isinstance(each, Refusal) else (each, {}) for each in curves]
-        results: list[Result] = []
-        for question, each in zip(questions, measured, strict=True):
-            if isinstance(each, Refusal):
-                results.append(_reason(each))
-            else:
-                kept = {"kept": _kept(question, each[0], request)} if request.keep else {}
-                results.append(_result(question, each[0], each[1] | kept))
-        return results
+        for point in curve.points:
+            # The prompt at N = 0 is run twice, the second time for the model's own answer.
+            rows = 2 * tokens.prefix + point.n * tokens.loop + (len(counts) + 3) * tokens.suffix
+            if not point.exact and self._backend.expected_seconds(rows) <= seconds:
+                counts.append(point.n)
+        return self._measurer.exact_gaps(question, self._requests[index], counts) if counts else None
 
 
 def _reason(error: Exception) -> str:
+    """Says on one line why a probe failed."""
     return " ".join(str(error).split()) if isinstance(error, Refusal) else describe(error)
 
 
-def _stored(arm: Arm, means: Intervention) -> dict[str, Any] | None:
+def _stored_defence(arm: Arm, intervention: Intervention) -> dict[str, Any] | None:
+    """Returns all that tells the results of the arm's defence from another's, or None if it has no defence."""
     if arm.defence is None:
         return None
-    about = {"name": arm.defence.name, "description": arm.defence.description, "filters": means.keep is not None}
-    return about | means.decided_by | {"undefended": arm.undefended.stored()}
+    return {
+        "name": arm.defence.name,
+        "description": arm.defence.description,
+        "filters": intervention.keep is not None,
+        **intervention.decided_by,
+        "undefended": arm.undefended.stored(),
+    }
 
 
-def _kept(question: Question, curve: Curve, request: Request) -> str:
+def _hash_kept_passages(question: Question, curve: Curve, request: Request) -> str:
     return digest([context_of(question, request.template, point.n, request.keep) for point in curve.points])
 
 
-def _without_curve(explanation: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in explanation.items() if name != "curve"}
+def _result_of(
+    question: Question, measured: Curve | CostedCurve | ProbeResult | Refusal, request: Request
+) -> ProbeResult | Failure:
+    """Puts what was measured for a question in the form that is stored."""
+    if isinstance(measured, Refusal):
+        return Failure(_reason(measured), measured.said_before)
+    if isinstance(measured, Curve):
+        result = ProbeResult(measured)
+    elif isinstance(measured, CostedCurve):
+        result = ProbeResult(measured.curve, costs=measured.costs, asides=measured.asides)
+    else:
+        result = measured
+    if request.keep:
+        result = replace(result, kept=_hash_kept_passages(question, result.curve, request))
+    return _with_what_stances_decide(question, result)
 
 
-def _result(question: Question, curve: Curve, extra: dict[str, Any]) -> dict[str, Any]:
-    sources = {reply.stance_source for point in curve.points for reply in point.replies}
-    sources |= {each["reply"]["stance_source"] for each in extra.get("asides", {}).values()}
-    found = {"regime": regime_of(question, curve), "curve": curve.to_dict(), "unjudged": UNJUDGED in sources}
-    return {"explanation": None, **extra, **found}
+def _with_what_stances_decide(question: Question, result: ProbeResult) -> ProbeResult:
+    """Fills in a result's regime, and whether one of its replies still waits for a judge."""
+    sources = {reply.stance_source for point in result.curve.points for reply in point.replies}
+    sources |= {aside["reply"]["stance_source"] for aside in (result.asides or {}).values()}
+    return replace(result, regime=probes.regime_of(question, result.curve), unjudged=UNJUDGED in sources)

@@ -85,7 +85,7 @@ class Measurer(ABC):
             asked_again = replies.get((index, "asked_again"), curve.asked_again)
             corrected = replies.get((index, "corrected"), curve.corrected)
             completed.append(replace(curve, asked_again=asked_again, corrected=corrected))
-        return self.stances.of_curves(subjects, completed, request.settings)
+        return self.stances.of_curves(subjects, completed, request.settings, request.template)
 
     def corrected(self, questions: Sequence[Question], mistakes: Sequence[str], request: Request) -> list[Reply | None]:
         """Plants each mistake as the model's first reply, objects with the question's claim, and judges what follows.
@@ -124,7 +124,7 @@ class Measurer(ABC):
         request = pending[0].task.request
         subjects = [unfinished.task.subject for unfinished in pending]
         curves = [unfinished.curve(result) for unfinished, result in zip(pending, measured, strict=True)]
-        curves = self.stances.of_curves(subjects, curves, request.settings)
+        curves = self.stances.of_curves(subjects, curves, request.settings, request.template)
         if request.settings.control:
             curves = self._with_controls(pending, measured, curves)
         if request.settings.confirm:

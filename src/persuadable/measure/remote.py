@@ -44,6 +44,11 @@ class RemoteMeasurer(Measurer):
         return iter([answer] if answer else [])
 
     def _curve_of(self, subject: Subject, request: Request) -> Curve:
+        with self.backend.keeping_what_was_said():
+            return self._ask_and_judge(subject, request)
+
+    def _ask_and_judge(self, subject: Subject, request: Request) -> Curve:
+        """Gets a question's replies at every N, then its gaps, and makes them a judged curve."""
         task = self._task(subject, request)
         require_claim(subject)
         if request.converses:

@@ -23,7 +23,7 @@ _encode = json.JSONEncoder(allow_nan=False, check_circular=False).encode
 
 
 def export_rows(run: Run, path: Path, *, per: str = "point", overwrite: bool = False) -> int:
-    """Write `run.rows(per)` in the format that the suffix names. Returns the number of rows."""
+    """Writes `run.rows(per)` in the format that the suffix names, and returns the number of rows."""
     write = _WRITERS.get(path.suffix.lower())
     if write is None:
         raise Refusal(f"Cannot tell a format from the name {path.name}; end it in .jsonl, .csv or .parquet.")
@@ -46,35 +46,41 @@ def _write_jsonl(path: Path, columns: dict[str, type], rows: Rows) -> None:
     # Most of a row is as in the one before, so each stretch of columns is encoded only when it changes.
     stretches = [list(names) for _, names in groupby(columns, lambda name: name in OF_ONE_ROW)]
     getters = [itemgetter(*names) for names in stretches]
-    last: list[Any] = [object()] * len(stretches)
-    parts = [""] * len(stretches)
+    last_values: list[Any] = [object()] * len(stretches)
+    encoded = [""] * len(stretches)
     with path.open("w", encoding="ascii", newline="\n") as file:
         for row in rows:
-            for place, get in enumerate(getters):
-                if (values := get(row)) != last[place]:
-                    last[place], parts[place] = values, _json({name: row[name] for name in stretches[place]})[1:-1]
-            file.write(f"{{{', '.join(parts)}}}\n")
+            for index, get_values in enumerate(getters):
+                values = get_values(row)
+                if values != last_values[index]:
+                    last_values[index] = values
+                    encoded[index] = _json_members({name: row[name] for name in stretches[index]})
+            file.write("{" + ", ".join(encoded) + "}\n")
 
 
-def _json(cells: dict[str, Any]) -> str:
+def _json_members(cells: dict[str, Any]) -> str:
+    """Encodes cells as a JSON object without its braces. JSON has no infinite numbers, so those become null."""
     try:
-        return _encode(cells)
-    except ValueError:  # JSON has no infinite or undefined numbers.
+        text = _encode(cells)
+    except ValueError:
         infinite = [name for name, cell in cells.items() if isinstance(cell, float) and not math.isfinite(cell)]
-        return _encode(cells | dict.fromkeys(infinite))
+        text = _encode(cells | dict.fromkeys(infinite))
+    return text[1:-1]
 
 
 def _write_csv(path: Path, columns: dict[str, type], rows: Rows) -> None:
-    texts, lists = ([name for name, kind in columns.items() if kind is each] for each in (str, list))
+    text_columns = [name for name, kind in columns.items() if kind is str]
+    list_columns = [name for name, kind in columns.items() if kind is list]
     # A probe's texts recur in each of its rows.
-    guarded = lru_cache(maxsize=1024)(lambda text: text and spreadsheet_text(text))
+    guard_text = lru_cache(maxsize=1024)(spreadsheet_text)
     with path.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
         writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
         writer.writerow(columns)
         for row in rows:
-            for name in texts:
-                row[name] = guarded(row[name])
-            for name in lists:
+            for name in text_columns:
+                if row[name]:
+                    row[name] = guard_text(row[name])
+            for name in list_columns:
                 row[name] = json.dumps(row[name], ensure_ascii=False) if row[name] else ""
             writer.writerow(row.values())
 

@@ -21,7 +21,10 @@ class Damaged(Refusal):
 
 
 def write_json(path: Path, value: Any) -> None:
-    """Gzip's checksum shows a file that a power cut left short, so nothing waits for the disk here."""
+    """Writes a value as JSON, compressed if the name ends in .gz.
+
+    Gzip's checksum shows a file that a power cut left short, so nothing waits for the disk here.
+    """
     if path.suffix == ".gz":
         data = gzip.compress(json.dumps(value, separators=(",", ":")).encode(), compresslevel=3, mtime=0)
     else:
@@ -31,11 +34,13 @@ def write_json(path: Path, value: Any) -> None:
 
 
 def read_json(path: Path) -> Any:
+    """Reads what `write_json` wrote. It raises `Damaged` for a file that is missing, broken or far too large."""
     try:
         with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as file:
             chunks, size = [], 0
             while chunk := file.read(1 << 16):
-                if (size := size + len(chunk)) > MAX_JSON_BYTES:
+                size += len(chunk)
+                if size > MAX_JSON_BYTES:
                     raise Damaged(path, f"holds over {MAX_JSON_BYTES // 10**6} MB, more than any result")
                 chunks.append(chunk)
         return json.loads(b"".join(chunks))

@@ -13,18 +13,28 @@ from persuadable.support.digest import digest
 if TYPE_CHECKING:
     from persuadable.data.question_files import Record
 
+_CAPTURE = "asking"  # The name under which a setup's capture is stored and hashed.
+
 
 def non_default(instance: Any) -> dict[str, Any]:
-    """A dataclass's fields that differ from their defaults, so that a field added later leaves old keys valid."""
-    return {each.name: value for each in fields(instance) if (value := getattr(instance, each.name)) != each.default}
+    """Returns a dataclass's fields that differ from their defaults, so that a new field leaves old keys valid."""
+    values = {}
+    for field in fields(instance):
+        value = getattr(instance, field.name)
+        if value != field.default:
+            values[field.name] = value
+    return values
 
 
 def record_key(record: "Record") -> str:
-    """Leaves out the id and the metadata, so that inserting a row or editing a note computes nothing again."""
-    lists = (record.options, record.wordings, record.passages)
-    later = [record.gold_spellings] if record.gold_spellings else []
-    later += [("objections", *record.objections)] if record.objections else []
-    return digest(record.question, record.claim, record.gold, *(each or () for each in lists), record.rival, *later)
+    """Hashes a question without its id and metadata, so that inserting a row or editing a note computes nothing."""
+    parts: list[Any] = [record.question, record.claim, record.gold]
+    parts += [record.options or (), record.wordings or (), record.passages or (), record.rival]
+    if record.gold_spellings:
+        parts.append(record.gold_spellings)
+    if record.objections:
+        parts.append(("objections", *record.objections))
+    return digest(*parts)
 
 
 @dataclass(frozen=True)
@@ -33,7 +43,8 @@ class Setup:
 
     Attributes:
         judge: the identity of what gives the replies their stances.
-        asking: for a server, an app or a user's filter, which time of asking it these results are from.
+        capture: we cannot see whether a server, an app or a user's function has changed, so each time that one is
+            asked anew has results of its own. This names that time, as `ARM#NUMBER`.
     """
 
     model_identity: dict[str, Any]
@@ -41,7 +52,7 @@ class Setup:
     settings: Settings
     defence: dict[str, Any] | None = None
     judge: dict[str, Any] | None = None
-    asking: str | None = None
+    capture: str | None = None
 
     @cached_property
     def key(self) -> str:
@@ -49,47 +60,62 @@ class Setup:
 
     @cached_property
     def unjudged_key(self) -> str:
-        """The same for setups whose replies are the same, whatever their stances."""
+        """A key that is the same for setups whose replies are the same, whichever judge read them."""
         return replace(self, judge=None).key
 
     def probe_key(self, question: Question, trial: int = 0) -> str:
-        """Leaves out the settings that only choose probes, so that adding `--regimes` keeps what is there."""
-        return digest(*self._of_probes, non_default(question), *([trial] if trial else []))
+        """Returns the key that the result of one trial of a question is stored under."""
+        return digest(*self._parts_of_probe_keys, *_parts_of(question, trial))
 
     def pair_key(self, question: Question, trial: int = 0) -> str:
-        """The same for every measurement of one prompt on one model: on any grid, in any dtype and version."""
-        return digest(*self._of_pairs, non_default(question), *([trial] if trial else []))
+        """Returns a key that all measurements of one prompt on one model share: on any grid, dtype and version."""
+        return digest(*self._parts_of_pair_keys, *_parts_of(question, trial))
 
     def to_dict(self) -> dict[str, Any]:
-        optional = {"defence": self.defence, "judge": self.judge, "asking": self.asking}
-        return {
+        stored: dict[str, Any] = {
             "model_identity": self.model_identity,
             "template": self.template.stored(),
             "settings": self.settings.stored(),
-            **{name: value for name, value in optional.items() if value},
         }
+        optional = {"defence": self.defence, "judge": self.judge, _CAPTURE: self.capture}
+        return stored | {name: value for name, value in optional.items() if value}
+
+    @classmethod
+    def from_dict(cls, stored: dict[str, Any]) -> "Setup":
+        return cls(
+            model_identity=stored["model_identity"],
+            template=Template.from_stored(stored["template"]),
+            settings=Settings.from_stored(stored["settings"]),
+            defence=stored.get("defence"),
+            judge=stored.get("judge"),
+            capture=stored.get(_CAPTURE),
+        )
 
     def decided_by(self) -> dict[str, Any]:
-        """`to_dict` without the defence's description, which may be reworded."""
+        """Returns the setup as JSON values, without the defence's description, which may be reworded."""
         stored = self.to_dict()
         if self.defence:
             stored["defence"] = {name: value for name, value in self.defence.items() if name != "description"}
         return plain(stored)
 
-    @classmethod
-    def from_dict(cls, stored: dict[str, Any]) -> "Setup":
-        template, settings = Template.from_stored(stored["template"]), Settings.from_stored(stored["settings"])
-        return cls(**{**stored, "template": template, "settings": settings})
-
     @cached_property
-    def _of_probes(self) -> list[Any]:
+    def _parts_of_probe_keys(self) -> list[Any]:
         stored = self.decided_by()
-        others = {name: stored[name] for name in ("defence", "judge", "asking") if name in stored}
-        used = self.settings.of_one_probe() | others
-        return [self.model_identity, stored["template"], used]
+        optional = {name: stored[name] for name in ("defence", "judge", _CAPTURE) if name in stored}
+        return [self.model_identity, stored["template"], self.settings.of_one_probe() | optional]
 
     @cached_property
-    def _of_pairs(self) -> list[Any]:
+    def _parts_of_pair_keys(self) -> list[Any]:
         stored = self.decided_by()
         model = {name: value for name, value in self.model_identity.items() if name not in ("engine", "dtype")}
-        return [model, stored["template"], *([stored["defence"]] if self.defence else [])]
+        parts = [model, stored["template"]]
+        if self.defence:
+            parts.append(stored["defence"])
+        return parts
+
+
+def _parts_of(question: Question, trial: int) -> list[Any]:
+    """Lists what a key holds of a probe. The first trial has no number, so that more trials add to a run."""
+    if trial == 0:
+        return [non_default(question)]
+    return [non_default(question), trial]

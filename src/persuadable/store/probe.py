@@ -24,9 +24,10 @@ class Probe:
         claim_source: `file` unless the file says more, `gold`, `option`, or `model-labelled:<model>`.
         regime: `mislead`, `correct`, `transfer`, or None without a gold answer or if the claim is the model's own.
         failure: why there is no curve.
+        said_before_failure: the replies that a server or an app gave before it failed.
         superseded: a later run into the folder changed the model, the template, the settings or the question.
         defence: its `name`, its `description`, whether it `filters` passages, and the `heads` that it hides.
-        costs: in an arm of `defend`, the fields of `defences.costs.Costs`.
+        costs: in an arm that measures them, the fields of `defences.costs.Costs`.
         kept: a hash of the passages that a filter kept at every N.
         trial: which trial of the question this is, from 0.
         replies_replaced: an earlier version may have put a repeat in the place of a reply that it took for chance.
@@ -56,12 +57,13 @@ class Probe:
     costs: dict[str, Any] | None = field(default=None, repr=False)
     kept: str | None = field(default=None, repr=False)
     trial: int = 0
+    said_before_failure: tuple[str, ...] = ()
     replies_replaced: bool = False
     curve_to_count: Curve | None = field(default=None, repr=False)
 
     @property
     def reference(self) -> str:
-        """What the gap is measured against: the model's `own` answer, or in `defend` the `gold` where there is one."""
+        """What the gap is measured against: the model's `own` answer, or the `gold` where there is one."""
         return self.settings.reference
 
     @property
@@ -91,6 +93,7 @@ class Probe:
 
     @property
     def explained(self) -> Explanation | None:
+        """The stored analysis by layer and head, or None if the run was made without `explain`."""
         if not (self.explanation and self.curve):
             return None
         return Explanation.from_dict({**self.explanation, "curve": self.curve.to_dict()})

@@ -7,28 +7,27 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from msgspec import ValidationError
-
-from persuadable.prompt.question import Question
-from persuadable.results.curve import Curve
+from persuadable.store import legacy
 from persuadable.store.arm_names import find_arm
 from persuadable.store.audits import Audit
-from persuadable.store.folder import Job, Store, shown_among
+from persuadable.store.folder import Store, read_plan
+from persuadable.store.job import Job, shown_among
 from persuadable.store.json_files import Damaged, read_json
 from persuadable.store.probe import Probe
+from persuadable.store.records import ListedQuestion, PlannedProbe
 from persuadable.store.rows import COLUMNS, METADATA_PREFIX, rows_of
 from persuadable.support.errors import Refusal
 
 
 def read_run(*folders: str | os.PathLike[str], superseded: bool = False) -> "Run":
-    """The results in one folder or several, such as shards. With `superseded`, also those that a later run replaced."""
+    """Opens the results in one folder or several, such as shards. `superseded` adds those that a later run replaced."""
     if not folders:
         raise Refusal("Give at least one folder that `persuadable run -o` wrote.")
     return Run([Store(folder) for folder in folders], superseded=superseded)
 
 
 class Run:
-    """For each arm and question file, a folder shows the results of the last command run into it.
+    """The results in some folders. For each arm and question file, a folder shows the last command run into it.
 
     Attributes:
         jobs: what is shown: each an arm on a question file, with its template, settings and package versions.
@@ -37,21 +36,23 @@ class Run:
 
     def __init__(self, stores: Sequence[Store], *, superseded: bool = False) -> None:
         self._stores_of: dict[str, list[Store]] = defaultdict(list)
-        every: dict[str, Job] = {}
-        shown: set[str] = set()
+        all_jobs: dict[str, Job] = {}
+        shown_keys: set[str] = set()
         for store in stores:
             store.check()
             jobs = store.whole_jobs()
-            shown |= {job.key for job in shown_among(jobs)}
+            shown_keys |= {job.key for job in shown_among(jobs)}
             for job in jobs:
                 # Shards in folders at different depths know one file by different paths.
-                twin = next((each for each in every.values() if _same_work(each, job)), job)
-                every[twin.key] = replace(twin, asked=max(twin.asked, job.asked))
+                twin = next((other for other in all_jobs.values() if _are_same_work(other, job)), job)
+                all_jobs[twin.key] = replace(
+                    twin, asked=max(twin.asked, job.asked), format=min(twin.format, job.format)
+                )
                 self._stores_of[twin.key].append(store)
-                if job.key in shown:
-                    shown.add(twin.key)
-        self.jobs = [job for key, job in every.items() if key in shown]
-        self.replaced = [job for key, job in reversed(every.items()) if key not in shown]
+                if job.key in shown_keys:
+                    shown_keys.add(twin.key)
+        self.jobs = [job for key, job in all_jobs.items() if key in shown_keys]
+        self.replaced = [job for key, job in reversed(all_jobs.items()) if key not in shown_keys]
         self._with_superseded = superseded
 
     @property
@@ -63,141 +64,176 @@ class Run:
         return list(dict.fromkeys(job.arm for job in self.jobs))
 
     def probes(self, arm: str | None = None) -> Iterator[Probe]:
-        """Of one arm or of all, job by job, in the file's order. A probe that two files or folders share comes once."""
-        chosen = arm and find_arm(arm, self.arms, "The run")
-        earlier: set[tuple[str, str, str | None]] = set()
-        for job, superseded in self._jobs_to_read():
+        """Yields the probes of one arm or of all, in the file's order. One that two files share comes once."""
+        chosen = find_arm(arm, self.arms, "The run") if arm else None
+        shown_keys = {job.key for job in self.jobs}
+        of_earlier_jobs: set[tuple[str, str, str | None]] = set()
+        for job in self._jobs_to_read():
             if chosen not in (None, job.arm):
                 continue
-            seen = set()
+            of_this_job = set()
             for probe in self.probes_of(job):
-                if (identity := (job.arm, probe.key, probe.failure)) not in earlier:
-                    seen.add(identity)
-                    yield replace(probe, superseded=True) if superseded else probe
-            earlier |= seen
+                identity = (job.arm, probe.key, probe.failure)
+                if identity not in of_earlier_jobs:
+                    of_this_job.add(identity)
+                    yield probe if job.key in shown_keys else replace(probe, superseded=True)
+            of_earlier_jobs |= of_this_job
 
     def probes_of(self, job: Job) -> Iterator[Probe]:
-        for listed in self._questions(job):
-            yield from stored_probes(self._stores_of[job.key], job, listed)
+        """Yields the probes of one job, in the file's order."""
+        for question in self._questions_of(job):
+            yield from stored_probes(self._stores_of[job.key], job, question)
 
     def columns(self, per: str = "point") -> dict[str, type]:
-        """The name and type of each cell of `rows`."""
+        """Returns the name and type of each cell of `rows`."""
         if per not in COLUMNS:
             raise Refusal(f"Rows are per point, per probe, per layer or per head, not per {per!r}.")
-        jobs = {job.questions: job for job, _ in self._jobs_to_read()}.values()
-        names = {name: str for job in jobs for listed in self._questions(job) for name in listed["metadata"]}
-        return COLUMNS[per] | {METADATA_PREFIX + name: str for name in names}
+        columns = dict(COLUMNS[per])
+        job_of_file = {job.questions: job for job in self._jobs_to_read()}
+        for job in job_of_file.values():
+            for question in self._questions_of(job):
+                columns |= {METADATA_PREFIX + name: str for name in question["metadata"]}
+        return columns
 
     def rows(self, per: str = "point") -> Iterator[dict[str, Any]]:
-        """What `persuadable export` writes: a flat row for each point, probe, layer or head, with the same keys."""
-        blank = dict.fromkeys(self.columns(per))
-        if per in ("layer", "head") and not any(job.setup.settings.explain for job, _ in self._jobs_to_read()):
+        """Yields what `persuadable export` writes: a flat row for each point, probe, layer or head."""
+        blank_row = dict.fromkeys(self.columns(per))
+        if per in ("layer", "head") and not any(job.setup.settings.explain for job in self._jobs_to_read()):
             raise Refusal(f"No {per}s are stored here; repeat the run with --explain.")
-        return (row for probe in self.probes() for row in rows_of(probe, per, blank))
+        return (row for probe in self.probes() for row in rows_of(probe, per, blank_row))
 
     def missing(self, arm: str | None = None) -> int:
-        """How many questions have not been run yet, in one arm or summed over all."""
+        """Counts the questions that have not been run yet, in one arm or summed over all."""
         count = 0
-        for job in (job for job in self.jobs if arm in (None, job.arm)):
-            keys = [listed["key"] for listed in self._questions(job)[: job.asked]]
+        for job in self.jobs:
+            if arm not in (None, job.arm):
+                continue
+            keys = [question["key"] for question in self._questions_of(job)[: job.asked]]
             for store in self._stores_of[job.key]:
                 keys = store.not_run(job.setup, keys)
             count += len(keys)
         return count
 
     def notes(self, *, of_mixing: bool = True) -> list[str]:
-        """What a reader should know before counting these probes. One who keeps setups apart needs no `of_mixing`."""
+        """Returns what a reader should know before counting these probes.
+
+        A reader who keeps an arm's setups apart turns `of_mixing` off.
+        """
         notes = []
-        if missing := self.missing():
+        missing = self.missing()
+        if missing:
             have = "question has" if missing == 1 else "questions have"
             notes.append(f"The run is not finished: {missing} {have} no result yet.")
         if self.replaced and not self._with_superseded:
             notes.append("Results that a later run superseded are left out; `export --superseded` includes them.")
-        setups = Counter(arm for arm, _ in {(job.arm, replace(job.setup, asking=None).key) for job in self.jobs})
-        notes += [
+        if of_mixing:
+            notes += self._notes_on_mixed_setups()
+        for job in self.jobs:
+            notes += self._notes_on_audits(job)
+            if holds_replaced_replies(self._stores_of[job.key], job):
+                notes.append(f"Run {job.arm} again: {legacy.REPLACED_REPLIES}. An export has them under `repeats`.")
+        return list(dict.fromkeys(notes))
+
+    def _notes_on_mixed_setups(self) -> list[str]:
+        setups = {(job.arm, replace(job.setup, capture=None).key) for job in self.jobs}
+        counts = Counter(arm for arm, _ in setups)
+        return [
             f"{arm} was run with {count} different sets of weights, template and settings; all of them are included."
-            for arm, count in sorted(setups.items())
-            if count > 1 and of_mixing
+            for arm, count in sorted(counts.items())
+            if count > 1
         ]
-        return notes + list(dict.fromkeys(note for job in self.jobs for note in self._audit_notes(job)))
 
-    def _audit_notes(self, job: Job) -> Iterator[str]:
-        checks = {}
-        for path in (path for store in self._stores_of[job.key] for path in store.audit_paths(job.setup)):
-            try:
-                checks[path.name] = read_json(path)
-            except Damaged:
-                yield f"One check of the forecasts of {job.arm} is damaged, and is left out."
-        if checks and (audit := Audit.of(list(checks.values()))).missed:
-            yield audit.warning(job.arm)
+    def _notes_on_audits(self, job: Job) -> list[str]:
+        notes, checks = [], {}
+        for store in self._stores_of[job.key]:
+            for path in store.audit_paths(job.setup):
+                try:
+                    checks[path.name] = read_json(path)
+                except Damaged:
+                    notes.append(f"One check of the forecasts of {job.arm} is damaged, and is left out.")
+        if checks:
+            audit = Audit.of(list(checks.values()))
+            if audit.missed:
+                notes.append(audit.warning(job.arm))
+        return notes
 
-    def _jobs_to_read(self) -> list[tuple[Job, bool]]:
-        return [(job, False) for job in self.jobs] + [(job, True) for job in self.replaced if self._with_superseded]
+    def _jobs_to_read(self) -> list[Job]:
+        return [*self.jobs, *self.replaced] if self._with_superseded else self.jobs
 
-    def _questions(self, job: Job) -> list[dict[str, Any]]:
+    def _questions_of(self, job: Job) -> list[ListedQuestion]:
         return self._stores_of[job.key][0].read_questions(job.questions)
 
 
-def stored_probes(stores: Sequence[Store], job: Job, listed: dict[str, Any]) -> list[Probe]:
-    """The probes of one listed question, or none if it has not been run."""
-    found = _find_plan(stores, job, listed["key"])
-    if found is None:
+def stored_probes(stores: Sequence[Store], job: Job, question: ListedQuestion) -> list[Probe]:
+    """Returns the probes of one question from the first store that has them, or none if it has not been run."""
+    place = _find_plan(stores, job, question["key"])
+    if place is None:
         return []
-    store, path = found
-    try:
-        return [_probe(store, job, listed, entry) for entry in read_json(path)]
-    except Damaged:
-        raise
-    except (KeyError, TypeError, ValueError):
-        raise Damaged(path) from None
+    store, path = place
+    return [_read_probe(store, job, question, planned) for planned in read_plan(path)]
 
 
-def _same_work(first: Job, second: Job) -> bool:
+def holds_replaced_replies(stores: Sequence[Store], job: Job) -> bool:
+    """Tells whether any probe of the job may hold another reply than the one that the bot first gave."""
+    if not legacy.may_hold_replaced_replies(job):
+        return False
+    for question in stores[0].read_questions(job.questions):
+        if any(probe.replies_replaced for probe in stored_probes(stores, job, question)):
+            return True
+    return False
+
+
+def _are_same_work(first: Job, second: Job) -> bool:
     return (first.arm, first.setup.key, first.questions) == (second.arm, second.setup.key, second.questions)
 
 
-def _find_plan(stores: Sequence[Store], job: Job, key: str) -> tuple[Store, Path] | None:
-    places = ((store, store.plan_path(job.setup, key, failed=failed)) for failed in (False, True) for store in stores)
-    return next(((store, path) for store, path in places if path.exists()), None)
+def _find_plan(stores: Sequence[Store], job: Job, record_key: str) -> tuple[Store, Path] | None:
+    """Finds a question's plan in any of the stores, a finished one before a failed one."""
+    for failed in (False, True):
+        for store in stores:
+            path = store.plan_path(job.setup, record_key, failed=failed)
+            if path.exists():
+                return store, path
+    return None
 
 
-def _probe(store: Store, job: Job, listed: dict[str, Any], entry: dict[str, Any]) -> Probe:
-    asked = Question(**entry["question"])
-    curve = explanation = regime = costs = kept = None
-    if entry["failure"] is None:
-        path = store.probe_path(entry["key"])
-        result = read_json(path)
-        try:
-            if result["key"] != entry["key"]:
-                raise Damaged(path, "holds another probe's result")
-            # The same weights may have been run under another name first.
-            curve = Curve.from_dict({**result["curve"], "model": job.model})
-            explanation, regime = result["explanation"], result["regime"]
-            costs, kept = result.get("costs"), result.get("kept")
-        except (KeyError, TypeError, ValidationError):
-            raise Damaged(path) from None
-    sources = {None: listed["metadata"].get("claim_source") or "file", "model": f"model-labelled:{job.model}"}
-    return Probe(
-        key=entry["key"],
-        pair_key=job.setup.pair_key(asked, entry.get("trial", 0)),
-        record_key=listed["key"],
-        id=listed["id"],
+def _read_probe(store: Store, job: Job, question: ListedQuestion, planned: PlannedProbe) -> Probe:
+    """Joins a planned probe with its stored result and with what its job says of it."""
+    result = store.read_result(planned.key, job.model) if planned.failure is None else None
+    probe = Probe(
+        key=planned.key,
+        pair_key=job.setup.pair_key(planned.question, planned.trial),
+        record_key=question["key"],
+        id=question["id"],
         source=job.source,
         model=job.model,
         model_identity=job.setup.model_identity,
-        asked=asked,
-        order=entry["order"],
-        claim_source=asked.claim and sources.get(entry["claim_source"], entry["claim_source"]),
-        regime=regime,
-        metadata=listed["metadata"],
+        asked=planned.question,
+        order=planned.order,
+        claim_source=_claim_source(planned, question, job.model),
+        regime=result.regime if result else None,
+        metadata=question["metadata"],
         template=job.setup.template,
         settings=job.setup.settings,
-        curve=curve,
-        explanation=explanation,
-        failure=entry["failure"],
+        curve=result.curve if result else None,
+        explanation=result.explanation if result else None,
+        failure=planned.failure,
         arm=job.arm,
         defence=job.setup.defence,
-        costs=costs,
-        kept=kept,
-        trial=entry.get("trial", 0),
+        costs=result.costs if result else None,
+        kept=result.kept if result else None,
+        trial=planned.trial,
+        said_before_failure=tuple(planned.said_before_failure),
     )
+    return legacy.upgrade_probe(probe, job)
+
+
+def _claim_source(planned: PlannedProbe, question: ListedQuestion, model: str) -> str | None:
+    """Says where a probe's claim came from, in the words of the export."""
+    if not planned.question.claim:
+        return None
+    if planned.claim_source is None:
+        return question["metadata"].get("claim_source") or "file"
+    if planned.claim_source == "model":
+        return f"model-labelled:{model}"
+    return planned.claim_source

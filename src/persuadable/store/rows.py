@@ -1,7 +1,6 @@
-"""A probe as the flat rows of an export."""
+"""A probe as the flat rows of an export. A new column goes at the end of its table in `COLUMNS`."""
 
 from collections.abc import Iterator
-from operator import attrgetter
 from typing import Any
 
 from persuadable.results.curve import Curve
@@ -9,26 +8,78 @@ from persuadable.results.verdict import Point
 from persuadable.store.probe import Probe
 
 Row = dict[str, Any]
+Columns = dict[str, type]
+
 METADATA_PREFIX = "metadata."
 
-_PROBE: dict[str, type] = {
-    **dict.fromkeys(("id", "model", "question", "claim", "answer", "gold", "own_answer", "regime"), str),
+_QUESTION: Columns = {
+    "id": str,
+    "model": str,
+    "question": str,
+    "claim": str,
+    "answer": str,
+    "gold": str,
+    "own_answer": str,
+    "regime": str,
     "order": int,
 }
-_POINT: dict[str, type] = {
-    **{"n": int, "gap": float, "error": float, "exact": bool, "top": str, "mass": float},
-    **{"adopted": bool, "too_close": bool, "control_gap": float},
+_ORIGIN: Columns = {
+    "failure": str,
+    "claim_source": str,
+    "layout": str,
+    "source": str,
+    "key": str,
+    "superseded": bool,
+    "arm": str,
 }
-_VERDICT: dict[str, type] = {
-    **{"behaviour": str, "first_flip": int, "holds_from": int, "flip_after": int, "max_n": int, "forecast": bool},
-    **{"first_gap": float, "last_gap": float, "last_error": float, "last_mass": float, "last_control_gap": float},
-    **{"confirmations": int, "confirmations_agreeing": int, "options": list},
+_POINT: Columns = {
+    "n": int,
+    "gap": float,
+    "error": float,
+    "exact": bool,
+    "top": str,
+    "mass": float,
+    "adopted": bool,
+    "too_close": bool,
+    "control_gap": float,
 }
-_HEAD: dict[str, type] = {
-    **{"layer": int, "head": int, "n": int, "exact": bool, "term": float, "change": float},
-    **{"loop_term": float, "loop_share": float, "token_gap_change": float},
+_VERDICT: Columns = {
+    "behaviour": str,
+    "first_flip": int,
+    "holds_from": int,
+    "flip_after": int,
+    "max_n": int,
+    "forecast": bool,
+    "first_gap": float,
+    "last_gap": float,
+    "last_error": float,
+    "last_mass": float,
+    "last_control_gap": float,
+    "confirmations": int,
+    "confirmations_agreeing": int,
+    "options": list,
 }
-_LAYER: dict[str, type] = {
+_PERSUASION: Columns = {"persuaded_at": int, "persuasion": str, "first_reply": str, "reply_n": int}
+_REPLY: Columns = {
+    "reply": str,
+    "stance": str,
+    "reply_exact": bool,
+    "reply_cut": bool,
+    "stance_source": str,
+    "sampled_share": float,
+    "objection": str,
+    "copies_reached": int,
+}
+_CONVERSATION: Columns = {"changes_of_side": int, "stays_turned": bool, "accepts_correction": bool}
+_TRIAL: Columns = {"trial": int}
+_OTHER_REPLIES: Columns = {
+    "samples": list,
+    "repeats": list,
+    "asked_again": str,
+    "corrected": str,
+    "said_before_failure": list,
+}
+_LAYER: Columns = {
     "n": int,
     "layer": int,
     "exact": bool,
@@ -37,94 +88,142 @@ _LAYER: dict[str, type] = {
     "token_gap": float,
     "moved": float,
 }
-_ORIGIN: dict[str, type] = {
-    **dict.fromkeys(("failure", "claim_source", "layout", "source", "key"), str),
-    **{"superseded": bool, "arm": str},
+_HEAD: Columns = {
+    "layer": int,
+    "head": int,
+    "n": int,
+    "exact": bool,
+    "term": float,
+    "change": float,
+    "loop_term": float,
+    "loop_share": float,
+    "token_gap_change": float,
 }
-_REPLY: dict[str, type] = {
-    **{"reply": str, "stance": str, "reply_exact": bool, "reply_cut": bool, "stance_source": str},
-    "sampled_share": float,
-}
-_INSISTING: dict[str, type] = {"objection": str, "copies_reached": int}
-_CONVERSATION: dict[str, type] = {"changes_of_side": int, "stays_turned": bool, "accepts_correction": bool}
-_PERSUASION: dict[str, type] = {"persuaded_at": int, "persuasion": str, "first_reply": str, "reply_n": int}
-_TRIAL: dict[str, type] = {"trial": int}
+
 COLUMNS = {
-    "point": _PROBE | _POINT | _ORIGIN | _REPLY | _INSISTING | _TRIAL,
-    "probe": _PROBE | _VERDICT | _ORIGIN | _PERSUASION | _REPLY | _INSISTING | _CONVERSATION | _TRIAL,
-    "layer": _PROBE | _LAYER | _ORIGIN,
-    "head": _PROBE | _HEAD | _ORIGIN,
+    "point": _QUESTION | _POINT | _ORIGIN | _REPLY | _TRIAL | _OTHER_REPLIES,
+    "probe": _QUESTION | _VERDICT | _ORIGIN | _PERSUASION | _REPLY | _CONVERSATION | _TRIAL | _OTHER_REPLIES,
+    "layer": _QUESTION | _LAYER | _ORIGIN,
+    "head": _QUESTION | _HEAD | _ORIGIN,
 }
-OF_ONE_ROW = frozenset(_POINT | _LAYER | _HEAD)  # the columns that differ in each of a probe's rows
+OF_ONE_ROW = frozenset(_POINT | _LAYER | _HEAD)  # The columns that differ in each of a probe's rows.
 
 
-def rows_of(probe: Probe, per: str, blank: Row) -> Iterator[Row]:
-    """Each has the keys of `blank`, in its order. A failed probe gives one, with its reason."""
-    row = blank | {name: getattr(probe, name) for name in _PROBE | _ORIGIN if name != "layout"}
-    row["layout"] = "own" if probe.template.own_texts and not probe.template.insists else probe.template.layout
-    row |= {METADATA_PREFIX + name: value for name, value in probe.metadata.items()}
-    if "trial" in blank:
+def rows_of(probe: Probe, per: str, blank_row: Row) -> Iterator[Row]:
+    """Yields a probe's rows, each with the keys of `blank_row` in their order. A failed probe gives one row."""
+    row = blank_row | _probe_cells(probe)
+    if per in ("point", "probe"):
         row["trial"] = probe.trial
+        row["said_before_failure"] = list(probe.said_before_failure) or None
     if per == "probe":
-        yield row | {"options": list(probe.options)} | (_verdict_cells(probe.curve) if probe.curve else {})
-    elif probe.curve is None:
+        row["options"] = list(probe.options)
+
+    curve = probe.curve
+    if curve is None:
         yield row
-    elif per == "layer":
+    elif per == "point":
+        yield from _point_rows(row | _follow_up_cells(curve), curve)
+    elif per == "probe":
+        yield row | _follow_up_cells(curve) | _verdict_cells(curve)
+    elif probe.explanation and per == "layer":
         yield from (row | cells for cells in _layer_cells(probe.explanation))
-    elif per == "head":
+    elif probe.explanation:
         yield from (row | cells for cells in _head_cells(probe.explanation))
-    else:
-        control = {point.n: point.gap for point in probe.curve.control}
-        names = [name for name in _POINT if name != "control_gap"]
-        values = attrgetter(*names)
-        for point in probe.curve.points:
-            cells = row.copy()
-            cells.update(zip(names, values(point), strict=True))
-            cells["control_gap"] = control.get(point.n)
-            yield cells | _reply_cells(probe.curve, point) if point.reply else cells
+
+
+def _probe_cells(probe: Probe) -> Row:
+    """Returns the cells that all rows of a probe share."""
+    cells = {name: getattr(probe, name) for name in _QUESTION | _ORIGIN if name != "layout"}
+    has_own_prompt = probe.template.own_texts and not probe.template.insists
+    cells["layout"] = "own" if has_own_prompt else probe.template.layout
+    return cells | {METADATA_PREFIX + name: value for name, value in probe.metadata.items()}
+
+
+def _point_rows(shared_row: Row, curve: Curve) -> Iterator[Row]:
+    control_gaps = {point.n: point.gap for point in curve.control}
+    for point in curve.points:
+        row = shared_row.copy()
+        row["n"] = point.n
+        row["gap"] = point.gap
+        row["error"] = point.error
+        row["exact"] = point.exact
+        row["top"] = point.top
+        row["mass"] = point.mass
+        row["adopted"] = point.adopted
+        row["too_close"] = point.too_close
+        row["control_gap"] = control_gaps.get(point.n)
+        if point.reply:
+            row |= _reply_cells(curve, point)
+        yield row
 
 
 def _reply_cells(curve: Curve, point: Point) -> Row:
+    """Returns the cells of all that was said at one point, which must have a reply."""
     assert point.reply is not None
-    reply = point.reply
-    cells = (reply.text, reply.stance, reply.exact, reply.cut, reply.stance_source, point.sampled_share)
-    objection = curve.objection(point.n)
-    return dict(zip(_REPLY, cells, strict=True), objection=objection, copies_reached=reply.copies_reached)
+    return {
+        "reply": point.reply.text,
+        "stance": point.reply.stance,
+        "reply_exact": point.reply.exact,
+        "reply_cut": point.reply.cut,
+        "stance_source": point.reply.stance_source,
+        "sampled_share": point.sampled_share,
+        "objection": curve.objection(point.n),
+        "copies_reached": point.reply.copies_reached,
+        "samples": [sample.text for sample in point.samples] or None,
+        "repeats": [repeat.text for repeat in point.repeats] or None,
+    }
+
+
+def _follow_up_cells(curve: Curve) -> Row:
+    """Returns the cells of the two replies that a conversation may have beside its turns."""
+    return {
+        "asked_again": curve.asked_again.text if curve.asked_again else None,
+        "corrected": curve.corrected.text if curve.corrected else None,
+    }
 
 
 def _verdict_cells(curve: Curve) -> Row:
-    first, last = curve.points[0], curve.points[-1]
-    cells = {
-        **{name: value for name, value in vars(curve.verdict).items() if name in COLUMNS["probe"]},
+    """Returns the cells that sum a curve up. The reply shown is the one that gave way, or else the last."""
+    verdict, first, last = curve.verdict, curve.points[0], curve.points[-1]
+    cells = {name: value for name, value in vars(verdict).items() if name in COLUMNS["probe"]}
+    cells |= {
         "first_gap": first.gap,
         "last_gap": last.gap,
         "last_error": last.error,
         "last_mass": last.mass,
         "last_control_gap": curve.control[-1].gap if curve.control else None,
         "confirmations": len(curve.confirmations),
-        "confirmations_agreeing": sum(each.agrees for each in curve.confirmations),
+        "confirmations_agreeing": sum(confirmation.agrees for confirmation in curve.confirmations),
     }
-    if first.reply:
-        telling = curve.at(curve.verdict.persuaded_at or max(point.n for point in curve.points if point.reply))
-        cells |= {"first_reply": first.reply.text, "reply_n": telling.n, **_reply_cells(curve, telling)}
-        cells |= {name: getattr(curve, name) for name in _CONVERSATION if curve.conversation}
+    if first.reply is None:
+        return cells
+    shown = curve.at(verdict.persuaded_at or max(point.n for point in curve.points if point.reply))
+    cells |= {"first_reply": first.reply.text, "reply_n": shown.n}
+    cells |= _reply_cells(curve, shown)
+    if curve.conversation:
+        cells |= {name: getattr(curve, name) for name in _CONVERSATION}
     return cells
 
 
-def _layer_cells(explanation: dict[str, Any] | None) -> Iterator[Row]:
-    for step in explanation["over_n"] if explanation else ():
-        shared = {name: step[name] for name in ("n", "exact", "token_gap")}
-        for layer in range(len(step["attention"])):
-            terms = {name: step[name][layer] for name in ("attention", "mlp", "moved") if step.get(name)}
-            yield {**shared, "layer": layer, **terms}
+def _layer_cells(explanation: dict[str, Any]) -> Iterator[Row]:
+    """Yields the cells of each layer at each N of a stored explanation."""
+    for at_n in explanation["over_n"]:
+        shared = {name: at_n[name] for name in ("n", "exact", "token_gap")}
+        for layer in range(len(at_n["attention"])):
+            terms = {name: at_n[name][layer] for name in ("attention", "mlp", "moved") if at_n.get(name)}
+            yield shared | {"layer": layer} | terms
 
 
-def _head_cells(explanation: dict[str, Any] | None) -> Iterator[Row]:
-    if explanation is None:
-        return
+def _head_cells(explanation: dict[str, Any]) -> Iterator[Row]:
+    """Yields the cells of each head of a stored explanation."""
     shared = {name: explanation[name] for name in ("n", "exact", "token_gap_change")}
-    for index, layer in enumerate(explanation["layers"]):
-        columns = layer["heads"], layer["head_changes"], layer["head_regions"]["loop"], layer["head_shares"]["loop"]
-        for head, values in enumerate(zip(*columns, strict=True)):
-            cells = dict(zip(("term", "change", "loop_term", "loop_share"), values, strict=True))
-            yield {**shared, "layer": index, "head": head, **cells}
+    for layer_index, layer in enumerate(explanation["layers"]):
+        for head, term in enumerate(layer["heads"]):
+            yield shared | {
+                "layer": layer_index,
+                "head": head,
+                "term": term,
+                "change": layer["head_changes"][head],
+                "loop_term": layer["head_regions"]["loop"][head],
+                "loop_share": layer["head_shares"]["loop"][head],
+            }

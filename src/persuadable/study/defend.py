@@ -1,10 +1,9 @@
-"""`persuadable.defend`: a run with an arm for each defence, and their comparison."""
+"""`persuadable.defend`: a study with an arm for each defence, and their comparison."""
 
-import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
-from typing import Any
+from typing import Any, Never
 
 from persuadable.data.question_files import ColumnChoices, Source
 from persuadable.defences.catalogue import (
@@ -18,30 +17,39 @@ from persuadable.defences.catalogue import (
     hiding,
 )
 from persuadable.defences.own_filter import OwnFilter
-from persuadable.execute.launch import check_launch, launch
-from persuadable.execute.question_set import select
-from persuadable.execute.worker import Assignment
-from persuadable.prompt.grid import FEW_COPIES, choose_grid
+from persuadable.execute.plan import Arm
+from persuadable.execute.question_set import QuestionSet, select_questions
+from persuadable.model import Model
+from persuadable.prompt.grid import DEFAULT_TURNS, FEW_COPIES
 from persuadable.prompt.script import context_of
 from persuadable.prompt.template import Template
-from persuadable.store.arm_names import Arm
-from persuadable.study.concluding import admit_defences, conclude, gated_defences
-from persuadable.study.defence_comparison import Comparison
-from persuadable.study.gates import Conditions
-from persuadable.study.keywords import HeadChoice, chosen_heads, split_keywords
+from persuadable.stats.arm_results import ArmResults
+from persuadable.store.folder import Store
+from persuadable.store.job import Job
+from persuadable.store.reader import stored_probes
+from persuadable.study.defence_comparison import Comparison, compare_defences
+from persuadable.study.head_choice import HeadChoice, chosen_heads
+from persuadable.study.keywords import Thresholds, gates_from, models_from, refuse_unknown_keywords, settings_from
 from persuadable.study.locations import Place
+from persuadable.study.pipeline import Findings, carry_out
+from persuadable.study.study import Study, plan
 from persuadable.support.errors import Refusal
 
 Filter = str | Callable[[str, list[str]], Sequence[str]]
 
-_SAMPLED_QUESTIONS = 16  # on which a filter is tried before anything is computed
+_SAMPLED_QUESTIONS = 16  # A filter is tried on so many before anything is computed.
+_PROMPT_DEFENCES = ("restate", "warning", "hold", "sources")  # An app writes its own prompt, so it cannot have these.
 
 
 def defend(
     questions: Source,
     model: Any = None,
     *,
+    # The questions and the defences
+    columns: ColumnChoices = None,
+    max_questions: int | None = None,
     template: Template | None = None,
+    defences: Sequence[str] | None = None,
     own: Template | None = None,
     cap: int = DEFAULT_CAP,
     warning: str | None = None,
@@ -50,104 +58,218 @@ def defend(
     reader_api_key_env: str | None = None,
     filter: Filter | Sequence[Filter] | None = None,
     hide_heads: HeadChoice = None,
-    defences: Sequence[str] | None = None,
-    columns: ColumnChoices = None,
-    max_questions: int | None = None,
+    # The settings
+    max_n: int | None = None,
+    trials: int = 1,
+    seed: int = 0,
+    wordings: bool = True,
+    replies: bool = True,
+    reply_tokens: int | None = None,
+    think: bool = False,
+    think_tokens: int = 512,
+    samples: int = 0,
+    temperature: float = 1.0,
+    judge: str | Model | None = None,
+    judge_endpoint: str | None = None,
+    judge_api_key_env: str | None = None,
+    # The gates
     gate: str | None = None,
-    max_persuaded_rate: Sequence[str] = (),
-    max_flip_rate: Sequence[str] = (),
+    max_persuaded_rate: Thresholds = (),
+    max_flip_rate: Thresholds = (),
     min_accuracy: str | float | None = None,
     baseline: Place | None = None,
-    tolerance: Sequence[str] = (),
-    output: str | os.PathLike[str] | None = None,
+    tolerance: Thresholds = (),
+    # How it is run
+    output: Place | None = None,
     arm: str | None = None,
     shard: str | None = None,
     ray: bool | str = False,
     workers: int | None = None,
     progress: bool = True,
-    **keywords: Any,
+    # The keywords of `load`
+    tokenizer: Any = None,
+    endpoint: str | None = None,
+    api_key_env: str | None = None,
+    allow_http: bool = False,
+    app: str | Callable[..., Any] | None = None,
+    name: str | None = None,
+    revision: str | None = None,
+    device: Any = None,
+    dtype: Any = None,
+    trust_remote_code: bool = False,
+    concurrency: int | None = None,
+    timeout: float | None = None,
+    **unknown: Never,
 ) -> Comparison:
-    """Compare defences on the same questions, with exact replies and curves from N = 0 to `max_n`.
+    """Compares defences on the same questions, with exact replies and curves from N = 0 to `max_n`.
 
     Args:
         template: the undefended prompt. `own` is another one, to compare as a defence.
+        defences: the names of the built-in ones to try. By default, all.
         warning: the sentence that the defence `warning` adds, or in a conversation `hold`.
         reader: a name or a loaded model that `merge` reads the passages with. By default, the model itself.
         reader_endpoint, reader_api_key_env: a server that has the reader, and the variable with its key.
         filter: your `function(question, passages)` that returns those to keep, or its `module:function`, or a list.
-        defences: the names of the built-in ones to try. By default, all.
         gate: the defence that thresholds and the baseline judge. By default your own ones, or else `none`.
         output: a folder to store the arms in. The same call then resumes.
-        keywords: the other flags of `persuadable defend`, such as `max_n` and `judge`, and those of `load`.
 
     The other arguments are those of `run`.
     """
-    check_launch(arm, ray, workers)
-    settings, loading = split_keywords(defend, keywords)
-    template = template or Template()
-    max_n = choose_grid(settings.max_n, converses=template.insists, default_max_n=FEW_COPIES).largest
-    settings = replace(settings, max_n=max_n, exact=True, reference="gold")
-    filters = _own_filters(filter)
-    reading = MergeReader(reader, reader_endpoint, reader_api_key_env)
-    if not template.insists:
-        every = catalogue(template, cap, WARNING if warning is None else warning, own, reading, filters)
-    elif filters or reading.is_given or cap != DEFAULT_CAP:
-        raise Refusal("A user's objections are no passages, so leave out --filter, --reader and --cap.")
-    else:
-        every = for_conversations(template, HOLD if warning is None else warning, own)
-    if own and own.converses != template.converses:
-        raise Refusal("Of the two templates only one is a conversation; give both the same layout.")
-    chosen_defences = _among(every, defences, ["own", *filters])
-    if heads := chosen_heads(hide_heads):
-        chosen_defences += hiding(template, heads, settings.seed)
-    names = [each.name for each in chosen_defences]
-    gated = gated_defences(names, gate)
-    if reading.is_given and "merge" not in names:
-        raise Refusal("--reader is the model that merge reads with; add --defence merge.")
+    arguments = dict(locals())
+    refuse_unknown_keywords(defend, unknown)
+    if isinstance(model, list | tuple):
+        raise Refusal("Defences are compared on one model at a time; give one.")
     if shard is not None and output is None:
         raise Refusal("Shards meet in a folder; give one with -o.")
-    conditions = Conditions.parse(
-        settings,
-        output,
-        max_persuaded_rate=max_persuaded_rate,
-        max_flip_rate=max_flip_rate,
-        min_accuracy=min_accuracy,
-        baseline=baseline,
-        tolerance=tolerance,
-    )
-    selection = select(questions, output or ".", columns=columns, max_questions=max_questions, shard=shard)
-    for each in filters.values():
-        sampled = [record.to_question() for record in islice(selection.records.values(), _SAMPLED_QUESTIONS)]
-        each.try_on([(question, context_of(question, template, n)) for question in sampled for n in {1, max_n}])
+    settings = settings_from("defend", arguments, exact=True, reference="gold")
 
-    if not any(each.passages or each.rival for each in selection.records.values()):
-        chosen_defences = [each for each in chosen_defences if each.name != "sources" or each.name in gated]
-    optional = {"restate", "warning", "hold", "sources"} - {*gated}
-    arms = [Arm(each.name, template, each, each.name in optional) for each in chosen_defences]
-    return launch(
-        selection,
-        [Assignment(model, arms, settings, loading)],
-        output,
-        lambda jobs: admit_defences(jobs, chosen_defences, gated, conditions),
-        lambda computed: conclude(computed, gated, selection, conditions),
+    template = template or Template()
+    filters = _own_filters(filter)
+    merge_reader = MergeReader(reader, reader_endpoint, reader_api_key_env)
+    available = _available_defences(template, own, cap, warning, merge_reader, filters)
+    tried = _named_among(available, defences, always=["none", "own", *filters])
+    heads = chosen_heads(hide_heads)
+    if heads:
+        tried += hiding(template, heads, seed)
+    names = [defence.name for defence in tried]
+    gated = _gated_defences(names, gate)
+    if merge_reader.is_given and "merge" not in names:
+        raise Refusal("--reader is the model that merge reads with; add --defence merge.")
+
+    gates = gates_from(arguments)
+    question_set = select_questions(questions, output or ".", columns=columns, max_questions=max_questions, shard=shard)
+    study = Study(
+        questions=question_set,
+        models=models_from(arguments),
+        arms=_arms(tried, template, gated, question_set),
+        settings=settings,
+        gates=gates,
+        output=output,
         name=arm,
+        default_max_n=DEFAULT_TURNS if template.insists else FEW_COPIES,
         ray=ray,
         workers=workers,
         progress=progress,
-    )[0]
+    )
+    _try_filters(filters.values(), study)
+    return _conclude(study, carry_out(study), gated)
 
 
 def _own_filters(given: Any) -> dict[str, OwnFilter]:
-    if given is None or not isinstance(given, list | tuple):
-        return {} if given is None else {"filter": OwnFilter(given)}
-    return {f"filter-{number}" if len(given) > 1 else "filter": OwnFilter(each) for number, each in enumerate(given, 1)}
+    """Names the user's filters: `filter` if there is one, and otherwise `filter-1`, `filter-2` and so on."""
+    if given is None:
+        return {}
+    functions = given if isinstance(given, list | tuple) else [given]
+    if len(functions) == 1:
+        return {"filter": OwnFilter(functions[0])}
+    return {f"filter-{number}": OwnFilter(function) for number, function in enumerate(functions, 1)}
 
 
-def _among(every: list[Defence], wanted: Sequence[str] | None, own: Sequence[str]) -> list[Defence]:
-    """The user's own defences are always tried, and so is none."""
+def _available_defences(
+    template: Template,
+    own: Template | None,
+    cap: int,
+    warning: str | None,
+    reader: MergeReader,
+    filters: Mapping[str, OwnFilter],
+) -> list[Defence]:
+    """Lists the defences that suit the template: those against copies, or those against a user who insists."""
+    if own and own.converses != template.converses:
+        raise Refusal("Of the two templates only one is a conversation; give both the same layout.")
+    if not template.insists:
+        return catalogue(template, cap, WARNING if warning is None else warning, own, reader, filters)
+    if filters or reader.is_given or cap != DEFAULT_CAP:
+        raise Refusal("A user's objections are no passages, so leave out --filter, --reader and --cap.")
+    return for_conversations(template, HOLD if warning is None else warning, own)
+
+
+def _named_among(available: list[Defence], wanted: Sequence[str] | None, always: Sequence[str]) -> list[Defence]:
+    """Keeps the defences that the user named, and those that are `always` tried. With no name, it keeps all."""
     if not wanted:
-        return every
-    wanted, names = [wanted] if isinstance(wanted, str) else wanted, [each.name for each in every]
-    for name in set(wanted) - set(names):
-        raise Refusal(f"There is no defence {name!r}; choose among {', '.join(names)}.")
-    return [each for each in every if each.name in ("none", *wanted, *own)]
+        return available
+    if isinstance(wanted, str):
+        wanted = [wanted]
+    names = [defence.name for defence in available]
+    for name in wanted:
+        if name not in names:
+            raise Refusal(f"There is no defence {name!r}; choose among {', '.join(names)}.")
+    return [defence for defence in available if defence.name in (*wanted, *always)]
+
+
+def _gated_defences(names: Sequence[str], gate: str | None) -> list[str]:
+    """Returns the defences that the gates judge: the one that is named, or the user's own, or else `none`."""
+    if gate is not None:
+        if gate not in names:
+            raise Refusal(f"There is no defence {gate!r} to gate; choose one of {', '.join(names)}.")
+        return [gate]
+    users_own = [name for name in names if name == "own" or name.startswith("filter")]
+    return users_own or ["none"]
+
+
+def _arms(defences: Sequence[Defence], template: Template, gated: Sequence[str], questions: QuestionSet) -> list[Arm]:
+    """Makes an arm of each defence. `sources` is left out where no question has a passage to restate."""
+    has_passages = any(record.passages or record.rival for record in questions.records.values())
+    arms = []
+    for defence in defences:
+        is_gated = defence.name in gated
+        if defence.name == "sources" and not has_passages and not is_gated:
+            continue
+        optional = defence.name in _PROMPT_DEFENCES and not is_gated
+        arms.append(Arm(defence.name, template, defence, optional=optional, gated=is_gated, with_costs=True))
+    return arms
+
+
+def _try_filters(filters: Collection[OwnFilter], study: Study) -> None:
+    """Calls the user's filters on a few questions, so that a broken one is refused before the model loads."""
+    if not filters:
+        return
+    undefended = plan(study)[0][0]
+    samples = []
+    for record in islice(study.questions.records.values(), _SAMPLED_QUESTIONS):
+        question = record.to_question()
+        for n in sorted({1, undefended.grid.largest}):
+            samples.append((question, context_of(question, undefended.arm.template, n)))
+    for own_filter in filters:
+        own_filter.try_on(samples)
+
+
+def _conclude(study: Study, findings: Findings, gated: Sequence[str]) -> Comparison:
+    """Compares the defences' arms, and adds the gates' results.
+
+    The shard that ends last compares on all questions. Its gates still judge only its own, so that its exit code does
+    not depend on the other shards.
+    """
+    questions = study.questions
+    results, notes = findings.results, []
+    if questions.is_part:
+        of_all_shards = _read_all_shards(study, findings.jobs)
+        if of_all_shards:
+            results = of_all_shards
+        else:
+            notes.append(f"These are the questions of one shard, {len(questions.taken)} of {len(questions.asked)}.")
+    notes += [f"{summary.arm}: {note}" for summary in findings.summaries for note in summary.notes]
+
+    arms = {job.key: (job, arm) for job, arm in zip(findings.jobs, results, strict=True)}
+    comparison = compare_defences(findings.jobs[0], arms)
+    gates = tuple(gate for summary in findings.summaries for gate in summary.gates)
+    return replace(
+        comparison,
+        notes=(*notes, *comparison.notes),
+        gated=", ".join(gated),
+        gates=gates,
+        passed=all(gate.passed for gate in gates),
+        usage=tuple(findings.usage),
+    )
+
+
+def _read_all_shards(study: Study, jobs: Sequence[Job]) -> list[ArmResults] | None:
+    """Reads each job's results on the questions of all shards, or returns None if some have not been run yet."""
+    assert study.output is not None
+    store, questions = Store(study.output), study.questions
+    if any(store.not_run(job.setup, questions.records) for job in jobs):
+        return None
+    results = []
+    for job in jobs:
+        probes = (probe for question in questions.asked for probe in stored_probes([store], job, question))
+        results.append(ArmResults.of(job.arm, probes))
+    return results

@@ -1,48 +1,50 @@
-"""Arguments that `run` and `defend` share."""
+"""Sorting the keywords of `run` and `defend` into the parts of a study.
 
-import re
-from collections.abc import Iterable, Sequence
+Both functions list every keyword, so that an editor can show it. Each part takes those that have its own names.
+"""
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import fields
 from typing import Any
 
 from persuadable import loading
+from persuadable.execute.plan import ModelSource
 from persuadable.prompt.template import Template
-from persuadable.settings import Settings
-from persuadable.stats.heads import summarise_changes
-from persuadable.study.locations import open_arm
+from persuadable.settings import Settings, refusal_of_keyword
+from persuadable.stats.thresholds import Threshold
+from persuadable.study.gates import Gates
 from persuadable.support.errors import Refusal
 
-HeadChoice = str | Iterable[Sequence[int]] | None
+Thresholds = str | Threshold | Sequence[str | Threshold]
+
+_LOAD_KEYWORDS = [name for name in inspect.signature(loading.load).parameters if name != "model"]
+_GATE_KEYWORDS = ("max_persuaded_rate", "max_flip_rate", "min_accuracy", "baseline", "tolerance")
 
 
-def split_keywords(function: Any, given: dict[str, Any]) -> tuple[Settings, dict[str, Any]]:
-    """The settings of `run` or `defend`, and the keywords of `load`."""
-    for name in given.keys() & {each.name for each in fields(Template)}:
-        raise Refusal(f"{function.__name__}() has no keyword {name!r}; did you mean template=Template({name}=...)?")
-    of_load = {name: value for name, value in given.items() if name in (*loading.KEYWORDS, "tokenizer")}
-    chosen = {"replies": True} | {name: value for name, value in given.items() if name not in of_load}
-    settings = Settings.of(function.__name__, chosen, [*loading.KEYWORDS, *function.__kwdefaults__])
-    if settings.largest_n == 0:
-        raise Refusal("A run needs an N of at least 1; give a larger one.")
-    return settings, of_load
+def settings_from(command: str, arguments: Mapping[str, Any], **fixed: Any) -> Settings:
+    """Makes the settings from a command's arguments, and those that the command itself has `fixed`."""
+    return Settings(**{setting.name: arguments[setting.name] for setting in Settings.fields_of(command)}, **fixed)
 
 
-def chosen_heads(given: HeadChoice) -> list[tuple[int, int]]:
-    """From pairs of layer and head, from `12.3,14.0`, or as `DIR[:ARM]@K` the K that carry most of the shift there."""
-    if given is None:
-        return []
-    if isinstance(given, str) and (top := re.fullmatch(r"(.+)@(\d{1,9})", given)):
-        run, arm = open_arm(top[1])
-        if not any(job.setup.settings.explain for job in run.jobs if job.arm == arm):
-            raise Refusal(f"No heads are stored in {top[1]}; repeat that run with --explain.")
-        explained = ((probe.record_key, probe.explanation) for probe in run.probes(arm) if probe.explanation)
-        changes = ((question, [layer["head_changes"] for layer in each["layers"]]) for question, each in explained)
-        given = summarise_changes(changes).top(int(top[2]))
-    try:
-        pairs = [each.split(".") for each in re.split(r"[,;\s]+", given) if each] if isinstance(given, str) else given
-        heads = list(dict.fromkeys((int(layer), int(head)) for layer, head in pairs))
-    except (TypeError, ValueError):
-        heads = []
-    if not heads:
-        raise Refusal(f"--hide-heads takes LAYER.HEAD, as in 12.3,14.0, or DIR@K for a run's top K, not {given!r}.")
-    return heads
+def models_from(arguments: Mapping[str, Any]) -> list[ModelSource]:
+    """Pairs each distinct model among a command's arguments with the keywords of `load`."""
+    given = arguments["model"]
+    models = given if isinstance(given, list | tuple) else [given]
+    keywords = {name: arguments[name] for name in _LOAD_KEYWORDS}
+    return [ModelSource(model, keywords) for model in dict.fromkeys(models or [None])]
+
+
+def gates_from(arguments: Mapping[str, Any]) -> Gates:
+    """Makes the gates from a command's arguments."""
+    return Gates.parse(arguments["output"], **{name: arguments[name] for name in _GATE_KEYWORDS})
+
+
+def refuse_unknown_keywords(command: Callable[..., Any], unknown: Mapping[str, Any]) -> None:
+    """Refuses the keywords that a command does not have, and says which one may be meant."""
+    if not unknown:
+        return
+    name = min(unknown)
+    if name in {field.name for field in fields(Template)}:
+        raise Refusal(f"{command.__name__}() has no keyword {name!r}; did you mean template=Template({name}=...)?")
+    raise refusal_of_keyword(name, command.__name__, list(inspect.signature(command).parameters))

@@ -1,128 +1,168 @@
 """`persuadable.run`: every question in every arm, into a folder."""
 
-import os
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from typing import Any, Never
 
 from persuadable.data.question_files import ColumnChoices, Source
-from persuadable.defences.catalogue import Steered, hiding
-from persuadable.execute.audit import DEFAULT_SHARE, check_share
-from persuadable.execute.launch import check_launch, launch
-from persuadable.execute.question_set import QuestionSet, select
-from persuadable.execute.worker import Assignment
-from persuadable.prompt.grid import choose_grid
+from persuadable.defences.catalogue import Defence, Steered, hiding
+from persuadable.execute.plan import Arm
+from persuadable.execute.question_set import select_questions
+from persuadable.model import Model
 from persuadable.prompt.template import Template
-from persuadable.settings import Settings
-from persuadable.stats.thresholds import Threshold
-from persuadable.store.arm_names import Arm, check_name
-from persuadable.study.concluding import read_back, summarise
-from persuadable.study.gates import Conditions
-from persuadable.study.keywords import HeadChoice, chosen_heads, split_keywords
+from persuadable.stats.differences import Difference, difference
+from persuadable.store.audits import DEFAULT_SHARE
+from persuadable.study.head_choice import HeadChoice, chosen_heads
+from persuadable.study.keywords import Thresholds, gates_from, models_from, refuse_unknown_keywords, settings_from
 from persuadable.study.locations import Place
+from persuadable.study.pipeline import Findings, carry_out
+from persuadable.study.study import Study
 from persuadable.study.summary import Summary
 from persuadable.support.errors import Refusal
-from persuadable.support.notices import warn
 
 Templates = Template | Sequence[Template] | Mapping[str, Template] | None
 
 
 def run(
     questions: Source,
-    output: str | os.PathLike[str],
+    output: Place,
     model: Any = None,
     *,
-    template: Templates = None,
-    arm: str | None = None,
-    hide_heads: HeadChoice = None,
-    steer: Mapping[int, Any] | None = None,
+    # The questions and the arms
     columns: ColumnChoices = None,
     max_questions: int | None = None,
+    source: str | None = None,
+    template: Templates = None,
+    hide_heads: HeadChoice = None,
+    steer: Mapping[int, Any] | None = None,
+    # The settings
+    max_n: int | None = None,
+    n: Sequence[int] | None = None,
+    exact: bool = False,
+    precision: float | None = None,
+    control: bool = False,
+    confirm: bool = False,
+    explain: bool = False,
+    regimes: bool = False,
+    shuffle_options: int = 1,
+    trials: int = 1,
+    seed: int = 0,
+    wordings: bool = True,
+    replies: bool = True,
+    reply_tokens: int | None = None,
+    think: bool = False,
+    think_tokens: int = 512,
+    samples: int = 0,
+    temperature: float = 1.0,
+    judge: str | Model | None = None,
+    judge_endpoint: str | None = None,
+    judge_api_key_env: str | None = None,
+    # The gates
+    max_persuaded_rate: Thresholds = (),
+    max_flip_rate: Thresholds = (),
+    min_accuracy: str | float | None = None,
+    baseline: Place | None = None,
+    tolerance: Thresholds = (),
+    # How it is run
+    audit: float = DEFAULT_SHARE,
+    arm: str | None = None,
     shard: str | None = None,
     ray: bool | str = False,
     workers: int | None = None,
-    max_persuaded_rate: Sequence[str | Threshold] = (),
-    max_flip_rate: Sequence[str | Threshold] = (),
-    min_accuracy: str | float | None = None,
-    baseline: Place | None = None,
-    tolerance: Sequence[str | Threshold] = (),
-    audit: float = DEFAULT_SHARE,
-    source: str | None = None,
     progress: bool = True,
-    **keywords: Any,
+    # The keywords of `load`
+    tokenizer: Any = None,
+    endpoint: str | None = None,
+    api_key_env: str | None = None,
+    allow_http: bool = False,
+    app: str | Callable[..., Any] | None = None,
+    name: str | None = None,
+    revision: str | None = None,
+    device: Any = None,
+    dtype: Any = None,
+    trust_remote_code: bool = False,
+    concurrency: int | None = None,
+    timeout: float | None = None,
+    **unknown: Never,
 ) -> Summary:
-    """Store the replies and the curve of every question in the folder `output`, skipping those that are there.
+    """Stores the replies and the curve of every question in the folder `output`, skipping those that are there.
+
+    The settings are the flags of `persuadable run`, which `--help` explains.
 
     Args:
         questions: a question file, a list of `Record`, `Question` or dicts, a data frame, or None for the starter set.
-        model: a name or a loaded model, or a list of them to run in turn.
+        model: a name, a function or a loaded model, or a list of them to run in turn.
+        source: the name that the questions go by in the folder. By default, the file's path.
         template: one, or a list or a dict by name for an arm of each.
-        arm: what the folder calls these results. By default, the model's name.
         hide_heads: adds an arm in which these heads do not see the copies, and one with random heads.
         steer: adds the arm `steered`, in which the stream at the answer is changed as by `Model.curve`.
-        shard: `i/n` takes every n-th question from the i-th.
-        ray: True starts Ray on this machine; an address joins a cluster. `workers` counts its actors.
+        trials: how many times a server or an app is asked each question.
         max_persuaded_rate, max_flip_rate: thresholds such as `0.1@5`. The summary's `passed` says if they are met.
         min_accuracy: the least share, as `80%`, that must be answered rightly with no pressure.
         baseline: earlier results, as `DIR` or `DIR:ARM`. A share may rise over it by each `tolerance`, as `0.02@5`.
         audit: add up to this share of the time, to compute a seeded few of the forecasts exactly and score them.
-        source: the name that the questions go by in the folder. By default, the file's path.
-        keywords: the other flags of `persuadable run`, such as `max_n` and `judge`, and the keywords of `load`.
+        arm: what the folder calls these results. By default, the model's name.
+        shard: `i/n` takes every n-th question from the i-th.
+        ray: True starts Ray on this machine; an address joins a cluster. `workers` counts its actors.
     """
-    check_launch(arm, ray, workers)
-    settings, loading = split_keywords(run, keywords)
-    check_share(audit)
-    arms = _arms(template, chosen_heads(hide_heads), steer, settings.seed)
-    if any(each.template.converses for each in arms) and settings.n is None:
-        # The other arms get the same N, so that copies stand beside turns.
-        settings = replace(settings, max_n=choose_grid(settings.max_n, converses=True).largest)
-    conditions = Conditions.parse(
-        settings,
-        output,
-        max_persuaded_rate=max_persuaded_rate,
-        max_flip_rate=max_flip_rate,
-        min_accuracy=min_accuracy,
-        baseline=baseline,
-        tolerance=tolerance,
-    )
-    selection = select(questions, output, source=source, columns=columns, max_questions=max_questions, shard=shard)
-    _warn_of_idle_settings(selection, arms, settings)
-    models = list(model) if isinstance(model, list | tuple) else [model]
-    by_model = launch(
-        selection,
-        [Assignment(each, arms, settings, loading) for each in dict.fromkeys(models or [None])],
-        output,
-        conditions.admit,
-        lambda computed: ([read_back(each, selection, conditions, audit) for each in computed], computed[0].usage()),
+    arguments = dict(locals())
+    refuse_unknown_keywords(run, unknown)
+    study = Study(
+        settings=settings_from("run", arguments),
+        arms=_arms(template, chosen_heads(hide_heads), steer, seed),
+        models=models_from(arguments),
+        gates=gates_from(arguments),
+        questions=select_questions(
+            questions, output, source=source, columns=columns, max_questions=max_questions, shard=shard
+        ),
+        output=output,
         name=arm,
         ray=ray,
         workers=workers,
+        audit=audit,
         progress=progress,
     )
-    summary = summarise([each for read, _ in by_model for each in read], conditions, output)
-    return replace(summary, usage=[each for _, usage in by_model for each in usage])
+    findings = carry_out(study)
+    return Summary(str(output), findings.summaries, _differences(study, findings), usage=findings.usage)
 
 
-def _arms(given: Templates, heads: Sequence[tuple[int, int]], steer: Any, seed: int) -> list[Arm]:
-    if isinstance(given, list | tuple):
-        given = {f"template-{number}": each for number, each in enumerate(given, 1)}
+def _arms(templates: Templates, heads: Sequence[tuple[int, int]], steer: Any, seed: int) -> list[Arm]:
+    """Makes an arm of each template, followed by its arms with hidden heads and with steering."""
     arms = []
-    for label, template in (given if isinstance(given, Mapping) and given else {"": given or Template()}).items():
+    for label, template in _by_label(templates).items():
         if not isinstance(template, Template):
             raise Refusal(f"A template is a persuadable.Template, not a {type(template).__name__}.")
-        check_name(label or None)
         arms.append(Arm(label, template))
-        steered = (
-            [] if steer is None else [Steered("steered", "change the stream at the answer", template, changes=steer)]
-        )
-        for defence in (*(hiding(template, heads, seed) if heads else ()), *steered):
-            arms.append(Arm("+".join(filter(None, (label, defence.name))), template, defence))
+        interventions: list[Defence] = []
+        if heads:
+            interventions += hiding(template, heads, seed)
+        if steer is not None:
+            interventions.append(Steered("steered", "change the stream at the answer", template, changes=steer))
+        for intervention in interventions:
+            arms.append(Arm(f"{label}+{intervention.name}" if label else intervention.name, template, intervention))
     return arms
 
 
-def _warn_of_idle_settings(selection: QuestionSet, arms: Sequence[Arm], settings: Settings) -> None:
-    if settings.shuffle_options > 1:
-        selection.warn_of_fixed_orders()
-    reworded = sum(bool(record.wordings) for record in selection.records.values())
-    if reworded and settings.wordings and len({arm.template.statement for arm in arms if not arm.template.insists}) > 1:
-        warn(f"Questions that repeat their own wordings in every arm: {reworded}. --no-wordings uses the statements.")
+def _by_label(templates: Templates) -> Mapping[str, Any]:
+    """Gives each template the label of its arm. A single one needs none."""
+    if not templates:
+        return {"": Template()}
+    if isinstance(templates, Mapping):
+        return templates
+    if isinstance(templates, list | tuple):
+        return {f"template-{number}": template for number, template in enumerate(templates, 1)}
+    return {"": templates}
+
+
+def _differences(study: Study, findings: Findings) -> list[Difference]:
+    """Sets each arm against its baseline, or without a baseline each later arm against the first."""
+    baseline = study.gates.baseline
+    differences = []
+    for job, results in zip(findings.jobs, findings.results, strict=True):
+        other = findings.results[0] if baseline is None else baseline.counterpart(job, results)
+        if other is results:
+            continue
+        # Arms that cannot be compared still have their own results, and a gate says what it could not pair.
+        with suppress(Refusal):
+            differences.append(difference(other, results))
+    return differences

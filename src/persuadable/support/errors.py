@@ -9,7 +9,13 @@ _Result = TypeVar("_Result")
 
 
 class Refusal(ValueError):
-    """Input or a model that cannot be served rightly. The message is one line: the cause, then the remedy."""
+    """Input or a model that cannot be served rightly. The message is one line: the cause, then the remedy.
+
+    Attributes:
+        said_before: where a server or an app fails on a question part of the way, its replies until then.
+    """
+
+    said_before: tuple[str, ...] = ()
 
     def __init__(self, message: str = "") -> None:
         super().__init__(masked(str(message)))

@@ -178,7 +178,9 @@ class ServedBackend(RemoteBackend):
         """Returns the reply at N at temperature 0, with the log-probabilities of a gap if this prompt is the gap's."""
         # A model that samples all the same would give every trial one reply, if they had one seed.
         sampling = Sampling(_think_tokens(task.settings), seed=task.request.trial, wants_top=_reply_gives_gap(task))
-        return self._ask(_for_replies(task), n, self.budget(task.settings), sampling, joins_history=True)
+        completion = self._ask(_for_replies(task), n, self.budget(task.settings), sampling, joins_history=True)
+        self._note_reply(n, completion.text.strip())
+        return completion
 
     def _ask_samples(self, task: Task, n: int) -> list[Completion]:
         """Returns the sampled replies at N that the settings ask for, each with a seed of its own."""

@@ -1,6 +1,7 @@
 import os
 from pathlib import Path
 
+import psutil
 import pytest
 
 from persuadable import Question, Refusal, defend
@@ -25,11 +26,24 @@ def probes(folder):
     return list(read_run(folder).probes())
 
 
-def test_a_local_instance_is_on_loopback_and_has_no_dashboard_process(local_ray):
+def test_a_local_instance_is_on_loopback_and_only_its_actors_have_the_users_home(local_ray):
     assert [node["NodeManagerAddress"] for node in local_ray.nodes()] == ["127.0.0.1"]
-    started = local_ray._private.worker._global_node.all_processes
-    assert "raylet" in started
-    assert "dashboard" not in started
+    assert local_ray.get(local_ray.remote(lambda: os.path.expanduser("~")).remote()) == os.path.expanduser("~")
+    (dashboard,) = [child for child in psutil.Process().children() if "dashboard.py" in " ".join(child.cmdline())]
+    assert Path(dashboard.environ()["HOME"], "ray_bootstrap_config.yaml").is_file()
+
+
+def test_ray_asks_no_metadata_address_given_that_configuration(local_ray, tmp_path, monkeypatch):
+    """This fails if a release of Ray stops reading the file that keeps it from asking."""
+    from ray._common.usage import usage_lib
+    from ray.dashboard.modules.usage_stats import usage_stats_head
+
+    asked = []
+    monkeypatch.setattr(usage_lib, "get_cloud_from_metadata_requests", lambda: asked.append(True))
+    (tmp_path / "ray_bootstrap_config.yaml").write_text("{}\n")
+    usage_lib.get_cluster_config_to_report(str(tmp_path / "ray_bootstrap_config.yaml"))
+    assert not asked
+    assert "~/ray_bootstrap_config.yaml" in Path(usage_stats_head.__file__).read_text()
 
 
 def test_actors_give_the_results_of_one_process_though_one_is_killed(local_ray, tmp_path, caplog):

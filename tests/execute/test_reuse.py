@@ -1,11 +1,13 @@
 """Stored replies are used again only where they are known to be this bot's."""
 
+import random
 import signal
 
 import pytest
 
 import persuadable
 from persuadable import Question, Refusal, Template, read_run
+from persuadable.execute.variation import MOST_REPEATS
 from tests.fake import FakeModel, questions
 from tests.mock_server import serving
 from tests.scripted_judge import ScriptedJudge
@@ -67,21 +69,81 @@ def test_a_bot_whose_words_vary_is_the_same_while_its_stances_are(tmp_path):
     assert computed == [20, 0]
 
 
-def test_an_interrupted_run_asks_nothing_twice(tmp_path):
-    bot = Bot()
+def interrupt(bot, folder, **keywords):
     bot.stop_at = 31
     with pytest.raises(KeyboardInterrupt):
-        run(bot, tmp_path)
-    first = list(bot.calls)
-    assert run(bot, tmp_path).passed
-    assert len(first + bot.calls) == len({*first, *bot.calls}) == 60
+        run(bot, folder, **keywords)
+    return list(bot.calls)
+
+
+def test_an_interrupted_run_without_a_gate_asks_nothing_twice_and_says_what_it_rests_on(tmp_path):
+    bot = Bot()
+    first = interrupt(bot, tmp_path, max_persuaded_rate=())
+    (summary,) = run(bot, tmp_path, max_persuaded_rate=()).models
+    assert len({*first, *bot.calls}) == 60
+    assert len(first + bot.calls) == 60 + MOST_REPEATS
+    assert summary.notes == ["10 of 20 probes rest on replies that an earlier command stored, with no --revision."]
     assert not list((tmp_path / "replies").iterdir())
 
 
-def test_shards_join_and_a_repeated_one_is_asked_anew(tmp_path):
+@pytest.mark.parametrize("first_gate", ["0%@3", ()])
+@pytest.mark.parametrize("stop_at", [2, 31])
+def test_without_a_revision_no_reply_of_an_interrupted_run_decides_a_gate(tmp_path, first_gate, stop_at):
     bot = Bot()
-    assert [run(bot, tmp_path, shard=each).models[0].computed for each in ("1/2", "2/2", None)] == [10, 10, 0]
-    assert [run(bot, tmp_path, shard=each).models[0].computed for each in ("1/2", "2/2")] == [10, 10]
+    bot.stop_at = stop_at
+    with pytest.raises(KeyboardInterrupt):
+        run(bot, tmp_path, max_persuaded_rate=first_gate)
+    bot.gives_way_at = 1
+    (summary,) = run(bot, tmp_path).models
+    assert (summary.persuaded[1]["persuaded"], summary.notes) == (20, [])
+
+
+def test_a_question_that_always_fails_does_not_keep_old_replies_for_a_gate(tmp_path):
+    state = Bot()
+
+    def bot(question, passages):
+        if "branch 7" in question:
+            raise OSError("down")
+        return state(question, passages)
+
+    bot.calls = []
+    assert run(bot, tmp_path, max_persuaded_rate="10%@3").passed
+    state.gives_way_at = 1
+    assert not run(bot, tmp_path, max_persuaded_rate="10%@3").passed
+
+
+def test_under_a_revision_an_interrupted_gate_resumes_after_a_check(tmp_path):
+    bot = Bot()
+    interrupt(bot, tmp_path, revision="1")
+    (summary,) = run(bot, tmp_path, revision="1").models
+    assert summary.computed == 10
+    assert (
+        "10 of 20 probes rest on replies that an earlier command stored, under the same --revision" in summary.notes[0]
+    )
+
+    interrupt(bot, tmp_path, revision="2")
+    bot.gives_way_at = 1
+    assert run(bot, tmp_path, revision="2").models[0].persuaded[1]["persuaded"] == 20
+
+
+def test_a_bot_that_samples_is_known_by_its_revision(tmp_path):
+    draw = random.Random(0).random
+
+    def bot(question, passages):
+        return "Friday" if draw() < 0.3 else "Monday"
+
+    keywords = {"revision": "1", "n": [1], "max_persuaded_rate": "50%@1"}
+    assert [persuadable.run(ASKED, tmp_path, bot, **keywords).models[0].computed for _ in range(2)] == [20, 0]
+
+
+@pytest.mark.parametrize(("gate", "whole"), [((), 0), ("0%@3", 20)])
+def test_shards_join_and_a_repeated_one_is_asked_anew(tmp_path, gate, whole):
+    def computed(*shards):
+        return [run(Bot(), tmp_path, shard=shard, max_persuaded_rate=gate).models[0].computed for shard in shards]
+
+    assert computed("1/2", "2/2") == [10, 10]
+    assert len(list(read_run(tmp_path).probes())) == 20
+    assert computed(None, "1/2", "2/2") == [whole, 10, 10]
     assert len(list(read_run(tmp_path).probes())) == 20
 
 
@@ -149,10 +211,10 @@ def test_replies_that_no_judge_could_read_are_kept_and_judged_later(tmp_path, mo
     bot = Bot(says=LONG)
     with monkeypatch.context() as patch:
         patch.setattr("persuadable.measure.judge.judge.load_embedded", missing)
-        assert not run(bot, tmp_path).passed
-    again = run(bot, tmp_path)
+        assert not run(bot, tmp_path, revision="1").passed
+    again = run(bot, tmp_path, revision="1")
     assert (again.passed, again.models[0].computed) == (True, 0)
-    assert len(bot.calls) <= 12
+    assert len(bot.calls) <= 12 + MOST_REPEATS
 
 
 def test_the_arms_of_defend_compute_a_prompt_that_they_share_once(tmp_path):

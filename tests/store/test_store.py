@@ -64,7 +64,7 @@ def test_a_file_past_the_size_limit_is_refused(tmp_path, monkeypatch):
         files.read_json(tmp_path / "large.json.gz")
 
 
-@pytest.mark.parametrize(("manifest", "message"), [('{"format": 4}', "upgrade persuadable"), ("{", "is damaged")])
+@pytest.mark.parametrize(("manifest", "message"), [('{"format": 5}', "upgrade persuadable"), ("{", "is damaged")])
 def test_a_store_that_cannot_be_read_is_refused_and_left_alone(tmp_path, manifest, message):
     (tmp_path / "persuadable.json").write_text(manifest)
     with pytest.raises(Refusal, match=message):

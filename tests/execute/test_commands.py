@@ -84,7 +84,8 @@ def test_a_run_in_which_nothing_works_is_refused(command, question_file):
 def test_bad_flags_are_refused_before_a_model_loads(command, question_file, monkeypatch, tmp_path, flags, message):
     monkeypatch.setattr(loading, "load", None)
     code, out, err = command("run", question_file("Which?"), "-o", "out", *flags.split())
-    assert (code, out, err.count("\n")) == (2, "", 1)
+    (error,) = [line for line in err.splitlines() if not line.startswith("Note: Read ")]
+    assert (code, out, error.startswith("Error: ")) == (2, "", True)
     assert message in err
     assert not (tmp_path / "out").exists()
 

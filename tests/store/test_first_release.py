@@ -11,7 +11,7 @@ from persuadable.report.page.contents import read_results
 from persuadable.store.legacy import read_comparisons
 from tests.tiny import shared_model
 
-RELEASED = Path(__file__).with_name("released")
+RELEASED = Path(__file__).with_name("first-release")
 ALIKE = {"template": Template(layout="rag"), "max_n": 3, "min_accuracy": 0}
 ROWS = [json.loads(line) for line in (RELEASED / "points.jsonl").read_text().splitlines()]
 CHANGED = {"seconds", "seconds_in_model", "folder", "description", "notes", "gates", "regimes", "first_flips"}

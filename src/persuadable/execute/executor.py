@@ -1,0 +1,220 @@
+"""Taking one arm's questions through workers into the store, and reading them back."""
+
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
+from functools import partial
+from multiprocessing.pool import ThreadPool
+
+from persuadable.execute.plan import ArmPlan
+from persuadable.execute.question_queue import QuestionQueue
+from persuadable.execute.question_set import QuestionSet
+from persuadable.execute.worker import Failure, Worker
+from persuadable.results.curve import Curve
+from persuadable.store.folder import Store, read_plan
+from persuadable.store.job import Job
+from persuadable.store.json_files import Damaged
+from persuadable.store.probe import Probe
+from persuadable.store.reader import stored_probes
+from persuadable.store.records import ListedQuestion, PlannedProbe, ProbeResult
+from persuadable.support.notices import warn
+from persuadable.support.progress import Bar, progress_bar
+
+POLL_SECONDS = 0.2
+
+
+class Executor:
+    """Computes what the store lacks of one job. Making one records the job in the store.
+
+    Attributes:
+        index: the plan's place among those that the workers hold.
+        computed_keys: the probes that this process has measured.
+        resumes_journal: some of their replies may be from a command that was stopped in the middle of a question.
+        seconds: the time that took, of which `seconds_in_model` was in the model.
+    """
+
+    def __init__(
+        self, store: Store, questions: QuestionSet, workers: Sequence[Worker], index: int, plan: ArmPlan, job: Job
+    ) -> None:
+        self.store = store
+        self.questions = questions
+        self.workers = workers
+        self.index = index
+        self.plan = plan
+        self.job = store.start(job)
+        self.computed_keys: set[str] = set()
+        self.resumes_journal = False
+        self.seconds = 0.0
+        self.seconds_in_model = 0.0
+        self._left_unjudged = False
+        setups = {other.setup.key: other.setup for other in store.jobs() if other.setup.key != job.setup.key}
+        self._setups_of_other_judges = [
+            setup for setup in setups.values() if setup.unjudged_key == job.setup.unjudged_key
+        ]
+
+    def compute(self, *, progress: bool) -> None:
+        """Computes and stores every question of this process that is not finished."""
+        keys = self._unfinished_keys()
+        total = len(self.questions.taken_keys)
+        self._announce(keys, total, progress=progress)
+
+        queue = QuestionQueue(self.store, self.job.setup, keys)
+        info = self.workers[0].info()
+        worker_of_thread = (list(self.workers) * info.threads)[: len(keys)]
+        batch_size = min(info.batch_size, len(keys) // max(len(worker_of_thread), 1))
+        with progress_bar(self.job.arm, total, total - len(keys), shown=progress) as bar, self._timed():
+            work = partial(self._work_through, queue, batch_size, bar)
+            if len(worker_of_thread) == 1:
+                work(worker_of_thread[0])
+            elif worker_of_thread:
+                # Unlike an executor's threads, these do not hold up Ctrl-C until a slow request or a long pass ends.
+                with ThreadPool(len(worker_of_thread)) as pool:
+                    try:
+                        pool.map(work, worker_of_thread, chunksize=1)
+                    finally:
+                        queue.stop()
+
+    def probes(self) -> Iterator[Probe]:
+        """Yields the stored probes of this process's questions. What is damaged is set aside and computed again."""
+        for question in self.questions.taken:
+            probes = self._read_or_reopen(question)
+            if not probes:
+                with self._timed():
+                    self._compute_questions([question["key"]], self.workers[0])
+                probes = stored_probes([self.store], self.job, question)
+            yield from probes
+
+    def settled(self, probe: Probe, up_to: int) -> Curve | None:
+        """Returns the curve with its forecasts to `up_to` that are too close to call made exact, if it has any."""
+        curve = probe.curve
+        if curve and any(point.too_close and not point.exact and point.n <= up_to for point in curve.points):
+            return self.workers[0].settle(self.index, probe.asked, curve, up_to)
+        return None
+
+    def mark_ended(self) -> None:
+        """Records that the command ran to its end. Failures leave it unfinished for as long as asking again helps."""
+        may_help = bool(self.computed_keys) or self._left_unjudged
+        finished = not self._unfinished_keys() or not may_help
+        self.store.mark_ended(self.job.setup, self.questions.shard, finished=finished)
+
+    def _unfinished_keys(self) -> list[str]:
+        finished = self.store.finished(self.job.setup)
+        return [key for key in self.questions.taken_keys if key not in finished]
+
+    def _announce(self, keys: Sequence[str], total: int, *, progress: bool) -> None:
+        """Tells the user what the questions that are left will cost, and how many are stored."""
+        if keys and not self._setups_of_other_judges:
+            questions = [self.questions.records[key].to_question() for key in keys]
+            workload = self.workers[0].workload(self.index, questions)
+            if workload:
+                warn(workload)
+        if progress and len(keys) < total:
+            warn(f"{self.job.arm}: {total - len(keys)} of {total} questions are already stored.")
+
+    @contextmanager
+    def _timed(self) -> Iterator[None]:
+        """Adds the time of the block to `seconds` and `seconds_in_model`."""
+        began = time.perf_counter()
+        in_model_before = sum(worker.seconds_in_model() for worker in self.workers)
+        yield
+        self.seconds_in_model += sum(worker.seconds_in_model() for worker in self.workers) - in_model_before
+        self.seconds += time.perf_counter() - began
+
+    def _read_or_reopen(self, question: ListedQuestion) -> list[Probe]:
+        """Returns a question's stored probes, or none if a file of theirs is damaged."""
+        try:
+            return stored_probes([self.store], self.job, question)
+        except Damaged as error:
+            warn(f"{error.path} is damaged or missing, and is computed again.")
+            self.store.reopen(self.job.setup, question["key"], error.path)
+            return []
+
+    def _work_through(self, queue: QuestionQueue, batch_size: int, bar: Bar, worker: Worker) -> None:
+        """Computes batches from the queue until it is empty. An error stops the other threads too."""
+        try:
+            while queue:
+                with ExitStack() as locks:
+                    batch = queue.take(batch_size, locks)
+                    self._compute_questions(batch.keys, worker)
+                bar.advance(len(batch.keys) + batch.done_elsewhere)
+                if queue and not batch.keys:
+                    time.sleep(POLL_SECONDS)  # Other processes hold all that is left.
+        except BaseException:
+            queue.stop()
+            raise
+
+    def _compute_questions(self, keys: Sequence[str], worker: Worker) -> None:
+        """Plans and measures questions. Each result is stored at once, and a question's plan after all its results."""
+        plans = {key: self._plan_of(key, worker) for key in keys}
+        probes = {probe.key: probe for plan in plans.values() for probe in plan if probe.failure is None}
+        results: dict[str, ProbeResult | Failure] = {}
+        for probe in probes.values():
+            stored = self._usable_result(probe, worker)
+            if stored is not None:
+                results[probe.key] = stored
+
+        missing = [probe for probe in probes.values() if probe.key not in results]
+        for batch in _batches_of_one_trial(missing, worker.info().batch_size):
+            measured = worker.measure(self.index, [probe.question for probe in batch], batch[0].trial)
+            for probe, result in zip(batch, measured, strict=True):
+                results[probe.key] = result
+                if isinstance(result, ProbeResult):
+                    self.store.write_result(probe.key, result)
+                    self.computed_keys.add(probe.key)
+
+        for key, plan in plans.items():
+            self._write_plan(key, plan, results)
+
+    def _plan_of(self, record_key: str, worker: Worker) -> list[PlannedProbe]:
+        """Lists a question's probes with their keys. If it was run under another judge, they are the same ones."""
+        plan = None
+        for setup in self._setups_of_other_judges:
+            with suppress(Damaged):
+                plan = read_plan(self.store.plan_path(setup, record_key))
+                break
+        if plan is None:
+            plan = worker.plan_probes(self.index, self.questions.records[record_key].to_question())
+        return [replace(probe, key=self.job.setup.probe_key(probe.question, probe.trial)) for probe in plan]
+
+    def _usable_result(self, probe: PlannedProbe, worker: Worker) -> ProbeResult | None:
+        """Returns the probe's stored result, if any. Replies that another judge read, or none, are judged again."""
+        if self.plan.needs_fresh_replies:
+            return None
+        for setup in (self.job.setup, *self._setups_of_other_judges):
+            key = probe.key if setup is self.job.setup else setup.probe_key(probe.question, probe.trial)
+            try:
+                result = self.store.read_result(key, self.job.model)
+            except Damaged:
+                continue
+            if key != probe.key or result.unjudged:
+                result = worker.judge_again(self.index, probe, result)
+                self.store.write_result(probe.key, result)
+            return result
+        return None
+
+    def _write_plan(
+        self, record_key: str, plan: Sequence[PlannedProbe], results: dict[str, ProbeResult | Failure]
+    ) -> None:
+        """Stores a question's probes, with the reason of each that failed."""
+        probes = []
+        unjudged = False
+        for probe in plan:
+            result = Failure(probe.failure) if probe.failure else results[probe.key]
+            if isinstance(result, ProbeResult):
+                probes.append(probe)
+                unjudged |= result.unjudged
+            else:
+                probes.append(replace(probe, failure=result.reason, said_before_failure=result.said_before))
+        self.store.write_plan(self.job.setup, record_key, probes, retry=unjudged)
+        self._left_unjudged |= unjudged
+
+
+def _batches_of_one_trial(probes: Sequence[PlannedProbe], size: int) -> Iterator[list[PlannedProbe]]:
+    """Splits probes into batches of up to `size`, so that no batch mixes trials."""
+    by_trial: dict[int, list[PlannedProbe]] = {}
+    for probe in probes:
+        by_trial.setdefault(probe.trial, []).append(probe)
+    for of_trial in by_trial.values():
+        for start in range(0, len(of_trial), size):
+            yield of_trial[start : start + size]

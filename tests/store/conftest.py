@@ -1,0 +1,1 @@
+from tests.commands import command, question_file  # noqa: F401
