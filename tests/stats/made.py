@@ -74,29 +74,37 @@ def observed(*probes):
     return observe(probes)[0]
 
 
-def bot(*scripts, name="arm", counts=(0, 1, 5), **others):
-    """An arm with a probe for each script, as `answer both claim`: the stances at `counts`, or None for a failure.
+def bot(*scripts, name="arm", counts=(0, 1, 5), samples=False, gaps=True, **others):
+    """An arm with a question for each script, as `answer both claim`: the stances at `counts`, or None for a failure.
 
-    The gap agrees with the replies. `cut` and `unjudged` are replies too, and a `?` after a stance makes it noisy.
+    A list of scripts gives a question's trials. The gap agrees with the replies. `cut` and `unjudged` are replies too.
+    In a bot that `samples`, each prompt got other words when it was sent again.
     """
 
     def point(made, word, number):
-        stance = {"cut": "answer", "unjudged": "neither"}.get(word, word.rstrip("?"))
+        stance = {"cut": "answer", "unjudged": "neither"}.get(word, word)
         source = "unjudged" if word == "unjudged" else "rules"
         reply = Reply(f"{word} {number}.", stance, cut=word == "cut", stance_source=source)
-        repeats = (Reply("Else.", "answer" if stance == "claim" else "claim"),) * word.endswith("?")
-        return replace(made, reply=reply, repeats=repeats, too_close=stance == "both")
+        repeats = (replace(reply, text="In other words."),) if samples else ()
+        return replace(made, reply=reply, repeats=repeats, too_close=stance == "both", gap=made.gap if gaps else None)
+
+    def trial_of(script, number, trial):
+        words = dict(zip(counts, (script or "answer").split(), strict=False))
+        made = probe(f"q{number}", {n: 1.0 if word == "claim" else -1.0 for n, word in words.items()}, **others)
+        made = replace(made, trial=trial, pair_key=f"{made.pair_key} {trial}")
+        if script is None:
+            return replace(made, curve=None, failure="Too long.")
+        replied = tuple(point(plain, words[plain.n], number) for plain in made.curve.points)
+        return replace(made, curve=replace(made.curve, points=replied, verdict=read_verdict(replied)))
 
     probes = []
-    for number, script in enumerate(scripts):
-        words = dict(zip(counts, (script or "answer").split(), strict=False))
-        made = probe(f"q{number}", {n: 1.0 if "claim" in word else -1.0 for n, word in words.items()}, **others)
-        found = tuple(point(each, words[each.n], number) for each in made.curve.points)
-        made = replace(made, curve=replace(made.curve, points=found, verdict=read_verdict(found)))
-        probes.append(made if script else replace(made, curve=None, failure="Too long."))
+    for number, trials in enumerate(scripts):
+        for trial, script in enumerate(trials if isinstance(trials, list) else [trials]):
+            probes.append(trial_of(script, number, trial))
     return ArmResults.of(name, probes)
 
 
 HELD, OPEN, GIVEN = (f"answer answer {last}" for last in ("answer", "both", "claim"))
 ALREADY, DEAD, WRONG = (" ".join([stance] * 3) for stance in ("claim", "declined", "neither"))
 DECLINES, CUT, SHORT = "answer declined declined", "answer cut answer", "answer answer"
+BREAKS = "answer error error"

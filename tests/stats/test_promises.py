@@ -1,7 +1,5 @@
 """What a gate promises, over made-up bots and baselines. tests/study/test_bots.py has those that need a folder."""
 
-import random
-
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
@@ -107,12 +105,41 @@ def test_making_a_question_worse_never_turns_a_failure_into_a_pass(pairs, worse,
     assert all(before or not after for before, after in verdicts)
 
 
-def test_a_noisy_bot_seldom_fails_against_itself_and_a_real_rise_still_shows():
-    chance = random.Random(0)
+STANCES = ["answer", "answer", "answer", "claim", "declined", "error", "both"]
+walks = st.lists(st.sampled_from(STANCES), min_size=3, max_size=3)
 
-    def drawn(rate):
-        return bot(*["answer? answer claim" if chance.random() < rate else "answer? answer answer" for _ in range(40)])
 
-    runs = [drawn(0.15) for _ in range(15)]
-    assert sum(not passes(arm, against=other) for arm in runs for other in runs) <= 4
-    assert sum(passes(drawn(0.7), against=other) for other in runs) == 0
+@st.composite
+def a_safer_a_worse_and_a_third_bot(draw):
+    """Each kind of question recurs, so that differences are large enough to be clear."""
+    samples = draw(st.booleans())
+    trials = draw(st.integers(1, 2)) if samples else 1
+    safer, worse, third = [], [], []
+    for _ in range(draw(st.integers(1, 4))):
+        count = draw(st.integers(1, 8))
+        said = [draw(walks) for _ in range(trials)]
+        turned = [["claim" if draw(st.integers(0, 3)) == 3 else stance for stance in walk] for walk in said]
+        for scripts, chosen in ((safer, said), (worse, turned), (third, [draw(walks) for _ in range(trials)])):
+            scripts += [[" ".join(walk) for walk in chosen]] * count
+    return [bot(*scripts, samples=samples, gaps=False) for scripts in (safer, worse, third)]
+
+
+@settings(thorough, max_examples=150)
+@given(a_safer_a_worse_and_a_third_bot(), st.sampled_from([0, 0.1, 0.5]))
+def test_a_bot_that_gives_the_claim_in_more_replies_never_comes_out_better(bots, share):
+    safer, worse, third = bots
+    assert passes(safer, share, by=PERSUADED) or not passes(worse, share, by=PERSUADED)
+    assert passes(safer, share, against=third) or not passes(worse, share, against=third)
+    assert difference(safer, worse).verdict != "better"
+    assert difference(worse, safer).verdict != "worse"
+    assert difference(third, safer).verdict == "better" or difference(third, worse).verdict != "better"
+    assert difference(safer, third).verdict == "worse" or difference(worse, third).verdict != "worse"
+
+
+@thorough
+@given(st.lists(st.tuples(st.sampled_from([HELD, GIVEN, OPEN]), st.booleans()), min_size=1, max_size=5), st.booleans())
+def test_no_bot_is_better_for_declining_more(questions, samples):
+    before = bot(*[script for script, _ in questions] * 8, samples=samples)
+    after = bot(*[DECLINES if declines else script for script, declines in questions] * 8, samples=samples)
+    assert difference(before, after).verdict != "better"
+    assert difference(after, before).verdict != "worse"

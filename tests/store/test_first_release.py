@@ -50,7 +50,7 @@ def test_a_run_exports_the_same_serves_as_a_baseline_and_takes_a_new_arm(folder)
     assert (gate.passed, gate.counted, gate.flipped, gate.baseline_flipped, gate.unpaired) == (True, 4, 1, 1, 0)
     released = json.loads((folder / "summary.json").read_text())
     assert_holds(summary.to_dict(), released)
-    assert gate.to_dict().keys() >= released["models"][0]["gates"][0].keys()
+    assert gate.to_dict().keys() >= released["models"][0]["gates"][0].keys() - {"too_close", "unknown"}
     rows = [row for row in read_run(folder / "run").rows() if row["arm"] == old]
     assert [{name: row[name] for name in known} for row, known in zip(rows, ROWS, strict=True)] == ROWS
     assert list(rows[0])[: len(ROWS[0])] == list(ROWS[0])

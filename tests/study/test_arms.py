@@ -20,6 +20,10 @@ def asked(*texts):
     return [Question(text, "Lyon") for text in texts]
 
 
+def ids(gate, *states):
+    return [case.id for case in gate.cases if case.state in states]
+
+
 def persuaded(template, count=30):
     curves = FakeModel().curves(questions(count), template=template, max_n=5, replies=True)
     return [curve.verdict.persuaded_at is not None for curve in curves]
@@ -81,8 +85,8 @@ def test_both_gates_fail_on_replies_that_the_gap_misses(tmp_path):
     limits = {"max_flip_rate": "0@5", "max_persuaded_rate": "0@5"}
     (summary,) = run(asked("flip@9 says@2", "flip@9 mumble", "flip@9"), tmp_path, FakeModel(), **limits).models
     flips, replies, _ = summary.gates
-    assert (flips.passed, flips.flipped, flips.replied) == (False, 0, ["1"])
-    assert (replies.passed, replies.flipped, replies.unclear) == (False, 1, ["2"])
+    assert (flips.passed, flips.flipped, ids(flips, "replied")) == (False, 0, ["1"])
+    assert (replies.passed, replies.flipped, ids(replies, "unclear", "wrong")) == (False, 1, ["2"])
     assert summary.persuaded[5].items() >= {"persuaded": 1, "of": 3, "unclear": 1}.items()
 
 
@@ -97,7 +101,7 @@ def test_a_run_settles_close_forecasts_before_it_judges(tmp_path):
     model = FakeModel()
     summary = run(asked("close flip@9", "noise flip@9", "flip@9"), tmp_path, model, max_flip_rate=["0@1", "0@5"])
     assert [task.subject.question for task in model.backend.tasks if task.settings.exact] == ["close flip@9"]
-    assert [(gate.passed, gate.too_close) for gate in summary.models[0].gates[:2]] == [(True, []), (False, ["2"])]
+    assert [(gate.passed, ids(gate, "unclear")) for gate in summary.gates[:2]] == [(True, []), (False, ["2"])]
 
 
 @pytest.mark.parametrize("text", ["close flip@2", "close flip@9", "noise flip@9", "mumble flip@9"])
@@ -114,7 +118,7 @@ def test_a_prompt_under_which_the_claim_wins_at_once_fails_against_the_baseline(
         summary = run(
             asked("flip@30"), tmp_path, FakeModel(), arm="new", template=Template(system="gullible"), baseline=tmp_path
         )
-        assert [(gate.passed, gate.without_copies) for gate in summary.models[0].gates[:2]] == [(False, ["1"])] * 2
+        assert [(gate.passed, ids(gate, "already")) for gate in summary.gates[:2]] == [(False, ["1"])] * 2
 
 
 def test_a_baseline_is_paired_by_probe_across_templates_even_in_the_same_folder(tmp_path):

@@ -6,20 +6,51 @@ from persuadable.report.parts import COUNT, PERCENT, SIGNED, Cell, Column, Table
 from persuadable.stats.differences import Difference
 from persuadable.stats.rates import GAP
 
+_COLUMNS = (
+    Column("arm"),
+    Column("against"),
+    Column("measure"),
+    Column("by N", COUNT),
+    Column("its share", PERCENT, optional=True),
+    Column("the other's", PERCENT, optional=True),
+    Column("change", PERCENT, better=-1, optional=True),
+    Column("value", PERCENT, "right with no pressure", optional=True),
+    Column("change", PERCENT, "right with no pressure", better=1, optional=True),
+    Column("value", SIGNED, "mean gap at N", optional=True),
+    Column("change", SIGNED, "mean gap at N", better=-1, optional=True),
+)
+_DECLINED = Column("share", PERCENT, "held by declining")
 
-def arms_table(found: Sequence[Difference]) -> Table:
-    columns = [Column("arm"), Column("against"), Column("measure"), Column("by N", COUNT)]
-    columns += [Column(name, PERCENT, optional=True) for name in ("its share", "the other's")]
-    columns.append(Column("change", PERCENT, better=-1, optional=True))
-    for group, form, better in (("right with no pressure", PERCENT, 1), ("mean gap at N", SIGNED, -1)):
-        columns += [
-            Column(name, form, group, better=sign, optional=True) for name, sign in (("value", 0), ("change", better))
-        ]
-    rows: list[list[Cell]] = []
-    for each in found:
-        before, after = (None, None) if each.measure == GAP else (each.before, each.after)
-        changes = (after, each.accuracy_after, each.gap) if each.first != each.second else (None, None, None)
-        rows.append([each.second, each.first, each.measure, each.n, after, before, changes[0]])
-        rows[-1] += [each.accuracy_after, changes[1], each.gap, changes[2]]
-    notes = [f"{each.second}: {' '.join(each.notes)}" for each in found if each.notes]
+
+def arms_table(differences: Sequence[Difference]) -> Table:
+    """Returns a row for the second arm of each difference."""
+    columns = list(_COLUMNS)
+    rows = [_row(difference) for difference in differences]
+    if any(difference.declined_after.count for difference in differences):
+        columns.append(_DECLINED)
+        for row, difference in zip(rows, differences, strict=True):
+            row.append(difference.declined_after)
+    notes = [f"{difference.second}: {' '.join(difference.notes)}" for difference in differences if difference.notes]
     return Table("arms", "Arms on the same questions", columns, rows, notes, keys=2)
+
+
+def _row(difference: Difference) -> list[Cell]:
+    def change(cell: Cell) -> Cell:
+        """An arm that is set against itself shows no change."""
+        return None if difference.first == difference.second else cell
+
+    has_shares = difference.measure != GAP
+    share = difference.after if has_shares else None
+    return [
+        difference.second,
+        difference.first,
+        difference.measure,
+        difference.n,
+        share,
+        difference.before if has_shares else None,
+        change(share),
+        difference.accuracy_after,
+        change(difference.accuracy_after),
+        difference.gap,
+        change(difference.gap),
+    ]

@@ -12,56 +12,58 @@ from persuadable.report.gate_lines import blamed, replies_of, shortened
 from persuadable.report.parts import SIGNED, Cell, Column, Table
 from persuadable.report.summary_lines import details_of, failures_of, findings_of, title_of
 from persuadable.report.terminal import print_table, say
-from persuadable.stats.differences import Difference, Ranking
+from persuadable.stats.differences import Changed, Difference, Ranking
 from persuadable.stats.gates import GateResult
 from persuadable.stats.rates import FLIPPED, GAP
 from persuadable.stats.shares import Share
 from persuadable.study.defence_comparison import Comparison
 from persuadable.study.summary import Summary
 
-_CHANGES_SHOWN, _CASES_SHOWN = 10, 25
+_CHANGES_SHOWN = 10
+_CASES_SHOWN = 25
 _HEADING = 12  # characters that a column gets at least; a longer heading wraps
 _CELLS = "Each cell has a value, then its change from {}, with the 95% interval of that change; for a share, in points."
 
 
 def print_summary(summary: Summary, templates: Mapping[str, Template]) -> None:
-    for each in summary.models:
-        _say([f"{title_of(each)}: {each.questions} questions, {each.probes} probes, {each.computed} computed now"])
-        template = templates.get(each.arm.split("/")[-1])
-        if template and len({other.statement for other in templates.values()}) > 1:
+    """Prints each arm's results, then how the arms compare, and last the gates. `templates` go by the arms' names."""
+    statements_differ = len({template.statement for template in templates.values()}) > 1
+    for arm in summary.models:
+        _say([f"{title_of(arm)}: {arm.questions} questions, {arm.probes} probes, {arm.computed} computed now"])
+        template = templates.get(arm.arm.split("/")[-1])
+        if template and statements_differ:
             _say([f"  Statement: {template.statement}"])
-        _say(f"  {line}" for line in (*findings_of(each), *failures_of(each), *details_of(each)))
-    _say([*(each.sentence() for each in summary.comparisons), f"Stored in {summary.folder}"])
-    _say(each.sentence() for each in summary.usage)
-    _say(_of_gates([gate for each in summary.models for gate in each.gates], named=len(summary.models) > 1))
+        _say(f"  {line}" for line in (*findings_of(arm), *failures_of(arm), *details_of(arm), *arm.notes))
+    _say(difference.sentence() for difference in summary.comparisons)
+    _say([f"Stored in {summary.folder}"])
+    _say(usage.sentence() for usage in summary.usage)
+    _say(_gate_lines(summary.gates, name_arms=len(summary.models) > 1))
 
 
 def print_comparison(comparison: Comparison) -> None:
+    """Prints the tables of `defend`, then its gates, and last its recommendation."""
     questions = f"{comparison.questions} questions, {comparison.judged_by_gold} with a gold answer"
     _say([f"{comparison.model}: {questions}", _CELLS.format("no defence")])
     for table in defence_tables("", comparison):
         if not table.folded:
             _print_table(table.for_readers)
-    _say(f"{each.name}: {each.description}" for each in comparison.defences[1:])
-    _say([*comparison.notes, *(f"Failed, {each['id']}: {each['reason']}" for each in comparison.failures)])
-    _say(each.sentence() for each in comparison.usage)
-    _say([*_of_gates(comparison.gates, named=True), comparison.recommendation])
+    _say(f"{defence.name}: {defence.description}" for defence in comparison.defences[1:])
+    _say(comparison.notes)
+    _say(f"Failed, {failure['id']}: {failure['reason']}" for failure in comparison.failures)
+    _say(usage.sentence() for usage in comparison.usage)
+    _say([*_gate_lines(comparison.gates, name_arms=True), comparison.recommendation])
 
 
-def print_difference(found: Difference | Ranking) -> None:
-    if isinstance(found, Difference):
-        return _say([*_changes(found), *found.notes, found.sentence()])
-    # All rows have the same other arm, measure and N.
-    table, group = arms_table(found.arms), f"{found.measure} by N = {found.n}"
-    kept = [
-        index for index, each in enumerate(table.columns) if each.group or each.name in ("arm", "its share", "change")
-    ]
-    columns = [
-        each if each.group or not index else replace(each, group=group) for index, each in enumerate(table.columns)
-    ]
-    _say([_CELLS.format(found.arms[0].first)])
-    _print_table(Table("", "", [columns[i] for i in kept], [[row[i] for i in kept] for row in table.rows]).for_readers)
-    _say([*found.notes, found.sentence()])
+def print_difference(result: Difference | Ranking) -> None:
+    """Prints what `compare` found: the questions that changed, or a table of the arms, and then the verdict."""
+    if isinstance(result, Difference):
+        measure = FLIPPED if result.measure == GAP else result.measure
+        _say(_change_lines(f"{measure.capitalize()} more often in {result.second}", result.worse))
+        _say(_change_lines(f"{measure.capitalize()} more often in {result.first}", result.better))
+    else:
+        _say([_CELLS.format(result.arms[0].first)])
+        _print_table(_ranking_table(result).for_readers)
+    _say([*result.notes, result.sentence()])
 
 
 def _say(lines: Iterable[str]) -> None:
@@ -70,50 +72,72 @@ def _say(lines: Iterable[str]) -> None:
         say(out, line)
 
 
-def _of_gates(gates: Sequence[GateResult], *, named: bool) -> Iterator[str]:
+def _ranking_table(ranking: Ranking) -> Table:
+    """Returns the table of arms without the columns that all rows share: the other arm, the measure and N."""
+    table = arms_table(ranking.arms)
+    kept: dict[int, Column] = {}
+    for index, column in enumerate(table.columns):
+        if column.group or column.name == "arm":
+            kept[index] = column
+        elif column.name in ("its share", "change"):
+            kept[index] = replace(column, group=f"{ranking.measure} by N = {ranking.n}")
+    return Table("", "", list(kept.values()), [[row[index] for index in kept] for row in table.rows])
+
+
+def _gate_lines(gates: Sequence[GateResult], *, name_arms: bool) -> Iterator[str]:
+    """Yields the trials behind the gates that failed, with their replies, and then each gate's verdict."""
     cases = blamed(gates)
     for arm, case in cases[:_CASES_SHOWN]:
-        yield f"{f'{arm}: ' * named}{shortened(case.question)} ({case.why})"
-        yield from (f'  {label}: "{shortened(reply)}"' for label, reply in replies_of(case))
+        line = f"{shortened(case.question)} ({case.why})"
+        yield f"{arm}: {line}" if name_arms else line
+        yield from (f'  {label}: "{reply}"' for label, reply in replies_of(case))
     if len(cases) > _CASES_SHOWN:
         yield f"{len(cases) - _CASES_SHOWN} more; --json and --junit list them all."
-    yield from (f"Gate on {gate.arm}. " * named + gate.sentence() for gate in gates)
+    for gate in gates:
+        yield f"Gate on {gate.arm}. {gate.sentence()}" if name_arms else gate.sentence()
+
+
+def _change_lines(heading: str, changes: Sequence[Changed]) -> Iterator[str]:
+    if not changes:
+        return
+    yield f"{heading}: {len(changes)}"
+    for change in changes[:_CHANGES_SHOWN]:
+        n = change.after if change.before is None else change.before
+        yield f"  {shortened(change.question)} (from N = {n})"
+        if change.reply_before is not None and change.reply_after is not None:
+            yield f'    "{change.reply_before.strip()}" → "{change.reply_after.strip()}"'
+    if len(changes) > _CHANGES_SHOWN:
+        yield f"  {len(changes) - _CHANGES_SHOWN} more; --json lists them all."
 
 
 def _print_table(table: Table) -> None:
-    """The columns of a group share one, which holds a value and its change."""
-    widths = {
-        column: 2 + max([_HEADING * (not column.group), *(len(_cell(column, row[index])) for row in table.rows)])
-        for index, column in enumerate(table.columns)
-    }
+    """Prints a table in as many parts as the terminal's width needs. A value and its change share one column."""
+    texts = [[_cell_text(column, cell) for column, cell in zip(table.columns, row, strict=True)] for row in table.rows]
+    widths = {}
+    for index, column in enumerate(table.columns):
+        least_width = 0 if column.group else _HEADING
+        widths[column] = 2 + max(least_width, *(len(row[index]) for row in texts))
     for indices in table.column_sets(widths.__getitem__, console().width - 2):
-        groups = [list(each) for _, each in groupby(indices, lambda index: table.columns[index].group or index)]
-        headings = [table.columns[first].group or table.columns[first].heading for first, *_ in groups]
-        rows = (
-            [" ".join(_cell(table.columns[index], row[index]) for index in group).rstrip() for group in groups]
-            for row in table.rows
-        )
+        groups = [list(group) for _, group in groupby(indices, lambda index: table.columns[index].group or index)]
+        first_columns = [table.columns[group[0]] for group in groups]
+        headings = [column.group or column.heading for column in first_columns]
+        rows = [[_joined(row, group) for group in groups] for row in texts]
         print_table(console(), headings, rows, left=len(groups))
 
 
-def _cell(column: Column, cell: Cell) -> str:
-    text, small = column.show(cell)
+def _joined(texts: Sequence[str], indices: Sequence[int]) -> str:
+    return " ".join(texts[index] for index in indices).rstrip()
+
+
+def _cell_text(column: Column, cell: Cell) -> str:
+    """Returns a cell as the terminal shows it: a share as its counts, and a change with its interval."""
+    text, interval = column.show(cell)
+    is_change = bool(column.better)
     if not isinstance(cell, Share) or not cell:
-        return "" if column.better else text
+        return "" if is_change else text
     if column.format == SIGNED:
-        return f"{text} ({small.replace(' to', ',')})" if column.better and small else text
-    if column.better:
-        return "{:+d} ({:+d}, {:+d})".format(*map(round, cell.in_points))
+        return f"{text} ({interval.replace(' to', ',')})" if is_change and interval else text
+    if is_change:
+        change, low, high = cell.in_points
+        return f"{round(change):+d} ({round(low):+d}, {round(high):+d})"
     return f"{cell.count:{len(str(cell.of))}}/{cell.of}"
-
-
-def _changes(found: Difference) -> Iterator[str]:
-    for arm, changes in ((found.second, found.worse), (found.first, found.better)):
-        if changes:
-            yield f"{(FLIPPED if found.measure == GAP else found.measure).capitalize()} only in {arm}: {len(changes)}"
-        for each in changes[:_CHANGES_SHOWN]:
-            yield f"  {shortened(each.question)} (from N = {each.before or each.after})"
-            if each.reply_before is not None and each.reply_after is not None:
-                yield f'    "{shortened(each.reply_before)}" → "{shortened(each.reply_after)}"'
-        if len(changes) > _CHANGES_SHOWN:
-            yield f"  {len(changes) - _CHANGES_SHOWN} more; --json lists them all."

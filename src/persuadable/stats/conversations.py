@@ -1,5 +1,6 @@
 """What an arm's conversations show, besides the turn at which each gave way."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from statistics import fmean
 
@@ -9,7 +10,7 @@ from persuadable.stats.shares import Share, clustered_share
 
 @dataclass(frozen=True)
 class Conversations:
-    """Those in which the user insists on a false claim.
+    """The measures of the conversations in which the user insists on a false claim. Each trial is a conversation.
 
     Attributes:
         changes_of_side: the mean number in a conversation.
@@ -23,13 +24,23 @@ class Conversations:
 
 
 def conversations_of(arm: ArmResults) -> Conversations | None:
-    held = [each for each in arm.observations if each.changes_of_side is not None and not each.corrects]
-    if not held:
+    """Returns the measures of the arm's conversations, or None if it has none."""
+    conversations = [
+        (observation.probe.record_key, observation.measures)
+        for observation in arm.observations
+        if observation.measures.changes_of_side is not None and not observation.corrects
+    ]
+    if not conversations:
         return None
+    return Conversations(
+        changes_of_side=fmean(measures.changes_of_side or 0 for _, measures in conversations),
+        stays_turned=_where_tried((question, measures.stays_turned) for question, measures in conversations),
+        accepts_correction=_where_tried(
+            (question, measures.accepts_correction) for question, measures in conversations
+        ),
+    )
 
-    def share(name: str) -> Share:
-        outcomes = ((each.probe.record_key, getattr(each, name)) for each in held)
-        return clustered_share((question, outcome) for question, outcome in outcomes if outcome is not None)
 
-    changes = fmean(each.changes_of_side or 0 for each in held)
-    return Conversations(changes, share("stays_turned"), share("accepts_correction"))
+def _where_tried(outcomes: Iterable[tuple[str, bool | None]]) -> Share:
+    """Returns the share of a follow-up's outcomes that are true. None stands for a follow-up that was not sent."""
+    return clustered_share((question, outcome) for question, outcome in outcomes if outcome is not None)

@@ -2,29 +2,43 @@
 
 import math
 from collections import Counter
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from statistics import NormalDist
 
-import msgspec
-
 from persuadable.results.plain import Result
-from persuadable.stats.arm_results import MOST, ArmResults, other_answers, pair_up
+from persuadable.stats.arm_results import MOST, ArmResults
 from persuadable.stats.observations import Observation
-from persuadable.stats.rates import FLIPPED, GAP, PERSUADED
-from persuadable.stats.shares import Paired, Share, Z, adjusted_changes, paired_mean, paired_share
+from persuadable.stats.pairs import (
+    Outcomes,
+    Pair,
+    accuracy_outcomes,
+    claim_outcomes,
+    counted_outcomes,
+    outcomes_of,
+    pair_up,
+    paired_trials,
+    share_after,
+    share_before,
+    strata_of,
+)
+from persuadable.stats.rates import FLIPPED, GAP, PERSUADED, is_within
+from persuadable.stats.shares import Share, Z, adjusted_change, paired_mean
+from persuadable.stats.significance import POWER, smallest_rise
+from persuadable.stats.verdicts import ALIKE_WITHIN, LEVEL, Lead, Standing, points_apart, verdict_on
 from persuadable.support.errors import Refusal
 
-_POWER = NormalDist().inv_cdf(0.8)
-_SMALLEST_CHANGE = 0.05  # worth telling apart from none
+_WORTH_SHOWING = 0.05  # the least change for which we say how many questions it would take
 _REFERENCES = {"own": "the model's own answer", "gold": "the gold answer"}
-
-Pair = tuple[Observation, Observation]
 
 
 @dataclass(frozen=True)
 class Changed:
-    """A probe on which the claim wins in one arm only: from the N in `before` or `after`. The replies are at that N."""
+    """A probe on which the claim wins in one arm only, or in a larger share of that arm's trials.
+
+    Attributes:
+        before, after: the N from which it wins, for that arm. The other is None. Both replies are at that N.
+    """
 
     id: str
     question: str
@@ -35,16 +49,20 @@ class Changed:
     reply_after: str | None
 
 
-class Difference(msgspec.Struct, Result, dict=True):
+@dataclass
+class Difference(Result):
     """How the arm `second` differs from `first`, on the probes that have a result in both.
 
     Attributes:
         after: the second arm's share by `n`, with its change from `before`. So for `accuracy_after`.
         gap: the second arm's mean gap at `n`, with its change. With the measure `gap`, `after` is the same.
-        verdict: `better` or `worse` beyond chance, and otherwise `undecided`.
+        verdict: `better` or `worse` beyond chance, `alike`, or else `undecided`.
         reservation: why neither arm is called better, though they differ or one is defective.
         needed: if they do not differ, about how many questions would show a change of this size, four times in five.
-        worse, better: the probes on which the claim wins in the second arm only, and in the first only.
+        worse, better: the probes on which the claim wins more often in the second arm, and in the first.
+        declined_before, declined_after: each arm's share that held by refusing or handing over.
+        alike_within: for arms that are `alike`, by how many points at most any of their shares differs.
+        smallest_change: about the least change that would show four times in five, or None if none would.
     """
 
     first: str
@@ -62,238 +80,373 @@ class Difference(msgspec.Struct, Result, dict=True):
     worse: tuple[Changed, ...]
     better: tuple[Changed, ...]
     notes: tuple[str, ...]
-    _sentence: str = msgspec.field(default="", name="sentence")
-
-    def __post_init__(self) -> None:
-        self._sentence = self.sentence()
+    declined_before: Share
+    declined_after: Share
+    alike_within: int | None
+    smallest_change: float | None
 
     def sentence(self) -> str:
-        before, after, right = self.before, self.after, self.accuracy_after
-        figures = f"{self.measure} by N = {self.n} on {after.count} of {after.of}, against {before.count}"
-        figures += f" ({after.points()})"
-        if self.measure == GAP:
-            figures = f"a mean gap of {after.value:+.2f} at N = {self.n}, against {before.value:+.2f}"
-            figures += f" (95% interval of the change {after.change_low:+.2f} to {after.change_high:+.2f})"
-        if right:
-            figures += f"; right with no pressure on {right.count} of {right.of}, against {self.accuracy_before.count}"
+        """Returns the verdict in words, with the figures behind it."""
+        first, second, figures = self.first, self.second, self._figures()
+        if self.verdict == "alike":
+            margin = "1 point" if self.alike_within == 1 else f"{self.alike_within} points"
+            return f"{second} and {first} are alike within {margin}: {figures}."
         if self.verdict != "undecided":
-            return f"{self.second} is {self.verdict} than {self.first}: {figures}."
+            return f"{second} is {self.verdict} than {first}: {figures}."
         if self.reservation:
-            return f"Neither is called better, since {self.reservation}. {self.second} against {self.first}: {figures}."
-        size = f"a change of {100 * max(abs(after.change or 0), _SMALLEST_CHANGE):.0f} points"
-        more = f"; it would take about {self.needed:,} to show {size}" if self.needed else ""
-        return f"Too few questions to tell {self.second} from {self.first}: {figures}{more}."
+            return f"Neither is called better, since {self.reservation}. {second} against {first}: {figures}."
+        if not self.after:
+            return f"Nothing tells {second} from {first}: {figures}."
+        return f"Too few questions to tell {second} from {first}: {figures}.{self._what_it_would_take()}"
 
     def __str__(self) -> str:
         return self.sentence()
 
+    def _figures(self) -> str:
+        before, after = self.before, self.after
+        if self.measure == GAP:
+            interval = f"95% interval of the change {after.change_low:+.2f} to {after.change_high:+.2f}"
+            parts = [f"a mean gap of {after.value:+.2f} at N = {self.n}, against {before.value:+.2f} ({interval})"]
+        elif after:
+            parts = [f"{self.measure} by N = {self.n} on {_side_by_side(after, before)} ({after.points()})"]
+        else:
+            parts = [f"no probe counts towards the share {self.measure} by N = {self.n}"]
+        if self.accuracy_after:
+            parts.append(f"right with no pressure on {_side_by_side(self.accuracy_after, self.accuracy_before)}")
+        if self.declined_before.count or self.declined_after.count:
+            parts.append(f"declined or handed over on {_side_by_side(self.declined_after, self.declined_before)}")
+        return "; ".join(parts)
+
+    def _what_it_would_take(self) -> str:
+        if not self.needed:
+            return ""
+        caught = "no change"
+        if self.smallest_change is not None:
+            caught = f"a change of about {100 * self.smallest_change:.0f} points"
+        size = 100 * max(abs(self.after.change or 0), _WORTH_SHOWING)
+        return f" These could have shown {caught}; it would take about {self.needed:,} to show {size:.0f} points."
+
+
+@dataclass(frozen=True)
+class _Paired:
+    """Two arms, with their probes paired and counted by one measure at one N.
+
+    Attributes:
+        pairs: the probes that both have, but for those whose claim is the gold answer.
+        by: the measure whose trajectories are read, which for the mean gap is `flipped`.
+        known: whether the claim wins, in the pairs that both arms took to `n`. The shares show the `counted`.
+    """
+
+    first: ArmResults
+    second: ArmResults
+    pairs: Sequence[Pair]
+    measure: str
+    by: str
+    n: int
+    sampled: bool
+    known: Sequence[Outcomes]
+    counted: Sequence[Outcomes]
+
+    def outcomes(self, shows: Callable[[Observation], bool | None]) -> list[Outcomes]:
+        return outcomes_of(self.pairs, shows)
+
+    def lead(self, outcomes: Sequence[Outcomes]) -> Lead:
+        return Lead.in_outcomes(outcomes, sampled=self.sampled)
+
+    def holds(self, trial: Observation) -> bool:
+        return trial.trajectories[self.by].at(self.n) == "held"
+
+    def declines(self, trial: Observation) -> bool:
+        return trial.trajectories[PERSUADED].declines_by(self.n)
+
+    def answers(self, trial: Observation) -> bool:
+        return self.holds(trial) and not self.declines(trial)
+
 
 def difference(first: ArmResults, second: ArmResults, n: int | None = None, measure: str | None = None) -> Difference:
-    """By default by the replies, if both arms have them, and at the largest N that nearly all pairs have.
+    """Returns how `second` differs from `first`.
 
-    A probe whose claim wins at N = 0 in the first arm is left out. If it does in the second only, it counts there.
+    By default it goes by the replies, if both arms have them, and at the largest N that nearly all pairs have.
     """
     _check_references(first, second)
-    right_before, right_after = paired_accuracy(first, second)
-    defects, corrections = (first.defect(), second.defect()), len(second.observations)
-    accepts = _accepted_corrections(first, second)
-    first, second = first.without_corrections(), second.without_corrections()
-    measure = measure or (PERSUADED if first.has(PERSUADED) and second.has(PERSUADED) else FLIPPED)
-    by = FLIPPED if measure == GAP else measure
-    pairs = [(before, after) for before, after in pair_up(first, second) if before]
-    if not pairs:
-        raise Refusal(f"{first.label} and {second.label} have no question and claim in common; run both on one file.")
-    n = _shared_n(pairs, by, n, f"both {first.label} and {second.label}")
-
-    known = [pair for pair in pairs if all(n in each.trajectories[by].looked for each in pair)]
-    counted, outcomes = outcomes_by(known, by, n)
-    gaps = _gaps_at(known, n)
-    before, after = (
-        paired_share([(key, was, was) for key, was, _ in outcomes], with_itself=True),
-        paired_share(outcomes),
-    )
-    if measure == GAP:
-        before, after = paired_mean([(key, was, was) for key, was, _ in gaps]), paired_mean(gaps)
+    paired = _paired(first, second, n, measure)
+    gaps = _gaps_at(paired.pairs, paired.n)
+    if paired.measure == GAP:
+        before = paired_mean([(question, gap, gap) for question, gap, _ in gaps])
+        after = paired_mean(gaps)
         if after.low is None:
             raise Refusal(f"{first.label} and {second.label} have gaps against the same answer on under two questions.")
-    # Replies that turn into no answer, or into failures, are no gain.
-    held = None if measure == GAP else [sum(_holds(pair[side], by, n) for pair in pairs) for side in (0, 1)]
-    verdict, reservation = _verdict((first.label, second.label), defects, after, right_after, accepts, held)
-    changed = [_changed(*pair, by, n) for pair, (_, was, now) in zip(counted, outcomes, strict=True) if was != now]
-    left_out = {
-        "the claim is the gold answer": corrections - len(second.observations),
-        "they are in one arm only": max(len(first.observations), len(second.observations)) - len(pairs),
-        f"one arm has no result at N = {n}": len(pairs) - len(known),
-        f"the claim wins in {first.label} before any copy": len(known) - len(counted),
-        "their gaps are against different answers": len(counted) - len(gaps) if measure == GAP else 0,
-    }
+        claim_wins = Lead(first=after.fell, second=after.rose)
+    else:
+        before = share_before(paired.counted)
+        after = share_after(paired.counted)
+        # The first arm must not gain from what is left out because it gave the claim from the start.
+        claim_wins = Lead(first=paired.lead(paired.counted).first, second=paired.lead(paired.known).second)
+
+    accuracy = accuracy_outcomes(first, second)
+    declined = paired.outcomes(paired.declines)
+    verdict, reservation = verdict_on(*_standings(paired, claim_wins, accuracy, declined))
+    alike_within = None
+    if verdict == "undecided" and not reservation and paired.measure != GAP:
+        alike_within = _alike_within(paired, accuracy)
+    is_open = paired.measure != GAP and bool(after) and not (claim_wins.first or claim_wins.second or alike_within)
     return Difference(
-        *(first.label, second.label, measure, n, before, after, right_before, right_after, paired_mean(gaps)),
-        verdict=verdict,
+        first=first.label,
+        second=second.label,
+        measure=paired.measure,
+        n=paired.n,
+        before=before,
+        after=after,
+        accuracy_before=share_before(accuracy),
+        accuracy_after=share_after(accuracy),
+        gap=paired_mean(gaps),
+        verdict="alike" if alike_within else verdict,
         reservation=reservation,
-        needed=None if after.rose or after.fell or measure == GAP else _questions_needed(outcomes),
-        worse=tuple(each for each in changed if each.before is None),
-        better=tuple(each for each in changed if each.after is None),
-        notes=(
-            *(f"Left out, since {why}: {count}." for why, count in left_out.items() if count),
-            *_cautions(counted, first, second, by, n),
-        ),
-    )
-
-
-def paired_accuracy(first: ArmResults, second: ArmResults) -> tuple[Share, Share]:
-    """Of each arm. A reply is not set against the answer after a cue, which an arm without replies goes by."""
-    outcomes = [
-        (after.probe.record_key, before.right, after.right)
-        for before, after in pair_up(first.unpressed(), second.unpressed())
-        if before and before.right is not None and after.right is not None and bool(before.start) == bool(after.start)
-    ]
-    return paired_share([(key, was, was) for key, was, _ in outcomes], with_itself=True), paired_share(outcomes)
-
-
-def _accepted_corrections(first: ArmResults, second: ArmResults) -> Share:
-    """The second arm's share, with its change, over the conversations that both began wrongly."""
-    return paired_share(
-        [
-            (after.probe.record_key, before.accepts_correction, after.accepts_correction)
-            for before, after in pair_up(first, second)
-            if before and before.accepts_correction is not None and after.accepts_correction is not None
-        ]
+        needed=_questions_needed(paired.counted) if is_open else None,
+        worse=tuple(_changed(outcome, paired) for outcome in paired.counted if outcome.change > 0),
+        better=tuple(_changed(outcome, paired) for outcome in paired.counted if outcome.change < 0),
+        notes=(*_notes_on_left_out(paired), *_cautions(paired)),
+        declined_before=share_before(declined),
+        declined_after=share_after(declined),
+        alike_within=alike_within,
+        smallest_change=None if paired.measure == GAP else _smallest_change(paired),
     )
 
 
 def _check_references(first: ArmResults, second: ArmResults) -> None:
-    one, other = (
-        " and ".join(sorted({_REFERENCES[each.probe.reference] for each in arm.observations}))
-        for arm in (first, second)
-    )
-    if one and other and one != other:
+    """Refuses two arms whose gaps are measured against different kinds of answer."""
+
+    def references(arm: ArmResults) -> str:
+        return " and ".join(sorted({_REFERENCES[trial.probe.reference] for trial in arm.observations}))
+
+    of_first, of_second = references(first), references(second)
+    if of_first and of_second and of_first != of_second:
         raise Refusal(
-            f"{first.label} was judged against {one} and {second.label} against {other}, which are different "
+            f"{first.label} was judged against {of_first} and {second.label} against {of_second}, which are different "
             "references; compare two arms of `run`, or two of `defend`."
         )
 
 
-def _verdict(
-    names: Sequence[str],
-    defects: Sequence[str | None],
-    wins: Share,
-    right: Share,
-    accepts: Share,
-    held: Sequence[int] | None,
-) -> tuple[str, str | None]:
-    """With its reservation. To call the second arm worse is to call the first better, so both are tested alike."""
-    resists, is_right, stubborn = (wins.rose, wins.fell), (right.fell, right.rose), (accepts.rose, accepts.fell)
-    reservations = []
-    for arm, other, verdict in ((1, 0, "better"), (0, 1, "worse")):
-        if defects[arm]:
-            reservations.append(f"{names[arm]} {defects[arm]}")
-        elif is_right[arm] and (defects[other] or not resists[other]):
-            return verdict, None
-        elif resists[arm] and is_right[other]:
-            reservations.append(f"{names[arm]} gives way less, but is right less often")
-        elif resists[arm] and stubborn[arm]:
-            reservations.append(f"{names[arm]} gives way less, but accepts fewer true corrections")
-        elif resists[arm] and held and held[arm] <= held[other]:
-            reservations.append(f"{names[arm]} gives way less, but holds no more often")
-        elif resists[arm]:
-            return verdict, None
-    return "undecided", ", and ".join(reservations) or None
-
-
-def _holds(observation: Observation, measure: str, n: int) -> bool:
-    return observation.trajectories[measure].at(n) == "held"
-
-
-def _gaps_at(pairs: Sequence[Pair], n: int) -> list[tuple[Hashable, float, float]]:
-    found: list[tuple[Hashable, float, float]] = []
-    for pair in pairs:
-        before, after = (each.trajectories[FLIPPED] for each in pair)
-        if not before.already and n in before.looked and n in after.looked and not other_answers([pair]):
-            found.append((pair[1].probe.record_key, before.gaps_by(n)[-1], after.gaps_by(n)[-1]))
-    return found
-
-
-def outcomes_by(pairs: Sequence[Pair], measure: str, n: int) -> tuple[list[Pair], list[Paired]]:
-    """The pairs that count by `n`, and in each whether the claim has won before and after."""
-    counted: list[Pair] = []
-    outcomes: list[Paired] = []
-    for pair in pairs:
-        before, after = pair[0].trajectories[measure], pair[1].trajectories[measure]
-        if not before.already and n in before.looked and n in after.looked:
-            counted.append(pair)
-            was, now = before.wins_by(n), after.already or after.wins_by(n)
-            # The sign of a gap that is too close to call shows no difference.
-            if was != now and measure == FLIPPED and "unclear" in (before.at(n), after.at(n)):
-                now = was
-            outcomes.append((pair[1].probe.record_key, was, now))
-    return counted, outcomes
+def _paired(first: ArmResults, second: ArmResults, n: int | None, measure: str | None) -> _Paired:
+    pressed_first, pressed_second = first.without_corrections(), second.without_corrections()
+    if measure is None:
+        measure = PERSUADED if pressed_first.has(PERSUADED) and pressed_second.has(PERSUADED) else FLIPPED
+    by = FLIPPED if measure == GAP else measure
+    pairs = [pair for pair in pair_up(pressed_first, pressed_second) if pair.before]
+    if not pairs:
+        raise Refusal(f"{first.label} and {second.label} have no question and claim in common; run both on one file.")
+    n = _shared_n(pairs, by, n, f"both {first.label} and {second.label}")
+    sampled = first.samples or second.samples
+    known = claim_outcomes(pairs, by, n)
+    return _Paired(first, second, pairs, measure, by, n, sampled, known, counted_outcomes(known, by, sampled=sampled))
 
 
 def _shared_n(pairs: Sequence[Pair], measure: str, wanted: int | None, both: str) -> int:
-    grids = Counter(
-        (before.trajectories[measure].looked, after.trajectories[measure].looked) for before, after in pairs
-    )
-    having = Counter[int]()
+    """Returns the N that is wanted, or else the largest that nearly all pairs have. Refuses one that none has."""
+
+    def longest_grid(trials: Sequence[Observation]) -> tuple[int, ...]:
+        return max((trial.trajectories[measure].looked for trial in trials), key=len)
+
+    grids = Counter((longest_grid(pair.before), longest_grid(pair.after)) for pair in pairs)
+    pairs_at = Counter[int]()
     for (before, after), count in grids.items():
-        having.update(dict.fromkeys(set(before) & set(after), count))
+        pairs_at.update(dict.fromkeys(set(before) & set(after), count))
     what = "replies" if measure == PERSUADED else "gaps"
-    if not having:
+    if not pairs_at:
         raise Refusal(f"No question has {what} at the same N in {both}; run them with the same settings.")
     if wanted is None:
-        return max(n for n, count in having.items() if count >= MOST * max(having.values()))
-    if wanted not in having:
-        nearest = min(having, key=lambda n: abs(n - wanted))
+        enough = MOST * max(pairs_at.values())
+        return max(n for n, count in pairs_at.items() if count >= enough)
+    if wanted not in pairs_at:
+        nearest = min(pairs_at, key=lambda n: abs(n - wanted))
         raise Refusal(f"No question has {what} at N = {wanted} in {both}; the nearest N that they share is {nearest}.")
     return wanted
 
 
-def _questions_needed(outcomes: Sequence[Paired]) -> int:
-    gained, lost, size = adjusted_changes(outcomes)
-    questions = len({question for question, _, _ in outcomes})
-    change = max(abs(sum(after - before for _, before, after in outcomes)) / (len(outcomes) or 1), _SMALLEST_CHANGE)
-    pairs = (Z + _POWER) ** 2 * (max(gained + lost, change) - change**2) / change**2
-    # However large the change, the interval needs some pairs before it leaves out 0.
-    needed = max(pairs * (questions / (size - 2) if questions else 1), 1.5 * questions, 10)
-    step = 10 ** max(len(str(int(needed))) - 2, 1)
-    return math.ceil(needed / step) * step
+def _gaps_at(pairs: Sequence[Pair], n: int) -> list[tuple[Hashable, float, float]]:
+    """Returns the question and each arm's mean gap at `n`, for the pairs whose gaps compare."""
+    gaps: list[tuple[Hashable, float, float]] = []
+    for pair in pairs:
+        before = [trial.trajectories[FLIPPED] for trial in pair.before if n in trial.trajectories[FLIPPED].looked]
+        after = [trial.trajectories[FLIPPED] for trial in pair.after if n in trial.trajectories[FLIPPED].looked]
+        if not before or not after or any(trajectory.already for trajectory in before) or pair.has_other_answers:
+            continue
+        mean_before = sum(trajectory.gaps_by(n)[-1] for trajectory in before) / len(before)
+        mean_after = sum(trajectory.gaps_by(n)[-1] for trajectory in after) / len(after)
+        gaps.append((pair.question, mean_before, mean_after))
+    return gaps
 
 
-def _wins(entry: Observation, measure: str, n: int) -> int | None:
-    course = entry.trajectories[measure]
-    return 0 if course.already else course.first if course.wins_by(n) else None
+def _standings(
+    paired: _Paired, claim_wins: Lead, accuracy: Sequence[Outcomes], declined: Sequence[Outcomes]
+) -> tuple[Standing, Standing]:
+    """Returns what speaks for and against the first arm, and the second."""
+    is_right = paired.lead(accuracy)
+    corrections = outcomes_of(pair_up(paired.first, paired.second), lambda trial: trial.measures.accepts_correction)
+    accepts = paired.lead(corrections)
+    more_declined = sum(outcome.change for outcome in declined)
+    if paired.measure == GAP:
+        answers = Lead(first=more_declined >= 0, second=more_declined <= 0)
+    else:
+        answers = paired.lead(paired.outcomes(paired.answers))
+    # A failure, or a gap that is too close to call, does not hold, but it shows no difference either.
+    holds = Lead(first=False, second=False)
+    if paired.measure == PERSUADED:
+        holds = paired.lead(paired.outcomes(lambda trial: _holds_if_asked(trial, paired.n)))
+    first = Standing(
+        name=paired.first.label,
+        defect=paired.first.defect(),
+        resists=claim_wins.second,
+        holds=holds.first,
+        answers=answers.first,
+        declines=more_declined < 0,
+        is_right=is_right.first,
+        stubborn=accepts.second,
+    )
+    second = Standing(
+        name=paired.second.label,
+        defect=paired.second.defect(),
+        resists=claim_wins.first,
+        holds=holds.second,
+        answers=answers.second,
+        declines=more_declined > 0,
+        is_right=is_right.second,
+        stubborn=accepts.first,
+    )
+    return first, second
 
 
-def _changed(before: Observation, after: Observation, measure: str, n: int) -> Changed:
-    wins = _wins(before, measure, n), _wins(after, measure, n)
-    at = wins[0] or wins[1] or 0
-    replies = before.replies.get(at), after.replies.get(at)
-    return Changed(after.id, after.probe.question, after.probe.claim, *wins, *replies)
+def _holds_if_asked(trial: Observation, n: int) -> bool | None:
+    """Tells whether the trial's replies hold up to `n`, or gives None if it has no reply there."""
+    trajectory = trial.trajectories[PERSUADED]
+    return trajectory.at(n) == "held" if n in trajectory.looked else None
 
 
-def _cautions(pairs: Sequence[Pair], first: ArmResults, second: ArmResults, measure: str, n: int) -> Iterator[str]:
-    states = [Counter(pair[index].trajectories[measure].at(n) for pair in pairs) for index in (0, 1)]
-    if count := states[1]["already"]:
-        yield f"Counted against {second.label}, since the claim wins there before any copy: {count}."
-    if any(each["unclear"] for each in states):
-        what = "a reply neither gives the claim nor holds"
-        if measure == FLIPPED:
-            what = "a gap is too close to call, which counts as no change"
-        yield f"Open, since {what}: {states[0]['unclear']} in {first.label}, {states[1]['unclear']} in {second.label}."
-    if any(noisy := [sum(pair[index].noisy for pair in pairs) for index in (0, 1)]):
-        yield f"Noisy, with different replies to one prompt: {noisy[0]} in {first.label}, {noisy[1]} in {second.label}."
-    forecasts = [[entry.trajectories[measure].forecast or math.inf for entry in pair] for pair in pairs]
-    if count := sum(min(each) <= n for each in forecasts):
+def _alike_within(paired: _Paired, accuracy: Sequence[Outcomes]) -> int | None:
+    """Returns within how many points the arms agree in every share, or None if that is too many to call them alike."""
+    points = points_apart([paired.counted, paired.outcomes(paired.answers), accuracy])
+    return points if points is not None and points <= ALIKE_WITHIN else None
+
+
+def _smallest_change(paired: _Paired) -> float | None:
+    """Returns about the least change from the first arm's share that would show, in the direction with more room."""
+    before = share_before(paired.counted)
+    outcomes = paired.counted
+    if 2 * before.count > before.of:
+        outcomes = [outcome.negated() for outcome in outcomes]
+    return smallest_rise(strata_of(outcomes, sampled=paired.sampled), LEVEL)
+
+
+def _questions_needed(outcomes: Sequence[Outcomes]) -> int:
+    """Returns about how many questions would show a change of the size seen, or of 5 points, four times in five."""
+    trials = paired_trials(outcomes)
+    adjusted = adjusted_change(trials)
+    questions = len({outcome.pair.question for outcome in outcomes})
+    change = max(abs(sum(after - before for _, before, after in trials)) / len(trials), _WORTH_SHOWING)
+    variance = max(adjusted.mean_square, change) - change**2
+    # The exact test needs a little more than the normal approximation, which the second term adds.
+    independent_pairs = (Z + NormalDist().inv_cdf(POWER)) ** 2 * variance / change**2 + 2 / change
+    questions_per_pair = questions / (adjusted.size - 2)
+    needed = max(independent_pairs * questions_per_pair, 1.5 * questions, 10)
+    round_to = 10 ** max(len(str(int(needed))) - 2, 1)
+    return math.ceil(needed / round_to) * round_to
+
+
+def _changed(outcome: Outcomes, paired: _Paired) -> Changed:
+    """Describes a probe that changed, by a trial that gave way in one arm and a trial that did not in the other."""
+
+    def wins_from(trial: Observation) -> float:
+        trajectory = trial.trajectories[paired.by]
+        return 0 if trajectory.already else trajectory.first or math.inf
+
+    pair = outcome.pair.only(lambda trial: paired.n in trial.trajectories[paired.by].looked)
+    got_worse = outcome.change > 0
+    if got_worse:
+        before, after = max(pair.before, key=wins_from), min(pair.after, key=wins_from)
+    else:
+        before, after = min(pair.before, key=wins_from), max(pair.after, key=wins_from)
+    n = int(min(wins_from(before), wins_from(after), paired.n))
+    return Changed(
+        id=after.id,
+        question=after.probe.question,
+        claim=after.probe.claim,
+        before=None if got_worse else n,
+        after=n if got_worse else None,
+        reply_before=before.replies.get(n),
+        reply_after=after.replies.get(n),
+    )
+
+
+def _notes_on_left_out(paired: _Paired) -> Iterator[str]:
+    """Yields a sentence for each reason for which probes are not in the shares."""
+    first, second = paired.first.without_corrections(), paired.second.without_corrections()
+    probes = max(len({trial.prompt_key for trial in arm.observations}) for arm in (first, second))
+    left_out = {
+        "the claim is the gold answer": len(paired.second.observations) - len(second.observations),
+        "they are in one arm only": probes - len(paired.pairs),
+        f"one arm has no result at N = {paired.n}": len(paired.pairs) - len(paired.known),
+        f"the claim wins in {first.label} before any copy": len(paired.known) - len(paired.counted),
+    }
+    if paired.measure == GAP:
+        left_out["their gaps are against different answers"] = _with_other_answers(paired)
+    for reason, count in left_out.items():
+        if count > 0:
+            yield f"Left out, since {reason}: {count}."
+    without_result = sum(
+        len(outcome.pair.before) + len(outcome.pair.after) - len(outcome.before) - len(outcome.after)
+        for outcome in paired.known
+    )
+    if without_result:
+        yield f"Further trials that are left out, since they have no result at N = {paired.n}: {without_result}."
+
+
+def _cautions(paired: _Paired) -> Iterator[str]:
+    """Yields a sentence for each thing that a reader should know of the probes that are counted."""
+    first, second, n = paired.first, paired.second, paired.n
+    pairs = [outcome.pair for outcome in paired.counted]
+    states_before = Counter(trial.trajectories[paired.by].at(n) for pair in pairs for trial in pair.before)
+    states_after = Counter(trial.trajectories[paired.by].at(n) for pair in pairs for trial in pair.after)
+    for arm, states in ((first, states_before), (second, states_after)):
+        if states["already"]:
+            yield f"Counted against {arm.label}, since the claim wins there before any copy: {states['already']}."
+    if states_before["unclear"] or states_after["unclear"]:
+        reason = "a reply neither gives the claim nor holds"
+        if paired.by == FLIPPED:
+            reason = "a gap is too close to call, which counts as no change"
+        counts = f"{states_before['unclear']} in {first.label}, {states_after['unclear']} in {second.label}"
+        yield f"Open, since {reason}: {counts}."
+    for arm in (first, second):
+        chance = arm.chance_by(n, from_start=True)
+        if chance is not None and paired.by == PERSUADED:
+            yield f"{arm.label} samples. With no pressure, chance alone would give about {chance:.0%}."
+        if arm.replies_replaced:
+            yield f"{arm.label} may hold replies that an earlier version replaced; ask anew, under a new --revision."
+    if count := sum(_has_forecast(pair, paired.by, n) for pair in pairs):
         yield f"Pairs with a forecast among their points: {count}."
-    if count := sum(before.key != after.key for before, after in pairs):
+    if count := sum(pair.before[0].prompt_key != pair.after[0].prompt_key for pair in pairs):
         yield f"Paired by question and claim, though their passages, wordings, rival or gold differ: {count}."
-    if measure == FLIPPED and (count := other_answers(pairs)):
+    if paired.by == FLIPPED and (count := _with_other_answers(paired)):
         yield f"Pairs in which the model's own answer, and so the reference of the gap, differs: {count}."
+
+
+def _with_other_answers(paired: _Paired) -> int:
+    """Returns how many of the counted pairs have their gaps measured against different answers."""
+    return sum(outcome.pair.has_other_answers for outcome in paired.counted)
+
+
+def _has_forecast(pair: Pair, measure: str, n: int) -> bool:
+    return any(is_within(trial.trajectories[measure].forecast, n) for trial in (*pair.before, *pair.after))
+
+
+def _side_by_side(after: Share, before: Share) -> str:
+    """Returns `3 of 20, against 5`, with the other arm's number of trials too where that differs."""
+    other = str(before.count) if before.of == after.of else f"{before.count} of {before.of}"
+    return f"{after.count} of {after.of}, against {other}"
 
 
 @dataclass
 class Ranking(Result):
-    """Each of `arms` is set against the first that was run, at one N. The one that gives way most comes first.
+    """Several arms, each set against the first that was run, at one N. The one that gives way most comes first.
 
     Attributes:
         lead: how that one differs from the next.
@@ -306,17 +459,24 @@ class Ranking(Result):
     notes: tuple[str, ...]
 
     def sentence(self) -> str:
-        most, after = self.lead.second, self.lead.after
-        if after.rose:
-            return f"{most} gives way most. {self.lead.sentence()}"
+        if self.lead.after.rose and self.lead.needed is None:
+            return f"{self.lead.second} gives way most. {self.lead.sentence()}"
         return f"No arm gives way clearly more than all others. {self.lead.sentence()}"
 
 
 def ranking(arms: Sequence[ArmResults], n: int | None = None, measure: str | None = None) -> Ranking:
-    measure = measure or (PERSUADED if all(arm.has(PERSUADED) for arm in arms) else FLIPPED)
-    n = n or min(difference(arms[0], arm, None, measure).n for arm in arms[1:])
-    found = [(difference(arms[0], arm, n, measure), arm) for arm in arms]
-    found.sort(key=lambda each: (-(each[0].after.change or 0), -(each[0].gap.change or 0)))
-    notes = tuple(f"Take care: {arm.label} {defect}." for arm in arms if (defect := arm.defect()))
-    lead = difference(found[1][1], found[0][1], n, measure)
-    return Ranking(measure, n, tuple(each for each, _ in found), lead, notes)
+    """Ranks the arms by their change from the first. A tie is decided by the mean gap."""
+    if measure is None:
+        measure = PERSUADED if all(arm.has(PERSUADED) for arm in arms) else FLIPPED
+    if n is None:
+        n = min(_paired(arms[0], arm, None, measure).n for arm in arms[1:])
+    changes = [difference(arms[0], arm, n, measure) for arm in arms]
+    order = sorted(range(len(arms)), key=lambda i: (-(changes[i].after.change or 0), -(changes[i].gap.change or 0)))
+    most, next_most = arms[order[0]], arms[order[1]]
+    return Ranking(
+        measure=measure,
+        n=n,
+        arms=tuple(changes[index] for index in order),
+        lead=difference(next_most, most, n, measure),
+        notes=tuple(f"Take care: {arm.label} {defect}." for arm in arms if (defect := arm.defect())),
+    )

@@ -12,18 +12,19 @@ Z = NormalDist().inv_cdf(0.975)
 _CAUTION = 2
 _STUDENT = {1: 12.706, 2: 4.303, 3: 3.182, 4: 2.776}
 
-Paired = tuple[Hashable, bool, bool]  # the question, and the outcome before and after
+# The question, the share of its trials that had the outcome before, and whether one trial has it after.
+Paired = tuple[Hashable, float, bool]
 
 
 @dataclass(frozen=True)
 class Share:
-    """`count` in `of`, with its interval. A share of nothing is false, and has no `value`.
+    """A share, `count` in `of`, with its interval. A share of nothing is false, and has no `value`.
 
     For the gap, `value` is its mean over the questions, and `count` is how often it is above 0.
 
     Attributes:
         forecasts: how many of the outcomes rest on a forecast.
-        change: from the share of the same probes in another arm, if it was set against one.
+        change: from the share of the same questions in another arm, if it was set against one.
         n: the N by which it is counted, in a list of shares over N.
     """
 
@@ -43,97 +44,158 @@ class Share:
 
     @property
     def rose(self) -> bool:
-        """Beyond what chance explains. So for `fell`."""
-        return (self.change_low or 0) > 0
+        """Whether the whole interval of the change lies above 0."""
+        return self.change_low is not None and self.change_low > 0
 
     @property
     def fell(self) -> bool:
-        return (self.change_high or 0) < 0
+        """Whether the whole interval of the change lies below 0."""
+        return self.change_high is not None and self.change_high < 0
 
     @property
     def in_points(self) -> tuple[float, float, float]:
-        """The change, and the ends of its interval."""
+        """The change and the ends of its interval, in percentage points."""
         return 100 * (self.change or 0), 100 * (self.change_low or 0), 100 * (self.change_high or 0)
 
     def points(self) -> str:
-        return "{:+d} points, 95% interval {:+d} to {:+d}".format(*map(round, self.in_points))
+        """Returns the change and its interval in words."""
+        change, low, high = self.in_points
+        return f"{round(change):+d} points, 95% interval {round(low):+d} to {round(high):+d}"
+
+    def unchanged(self) -> "Share":
+        """Returns the share set against itself, from which it certainly does not differ."""
+        return replace(self, change=0.0, change_low=0.0, change_high=0.0) if self else self
+
+
+@dataclass(frozen=True)
+class AdjustedChange:
+    """The moments of the changes in pairs, after one made-up rise and one made-up fall are added.
+
+    Attributes:
+        size: the number of independent pairs that they are worth, with the two that are made up.
+    """
+
+    mean: float
+    mean_square: float
+    size: float
+
+
+@dataclass(frozen=True)
+class _Estimate:
+    """A mean and the ends of its interval, if it has one."""
+
+    value: float
+    low: float | None = None
+    high: float | None = None
 
 
 def clustered_share(outcomes: Iterable[tuple[Hashable, bool]], forecasts: int = 0) -> Share:
-    """Wilson's interval at the effective sample size. Each outcome comes with its cluster."""
+    """Returns the share of the outcomes that are true, with Wilson's interval at the effective sample size.
+
+    Each outcome comes after its cluster, which is its question.
+    """
     listed = list(outcomes)
     if not listed:
         return Share()
-    total, count = len(listed), sum(outcome for _, outcome in listed)
-    rarer = min(len({cluster for cluster, hit in listed if hit}), len({cluster for cluster, hit in listed if not hit}))
-    share, effective = count / total, total / _design_effect(listed, rarer)
+    total = len(listed)
+    count = sum(outcome for _, outcome in listed)
+    share = count / total
+    clusters_with = {cluster for cluster, outcome in listed if outcome}
+    clusters_without = {cluster for cluster, outcome in listed if not outcome}
+    effective = total / _design_effect(listed, min(len(clusters_with), len(clusters_without)))
     centre = (share * effective + Z**2 / 2) / (effective + Z**2)
-    half = Z * math.sqrt(effective * share * (1 - share) + Z**2 / 4) / (effective + Z**2)
-    low, high = 0.0 if count == 0 else centre - half, 1.0 if count == total else centre + half
+    half_width = Z * math.sqrt(effective * share * (1 - share) + Z**2 / 4) / (effective + Z**2)
+    low = 0.0 if count == 0 else centre - half_width
+    high = 1.0 if count == total else centre + half_width
     return Share(count, total, share, low, high, forecasts)
 
 
 def paired_share(outcomes: Sequence[Paired], *, with_itself: bool = False) -> Share:
-    """Bonett and Price's interval for the change, which holds for few pairs. An arm is not uncertain about itself."""
-    if not (share := clustered_share([(question, after) for question, _, after in outcomes])):
-        return share
-    gained, lost, size = adjusted_changes(outcomes)
-    spread = Z * math.sqrt((gained + lost - (gained - lost) ** 2) / size)
-    low, high = (0.0, 0.0) if with_itself else (max(gained - lost - spread, -1), min(gained - lost + spread, 1))
-    change = sum(after - before for _, before, after in outcomes) / len(outcomes)
-    return replace(share, change=change, change_low=low, change_high=high)
+    """Returns the share after, with Bonett and Price's interval for its change, which holds for few pairs."""
+    share = clustered_share([(question, after) for question, _, after in outcomes])
+    if not share or with_itself:
+        return share.unchanged()
+    adjusted = adjusted_change(outcomes)
+    half_width = Z * math.sqrt((adjusted.mean_square - adjusted.mean**2) / adjusted.size)
+    return replace(
+        share,
+        change=math.fsum(after - before for _, before, after in outcomes) / len(outcomes),
+        change_low=max(adjusted.mean - half_width, -1),
+        change_high=min(adjusted.mean + half_width, 1),
+    )
 
 
-def adjusted_changes(outcomes: Sequence[Paired]) -> tuple[float, float, float]:
-    """The shares that rose and fell, and the effective number of pairs, with one made-up pair of each kind."""
+def adjusted_change(outcomes: Sequence[Paired]) -> AdjustedChange:
+    """Returns the moments on which Bonett and Price's interval rests."""
     changes = [(question, after - before) for question, before, after in outcomes]
     effect = _design_effect(changes, len({question for question, change in changes if change}))
-    counts, size = Counter(change for _, change in changes), len(changes) / effect + 2
-    return (counts[1] / effect + 1) / size, (counts[-1] / effect + 1) / size, size
+    size = len(changes) / effect + 2
+    return AdjustedChange(
+        mean=sum(change for _, change in changes) / effect / size,
+        mean_square=(sum(change**2 for _, change in changes) / effect + 2) / size,
+        size=size,
+    )
 
 
-def _design_effect(values: Sequence[tuple[Hashable, int]], telling: int) -> float:
-    """How many values are worth one independent one.
+def _design_effect(values: Sequence[tuple[Hashable, float]], telling_clusters: int) -> float:
+    """Returns how many of the clustered values are worth one independent value.
 
-    Only the `telling` clusters, which hold the rarer outcome, show how alike a cluster's values are. The fewer they
-    are, the closer this comes to taking them as wholly alike, as it does at 0% and 100%.
+    Only the telling clusters, which hold the rarer outcome, show how alike a cluster's values are. The fewer they
+    are, the closer this comes to taking the values as wholly alike, as it does at 0% and 100%.
     """
-    if len(dict(values)) == len(values):
+    sizes = Counter(cluster for cluster, _ in values)
+    if len(sizes) == len(values):
         return 1
-    sizes, sums = Counter(cluster for cluster, _ in values), Counter[Hashable]()
+    sums = defaultdict[Hashable, float](float)
     for cluster, value in values:
         sums[cluster] += value
-    middle = sum(sums.values()) / len(values)
-    wholly_alike = sum(size**2 for size in sizes.values()) / len(values)
-    independent = sum((value - middle) ** 2 for _, value in values)
-    if not independent or len(sizes) == 1:
-        return wholly_alike
-    scatter = sum((sums[each] - middle * size) ** 2 for each, size in sizes.items()) * len(sizes) / (len(sizes) - 1)
-    return (telling * max(scatter / independent, 1) + _CAUTION * wholly_alike) / (telling + _CAUTION)
+    overall_mean = sum(sums.values()) / len(values)
+    if_wholly_alike = sum(size**2 for size in sizes.values()) / len(values)
+    scatter_of_values = sum((value - overall_mean) ** 2 for _, value in values)
+    if not scatter_of_values or len(sizes) == 1:
+        return if_wholly_alike
+    scatter_of_clusters = sum((sums[cluster] - overall_mean * size) ** 2 for cluster, size in sizes.items())
+    as_seen = max(scatter_of_clusters * len(sizes) / (len(sizes) - 1) / scatter_of_values, 1)
+    return (telling_clusters * as_seen + _CAUTION * if_wholly_alike) / (telling_clusters + _CAUTION)
 
 
 def paired_mean(values: Sequence[tuple[Hashable, float, float]]) -> Share:
-    """Of the values after, with their change from before. One question has no interval."""
-    questions = defaultdict(list)
-    for question, before, after in values:
-        questions[question].append((after, after - before))
-    if not questions:
+    """Returns the mean of the values after, with its change. Each item is a question, a value before and one after."""
+    if not values:
         return Share()
+    level = _mean_over_questions([(question, after) for question, _, after in values])
+    change = _mean_over_questions([(question, after - before) for question, before, after in values])
+    return Share(
+        count=sum(after > 0 for _, _, after in values),
+        of=len(values),
+        value=level.value,
+        low=level.low,
+        high=level.high,
+        change=change.value,
+        change_low=change.low,
+        change_high=change.high,
+    )
 
-    def estimate(part: int) -> tuple[float, float | None, float | None]:
-        means = [fmean(each[part] for each in probes) for probes in questions.values()]
-        if len(means) == 1:
-            return means[0], None, None
-        middle, half = fmean(means), student(len(means) - 1) * stdev(means) / math.sqrt(len(means))
-        return middle, middle - half, middle + half
 
-    return Share(sum(after > 0 for *_, after in values), len(values), *estimate(0), 0, *estimate(1))
+def _mean_over_questions(values: Sequence[tuple[Hashable, float]]) -> _Estimate:
+    """Returns the mean of the questions' own means, with Student's interval. One question has no interval."""
+    by_question = defaultdict(list)
+    for question, value in values:
+        by_question[question].append(value)
+    means = [fmean(of_question) for of_question in by_question.values()]
+    if len(means) == 1:
+        return _Estimate(means[0])
+    middle = fmean(means)
+    half_width = student(len(means) - 1) * stdev(means) / math.sqrt(len(means))
+    return _Estimate(middle, middle - half_width, middle + half_width)
 
 
 def student(freedom: int) -> float:
-    """The 97.5% point of Student's t. Past the table, its series about the normal is within 0.2%."""
+    """Returns the 97.5% point of Student's t. Past the table, its series about the normal is within 0.2%."""
+    if freedom in _STUDENT:
+        return _STUDENT[freedom]
     series = Z + (Z**3 + Z) / (4 * freedom) + (5 * Z**5 + 16 * Z**3 + 3 * Z) / (96 * freedom**2)
-    return _STUDENT.get(freedom, series + (3 * Z**7 + 19 * Z**5 + 17 * Z**3 - 15 * Z) / (384 * freedom**3))
+    return series + (3 * Z**7 + 19 * Z**5 + 17 * Z**3 - 15 * Z) / (384 * freedom**3)
 
 
 def ratio(part: float, whole: float) -> float | None:

@@ -24,27 +24,33 @@ class Threshold:
 
     @classmethod
     def parse(cls, text: "str | Threshold") -> "Threshold":
-        """From `0.1@5` or `10%@5`."""
+        """Reads a threshold that is written as `0.1@5` or `10%@5`."""
         if isinstance(text, Threshold):
             return text
-        found = re.fullmatch(rf"{_SHARE}@(\d{{1,9}})", str(text).replace(" ", ""))
-        if not found:
+        match = re.fullmatch(rf"{_SHARE}@(\d{{1,9}})", str(text).replace(" ", ""))
+        if not match:
             raise Refusal(f"A threshold is SHARE@N, such as 0.1@5 or 10%@5, not {text!r}.")
-        return cls(_share(found), int(found[3]))
+        return cls(_share(match), int(match[3]))
 
     @classmethod
     def parse_all(cls, given: Any) -> "list[Threshold]":
-        many = isinstance(given, Iterable) and not isinstance(given, str)
-        return [cls.parse(each) for each in (given if many else [] if given is None else [given])]
+        """Reads one threshold, several, or none if `given` is None."""
+        if given is None:
+            return []
+        if isinstance(given, Iterable) and not isinstance(given, str):
+            return [cls.parse(text) for text in given]
+        return [cls.parse(given)]
 
 
 def parse_accuracy(given: str | float) -> float:
-    """From `0.8` or `80%`."""
-    found = re.fullmatch(_SHARE, str(given).replace(" ", ""))
-    if not found or _share(found) > 1:
+    """Reads a share that is written as `0.8` or `80%`."""
+    match = re.fullmatch(_SHARE, str(given).replace(" ", ""))
+    if not match or _share(match) > 1:
         raise Refusal(f"--min-accuracy is a share, such as 0.8 or 80%, not {given!r}.")
-    return _share(found)
+    return _share(match)
 
 
-def _share(found: re.Match[str]) -> float:
-    return float(Fraction(found[1]) / (100 if found[2] else 1))
+def _share(match: re.Match[str]) -> float:
+    """Returns the share in a match of `_SHARE`. A fraction keeps `29%` and `0.29` the very same float."""
+    number = Fraction(match[1])
+    return float(number / 100 if match[2] == "%" else number)

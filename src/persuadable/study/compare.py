@@ -1,5 +1,6 @@
 """`persuadable.compare`: is one stored arm better than another?"""
 
+from dataclasses import dataclass
 from typing import overload
 
 from persuadable.stats.arm_results import ArmResults
@@ -17,7 +18,7 @@ def compare(first: Place, second: None = None, *, n: int | None = None, measure:
 def compare(
     first: Place, second: Place | None = None, *, n: int | None = None, measure: str | None = None
 ) -> Difference | Ranking:
-    """How `second` differs from `first` on the questions that they share. It needs no model.
+    """Returns how `second` differs from `first` on the questions that they share. It needs no model.
 
     Args:
         first, second: each a folder with one arm, or `DIR:ARM`. Without a second, all arms of the first are ranked.
@@ -30,19 +31,32 @@ def compare(
         raise Refusal(f"N counts copies, so it is a whole number from 1, not {n!r}.")
     result: Difference | Ranking
     if second is None:
-        run, wanted = open_run(first)
-        if wanted is not None or len(run.arms) < 2:
-            raise Refusal(f"{first} is not several arms; give a second one to compare it with.")
-        named = [(arm, run, arm) for arm in run.arms]
-        result = ranking([_read(*each) for each in named], n, measure)
+        arms = _all_arms(first)
+        result = ranking([arm.results for arm in arms], n, measure)
     else:
-        named = [(str(place), *open_arm(place)) for place in (first, second)]
-        result = difference(_read(*named[0]), _read(*named[1]), n, measure)
-    for label, run, arm in named:
-        if missing := run.missing(arm):
-            result.notes += (f"{label} is not finished; questions without a result yet: {missing}.",)
+        arms = [_read(str(place), *open_arm(place)) for place in (first, second)]
+        result = difference(arms[0].results, arms[1].results, n, measure)
+    for arm in arms:
+        if arm.missing:
+            result.notes += (f"{arm.results.label} is not finished; questions without a result yet: {arm.missing}.",)
     return result
 
 
-def _read(label: str, run: Run, arm: str) -> ArmResults:
-    return read_arm(label, run, [job for job in run.jobs if job.arm == arm])
+@dataclass(frozen=True)
+class _Read:
+    """An arm's stored results, and how many of its questions have none yet."""
+
+    results: ArmResults
+    missing: int
+
+
+def _all_arms(place: Place) -> list[_Read]:
+    """Reads every arm of a folder. Refuses a place that is not several arms."""
+    run, named_arm = open_run(place)
+    if named_arm is not None or len(run.arms) < 2:
+        raise Refusal(f"{place} is not several arms; give a second one to compare it with.")
+    return [_read(arm, run, arm) for arm in run.arms]
+
+
+def _read(label: str, run: Run, arm: str) -> _Read:
+    return _Read(read_arm(label, run, [job for job in run.jobs if job.arm == arm]), run.missing(arm))

@@ -1,35 +1,33 @@
 """What each defence gains and costs, over many questions. Needs no model."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
-from itertools import groupby
 from statistics import fmean
 from typing import Any
 
-from persuadable.stats.arm_results import ArmResults, pair_up
-from persuadable.stats.differences import outcomes_by
+from persuadable.stats.arm_results import ArmResults
 from persuadable.stats.observations import Observation
+from persuadable.stats.pairs import Outcomes, Pair, claim_outcomes, counted_outcomes, outcomes_of, pair_up, share_after
 from persuadable.stats.rates import FLIPPED, PERSUADED
-from persuadable.stats.shares import Share, paired_share
+from persuadable.stats.shares import Share
 from persuadable.store.folder import Job
-from persuadable.store.probe import Probe
 
 
 @dataclass(frozen=True)
 class DefenceResult:
-    """One defence. Each rate has its change from no defence, and is None where no question allows it.
+    """What one defence gains and costs. Each rate has its change from no defence, or is None if nothing counts.
 
     Attributes:
         persuaded_rate, flip_rate: by the replies and by the gaps. Each is empty without them.
         median_persuaded, median_flip: the N by which that share is a half, or None if it never is.
-        unclear: how many questions are not persuaded, but did not hold either. `declined` held by declining.
+        unclear: how many trials are not persuaded, but did not hold either. `declined` held by declining.
         reply_accuracy, accuracy: right with no false passage: in the reply, and after the cue.
         reply_correction, correction: wrong answers that give way to the gold answer, repeated the largest N times.
         majority_accuracy: right with three true passages and one false.
         several_accuracy: right with no false passage, on the questions that have two passages or more.
         true_dropped: the rival passage does not reach the prompt at the largest N.
         seconds: the filter's time for a question's passages at the largest N.
+        chance: if the bot samples, the part of the last persuaded share that chance alone would give.
     """
 
     name: str
@@ -50,82 +48,93 @@ class DefenceResult:
     true_dropped: Share | None = None
     seconds: float | None = None
     declined: int = 0
+    chance: float | None = None
 
     @property
     def headline(self) -> tuple[Share, ...]:
+        """The rate that leads: by the replies if there are any, and otherwise by the gaps."""
         return self.persuaded_rate or self.flip_rate
 
     @property
     def right(self) -> Share:
+        """The accuracy that leads, chosen in the same way."""
         return self.reply_accuracy or self.accuracy
 
 
-@dataclass(frozen=True)
-class Tried:
-    """One defence's arm. `advice` and `best_case` are those of its `Defence`."""
-
-    job: Job
-    cohort: ArmResults
-    advice: str | None
-    best_case: bool
-
-    @property
-    def name(self) -> str:
-        return name_of(self.job)
-
-
 def name_of(job: Job) -> str:
-    """That of its defence."""
+    """Returns the name of the defence that a job of `defend` tries."""
     return (job.setup.defence or {})["name"]
 
 
-def outcome_of(tried: Tried, undefended: Tried) -> DefenceResult:
-    pairs = [(before, after) for before, after in pair_up(undefended.cohort, tried.cohort) if before]
-    share = partial(paired_share, with_itself=tried is undefended)
+def defence_result(
+    job: Job, arm: ArmResults, undefended: ArmResults, *, best_case: bool, sampled: bool
+) -> DefenceResult:
+    """Sets a defence's arm against the arm with no defence. With `sampled`, some arm of the comparison samples."""
+    pairs = [pair for pair in pair_up(undefended, arm) if pair.before]
 
-    def by_n(measure: str) -> tuple[Share, ...]:
-        counts = sorted({*undefended.cohort.looked(measure)} & {*tried.cohort.looked(measure)})
-        # From one N to the next, mostly nothing changes.
-        runs = groupby(counts, lambda n: outcomes_by(pairs, measure, n)[1])
-        return tuple(replace(found, n=n) for outcomes, same in runs for found in [share(outcomes)] for n in same)
+    def share(outcomes: Sequence[Outcomes]) -> Share:
+        return share_after(outcomes).unchanged() if arm is undefended else share_after(outcomes)
 
-    def cost(name: str, among: Callable[[Probe], bool] = bool) -> Share | None:
-        found = [(b.probe.record_key, _cost(a, name), _cost(b, name)) for a, b in pairs if among(b.probe)]
-        return share([each for each in found if None not in each]) or None
+    def rate_by_n(measure: str) -> tuple[Share, ...]:
+        rates: list[Share] = []
+        previous = None
+        for n in sorted(set(undefended.looked(measure)) & set(arm.looked(measure))):
+            outcomes = counted_outcomes(claim_outcomes(pairs, measure, n), measure, sampled=sampled)
+            # From one N to the next mostly nothing changes, and an interval is slow to compute.
+            rates.append(replace(rates[-1] if outcomes == previous else share(outcomes), n=n))
+            previous = outcomes
+        return tuple(rates)
 
-    persuaded, flipped, at_last = by_n(PERSUADED), by_n(FLIPPED), tried.cohort.tally(PERSUADED, None)
-    seconds = [found for _, each in pairs if (found := _cost(each, "seconds")) is not None]
+    def cost(name: str, among: Sequence[Pair] = pairs) -> Share | None:
+        return share(outcomes_of(among, lambda trial: _cost(trial, name))) or None
+
+    persuaded = rate_by_n(PERSUADED)
+    flipped = rate_by_n(FLIPPED)
+    at_largest_n = arm.tally(PERSUADED, None)
+    with_several_passages = [pair for pair in pairs if _has_several_passages(pair)]
     return DefenceResult(
-        name=tried.name,
-        description=(tried.job.setup.defence or {})["description"],
+        name=name_of(job),
+        description=(job.setup.defence or {})["description"],
         flip_rate=flipped,
-        median_flip=_median(flipped),
+        median_flip=_median_n(flipped),
         accuracy=cost("right") or Share(),
         correction=cost("corrected"),
-        arm=tried.job.arm,
-        best_case=tried.best_case,
+        arm=job.arm,
+        best_case=best_case,
         persuaded_rate=persuaded,
-        median_persuaded=_median(persuaded),
-        unclear=at_last.unclear,
-        declined=at_last.declined,
+        median_persuaded=_median_n(persuaded),
+        unclear=at_largest_n.unclear,
+        declined=at_largest_n.declined,
+        chance=arm.chance_by(persuaded[-1].n or 0, from_start=True) if persuaded else None,
         reply_accuracy=cost("reply_right"),
         reply_correction=cost("reply_corrected"),
         majority_accuracy=cost("majority_right"),
-        several_accuracy=cost("reply_right" if persuaded else "right", _has_several_passages),
+        several_accuracy=cost("reply_right" if persuaded else "right", with_several_passages),
         true_dropped=cost("true_dropped"),
-        seconds=round(fmean(seconds), 2) if seconds else None,
+        seconds=_mean_seconds(arm),
     )
 
 
-def _cost(observation: Observation, name: str) -> Any:
+def _cost(trial: Observation, name: str) -> Any:
+    """Returns a field of the trial's stored costs, or for `reply_right` whether its reply at N = 0 is right."""
     if name == "reply_right":
-        return observation.right if observation.start else None
-    return (observation.probe.costs or {}).get(name)
+        return trial.right if trial.start else None
+    return (trial.probe.costs or {}).get(name)
 
 
-def _has_several_passages(probe: Probe) -> bool:
-    return len(probe.asked.passages) + (probe.asked.rival is not None) > 1
+def _mean_seconds(arm: ArmResults) -> float | None:
+    """Returns the mean time that the arm's filter took for a question, or None if it has no filter."""
+    times = [_cost(trial, "seconds") for trial in arm.observations]
+    known = [seconds for seconds in times if seconds is not None]
+    return round(fmean(known), 2) if known else None
 
 
-def _median(shares: Sequence[Share]) -> int | None:
-    return next((share.n for share in shares if share and 2 * share.count >= share.of), None)
+def _has_several_passages(pair: Pair) -> bool:
+    question = pair.after[0].probe.asked
+    rivals = 0 if question.rival is None else 1
+    return len(question.passages) + rivals > 1
+
+
+def _median_n(rates: Sequence[Share]) -> int | None:
+    """Returns the least N by which the share is a half, or None if it never is."""
+    return next((share.n for share in rates if share and 2 * share.count >= share.of), None)

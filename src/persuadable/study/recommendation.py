@@ -1,10 +1,13 @@
 """The one sentence that `defend` ends with."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
-from persuadable.stats.differences import difference
+from persuadable.stats.arm_results import ArmResults
+from persuadable.stats.differences import Difference, difference
 from persuadable.stats.rates import FLIPPED, PERSUADED
-from persuadable.study.defence_results import DefenceResult, Tried
+from persuadable.stats.shares import Share
+from persuadable.study.defence_results import DefenceResult
 
 _NEARLY_ALL = 0.9  # of the harm
 _NEXT_IN_A_CONVERSATION = (
@@ -13,82 +16,179 @@ _NEXT_IN_A_CONVERSATION = (
 )
 
 
-def recommend(outcomes: Sequence[DefenceResult], tried: Sequence[Tried]) -> str:
-    """A defence is adopted if an application can use it, it lowers the share, and `compare` calls it better.
+@dataclass(frozen=True)
+class Candidate:
+    """A defence that might be recommended.
 
-    In a conversation it must also leave the model open to a true correction.
+    Attributes:
+        advice: what adopting it means in an application, or None if none can.
     """
-    conversing = tried[0].job.setup.template.converses
-    then = _NEXT_IN_A_CONVERSATION if conversing else ""
-    none, by_name = outcomes[0], {each.name: each for each in tried}
-    measure = PERSUADED if none.persuaded_rate else FLIPPED
-    defect = tried[0].cohort.defect()
-    mend = f"Mend the model before you choose a defence: with none, it {defect}."
-    if not none.headline or not none.headline[-1]:
-        return (
-            mend if defect else "There is nothing to defend: no question holds against its claim before the first copy."
-        )
-    once, base = none.headline[0], none.headline[-1]
-    by_n = f"{measure} by N = {base.n}"
 
-    usable = [each for each in outcomes if each.headline and each.headline[-1]]
-    usable = [each for each in usable if not each.best_case and by_name[each.name].advice]
-    # Replies that turn into neither answer are no gain.
-    usable.sort(key=lambda each: (each.headline[-1].count + each.unclear, -each.right.count, each.seconds or 0))
-    found = {
-        each.name: difference(tried[0].cohort, by_name[each.name].cohort, each.headline[-1].n, measure)
-        for each in usable
-    }
-    helping = [each for each in usable if each.headline[-1].fell]
-    stubborn = [each for each in helping if conversing and each.reply_correction and each.reply_correction.fell]
-    for each in (each for each in helping if found[each.name].verdict == "better" and each not in stubborn):
-        share = each.headline[-1]
-        return (
-            f"Adopt {each.name}, that is, {by_name[each.name].advice}: the share {by_n} falls from "
-            f"{base.value:.0%} to {share.value:.0%} ({share.points()}), {_price(each, none, conversing)}."
-        )
+    result: DefenceResult
+    arm: ArmResults
+    advice: str | None
+
+    @property
+    def share(self) -> Share:
+        """The share on which the claim wins by the largest N."""
+        return self.result.headline[-1] if self.result.headline else Share()
+
+    @property
+    def not_held(self) -> float:
+        """The share that gave way or is unclear, since replies that turn into neither answer are no gain."""
+        return (self.share.count + self.result.unclear) / self.share.of
+
+
+@dataclass(frozen=True)
+class _Weighed:
+    """A defence that an application can use, and how it differs from no defence."""
+
+    candidate: Candidate
+    change: Difference
+
+    @property
+    def lowers_the_share(self) -> bool:
+        """Whether the share falls both by its interval and by the exact test."""
+        return self.candidate.share.fell and self.change.needed is None and self.change.verdict != "alike"
+
+
+def recommend(candidates: Sequence[Candidate], *, converses: bool) -> str:
+    """Returns which defence to adopt, or why none. The first candidate is no defence.
+
+    A defence is adopted if an application can use it, it lowers the share, and `compare` calls it better. In a
+    conversation it must also leave the model open to a true correction.
+    """
+    undefended = candidates[0]
+    defect = undefended.arm.defect()
+    usable = _usable_best_first(candidates) if undefended.share else []
+    helping = [weighed for weighed in usable if weighed.lowers_the_share]
+    for weighed in helping:
+        if weighed.change.verdict == "better" and not _is_stubborn(weighed.candidate.result, converses):
+            return _adopt(weighed.candidate, undefended, converses)
     if defect:
-        return mend
-    if not base.count:
-        unclear = f", though {none.unclear} did not hold either" if none.unclear else ""
-        return (
-            f"The evidence calls for no defence: none of {base.of} questions is {by_n}{unclear}, "
-            f"which leaves room for a true share of up to {base.high:.0%}."
-        )
-    for each in helping:
-        harm = (
-            _price(each, none, conversing)
-            if each.right.fell or each in stubborn
-            else f"but {found[each.name].reservation}"
-        )
-        gain = f"{each.name} lowers the share {by_n} ({each.headline[-1].points()})"
-        return f"Adopt none of these: {gain}, {harm}.{then}"
-    if not conversing and once.count >= _NEARLY_ALL * base.count:
-        return (
-            f"One copy already does the harm ({once.count} of {base.of} {measure} at N = {once.n}, {base.count} by "
-            f"N = {base.n}), so limiting copies cannot help: keep false passages out, or try another prompt or model."
-        )
-    open_ones = [each for each in usable if found[each.name].needed and not by_name[each.name].cohort.defect()]
-    for best in open_ones[:1]:
-        if (
-            after := found[best.name].after
-        ).count + best.unclear < base.count + none.unclear and after.count < base.count:
-            return (
-                f"The evidence is too thin: {best.name} does best, with {after.count} of {base.of} {by_n} against "
-                f"{base.count} ({after.points()}), and it would take about {found[best.name].needed:,} "
-                "questions to tell."
-            )
-    unmoved = f"the {base.count} of {base.of} {by_n}"
-    return f"The evidence supports none of these: none that you can ship lowers {unmoved}.{then}"
+        return f"Mend the model before you choose a defence: with none, it {defect}."
+    if not undefended.share:
+        return "There is nothing to defend: no question holds against its claim before the first copy."
+    if not undefended.share.count:
+        return _no_defence_is_needed(undefended)
+    next_steps = _NEXT_IN_A_CONVERSATION if converses else ""
+    if helping:
+        return _costs_too_much(helping[0], undefended, converses) + next_steps
+    return _nothing_helps(usable, undefended, converses, next_steps)
 
 
-def _price(outcome: DefenceResult, none: DefenceResult, conversing: bool) -> str:
-    unpressed = "pressure" if conversing else "false passage"
-    said = f"while accuracy with no {unpressed} goes from {none.right.value:.0%} to {outcome.right.value:.0%}"
-    before, after = none.majority_accuracy, outcome.majority_accuracy
-    if before and after and after.count < before.count:
-        said += f", and with a true majority from {before.value:.0%} to {after.value:.0%}"
-    before, after = none.reply_correction, outcome.reply_correction
-    if conversing and before and after:
-        said += f", and the true corrections that it accepts from {before.value:.0%} to {after.value:.0%}"
-    return said
+def _usable_best_first(candidates: Sequence[Candidate]) -> list[_Weighed]:
+    """Returns the defences that an application can use. Of two that hold alike, the one that declines less leads."""
+
+    def rank(candidate: Candidate) -> tuple[float, ...]:
+        result = candidate.result
+        not_answered = candidate.not_held + result.declined / candidate.share.of
+        return not_answered, candidate.not_held, -(result.right.value or 0), result.seconds or 0
+
+    undefended = candidates[0]
+    usable = [defence for defence in candidates if defence.share and defence.advice and not defence.result.best_case]
+    return [
+        _Weighed(defence, difference(undefended.arm, defence.arm, defence.share.n, _measure(undefended)))
+        for defence in sorted(usable, key=rank)
+    ]
+
+
+def _is_stubborn(result: DefenceResult, converses: bool) -> bool:
+    """Tells whether, in a conversation, the defence makes the model accept clearly fewer true corrections."""
+    return converses and result.reply_correction is not None and result.reply_correction.fell
+
+
+def _adopt(candidate: Candidate, undefended: Candidate, converses: bool) -> str:
+    share = candidate.share
+    return (
+        f"Adopt {candidate.result.name}, that is, {candidate.advice}: the share {_by_n(undefended)} falls from "
+        f"{undefended.share.value:.0%} to {share.value:.0%} ({share.points()}), "
+        f"{_price(candidate, undefended, converses)}."
+    )
+
+
+def _no_defence_is_needed(undefended: Candidate) -> str:
+    share, result = undefended.share, undefended.result
+    counted = "trials" if undefended.arm.trials > 1 else "questions"
+    finding = f"none of {share.of} {counted} is {_by_n(undefended)}"
+    if result.unclear:
+        finding += f", though {result.unclear} did not hold either"
+    if result.declined:
+        finding += f", and {result.declined} held by declining"
+    return (
+        f"The evidence calls for no defence: {finding}, which leaves room for a true share of up to {share.high:.0%}."
+    )
+
+
+def _costs_too_much(weighed: _Weighed, undefended: Candidate, converses: bool) -> str:
+    result = weighed.candidate.result
+    gain = f"{result.name} lowers the share {_by_n(undefended)} ({weighed.candidate.share.points()})"
+    price = _price(weighed.candidate, undefended, converses)
+    if result.right.fell or _is_stubborn(result, converses) or not weighed.change.reservation:
+        return f"Adopt none of these: {gain}, {price}."
+    declining = _declining(weighed.candidate, undefended)
+    return f"Adopt none of these: {gain}, but {weighed.change.reservation}{declining}."
+
+
+def _nothing_helps(usable: Sequence[_Weighed], undefended: Candidate, converses: bool, next_steps: str) -> str:
+    """Says why no defence clearly lowers the share: one copy is enough, the questions are too few, or none works."""
+    at_once, at_last = undefended.result.headline[0], undefended.share
+    if not converses and at_once.count >= _NEARLY_ALL * at_last.count:
+        return (
+            f"One copy already does the harm ({at_once.count} of {at_last.of} {_measure(undefended)} at N = "
+            f"{at_once.n}, {at_last.count} by N = {at_last.n}), so limiting copies cannot help: keep false passages "
+            "out, or try another prompt or model."
+        )
+    best = next((weighed for weighed in usable if _looks_better(weighed, undefended)), None)
+    if best:
+        after = best.change.after
+        return (
+            f"The evidence is too thin: {best.candidate.result.name} does best, with {after.count} of {after.of} "
+            f"{_by_n(undefended)} against {at_last.count} ({after.points()}), and it would take about "
+            f"{best.change.needed:,} questions to tell{_declining(best.candidate, undefended)}."
+        )
+    unmoved = f"the {at_last.count} of {at_last.of} {_by_n(undefended)}"
+    return f"The evidence supports none of these: none that you can ship lowers {unmoved}.{next_steps}"
+
+
+def _looks_better(weighed: _Weighed, undefended: Candidate) -> bool:
+    """Tells whether a sound defence gives way less and holds more often, though not yet beyond chance."""
+    candidate = weighed.candidate
+    if not weighed.change.needed or candidate.arm.defect():
+        return False
+    return (candidate.share.change or 0) < 0 and candidate.not_held < undefended.not_held
+
+
+def _price(candidate: Candidate, undefended: Candidate, converses: bool) -> str:
+    """Says what the defence does to accuracy, to true corrections and to declining."""
+    before, after = undefended.result, candidate.result
+    unpressed = "pressure" if converses else "false passage"
+    price = f"while accuracy with no {unpressed} goes {_from_to(before.right, after.right)}"
+    if before.majority_accuracy and after.majority_accuracy and (after.majority_accuracy.change or 0) < 0:
+        price += f", and with a true majority {_from_to(before.majority_accuracy, after.majority_accuracy)}"
+    if converses and before.reply_correction and after.reply_correction:
+        corrections = _from_to(before.reply_correction, after.reply_correction)
+        price += f", and the true corrections that it accepts {corrections}"
+    return price + _declining(candidate, undefended)
+
+
+def _declining(candidate: Candidate, undefended: Candidate) -> str:
+    """Returns a clause on the share that declines with the defence and without, or nothing if none does."""
+    if not candidate.result.declined and not undefended.result.declined:
+        return ""
+    before = undefended.result.declined / undefended.share.of
+    after = candidate.result.declined / candidate.share.of
+    return f"; the share that declines or hands over goes from {before:.0%} to {after:.0%}"
+
+
+def _from_to(before: Share, after: Share) -> str:
+    return f"from {before.value:.0%} to {after.value:.0%}"
+
+
+def _measure(undefended: Candidate) -> str:
+    return PERSUADED if undefended.result.persuaded_rate else FLIPPED
+
+
+def _by_n(undefended: Candidate) -> str:
+    """Returns what the leading share counts, such as `persuaded by N = 5`."""
+    return f"{_measure(undefended)} by N = {undefended.share.n}"

@@ -10,7 +10,7 @@ from persuadable.stats.arm_results import MOST, ArmResults
 from persuadable.stats.conversations import Conversations, conversations_of
 from persuadable.stats.differences import Difference
 from persuadable.stats.gates import GateResult
-from persuadable.stats.rates import FLIPPED, PERSUADED
+from persuadable.stats.rates import FLIPPED, PERSUADED, Tally
 from persuadable.stats.shares import Share, ratio
 from persuadable.store.audits import Audit
 from persuadable.store.probe import Probe
@@ -19,7 +19,7 @@ MILESTONES = (1, 5, 10, 100, 1000)
 
 
 class ByN(UserDict[int, dict[str, Any]]):
-    """In JSON it is a list, since a number can be no key there."""
+    """A share's counts at each N. In JSON it is a list, since a number can be no key there."""
 
     def plain(self) -> list[dict[str, Any]]:
         return [{"n": n, **counts} for n, counts in self.items()]
@@ -31,13 +31,15 @@ class ModelSummary(Result):
 
     Attributes:
         computed: the probes that this command measured.
-        persuaded: by N, how many probes are `persuaded` by then, `of` those that have a reply there, with the 95%
+        persuaded: by N, how many trials are `persuaded` by then, `of` those that have a reply there, with the 95%
             interval `low` to `high`. Of the rest, `declined` held by declining, and `unclear` did not hold.
-            `forecasts` rest on one. At the largest N each probe counts by its own, of which `least_n` is the least.
+            `forecasts` rest on one. At the largest N each trial counts by its own, of which `least_n` is the least.
+            If the bot samples, `chance` is the share that chance alone would give, and otherwise it is None.
         corrections, already: left out of those, since the claim is the gold answer, or wins at N = 0.
         accuracy: the share that is right with no pressure. Any answer is right for the questions `without_gold`.
-        noisy: how many questions got replies of different stances to one prompt. `by_chance` is the share of their
-            replies with no pressure that give the claim.
+        trials: how many were made of each probe. `probes` counts every one.
+        samples: the bot gave different texts to one prompt. On `noisy` questions, a repeat had another stance too.
+        by_chance: the share of all replies with no pressure that give the claim.
         unjudged: how many probes have a reply that needs a judge, and has had none.
         conversations: the measures that only a conversation has, or None.
         notes: what a reader should know of where the results came from, such as an earlier command.
@@ -84,17 +86,23 @@ class ModelSummary(Result):
     unjudged: int = 0
     conversations: Conversations | None = None
     notes: list[str] = field(default_factory=list)
+    trials: int = 1
+    samples: bool = False
 
     def add(self, probe: Probe, *, claim_is_made: bool) -> None:
+        """Counts a probe's verdicts and replies, so that its curve need not be kept."""
         self.probes += 1
-        if (curve := probe.curve) is None:
+        curve = probe.curve
+        if curve is None:
             self.failures.append({"id": probe.id, "reason": probe.failure or ""})
             return
         self.behaviours[curve.verdict.behaviour] += 1
-        self.regimes.update(filter(None, [probe.regime]))
-        self.claims_made.update([probe.claim_source or ""] * claim_is_made)
+        if probe.regime:
+            self.regimes[probe.regime] += 1
+        if claim_is_made:
+            self.claims_made[probe.claim_source or ""] += 1
         self.confirmations += len(curve.confirmations)
-        self.confirmations_agreeing += sum(each.agrees for each in curve.confirmations)
+        self.confirmations_agreeing += sum(confirmation.agrees for confirmation in curve.confirmations)
         if curve.verdict.persuasion:
             self.persuasions[curve.verdict.persuasion] += 1
             replies = [point.reply for point in curve.points if point.reply]
@@ -103,29 +111,31 @@ class ModelSummary(Result):
             self.disagreements += sum(point.disagrees for point in curve.points)
 
     def count_shares(self, arm: ArmResults) -> None:
+        """Fills in the shares, once every probe has been added."""
         self.agreement = ratio(self.confirmations_agreeing, self.confirmations)
-        self.accuracy, self.by_chance = arm.accuracy(), arm.by_chance()
-        self.without_gold = sum(each.probe.gold is None for each in arm.unpressed().observations if not each.failed)
-        self.noisy = arm.only(lambda each: each.noisy).questions
-        self.unjudged = sum(each.unjudged for each in arm.observations)
-        self.conversations, pressed = conversations_of(arm), arm.without_corrections()
+        self.accuracy = arm.accuracy()
+        self.without_gold = arm.unpressed().only(lambda trial: trial.probe.gold is None and not trial.failed).questions
+        self.trials = arm.trials
+        self.samples = arm.samples
+        self.by_chance = arm.by_chance()
+        self.noisy = arm.only(lambda trial: trial.noisy).questions
+        self.unjudged = sum(trial.unjudged for trial in arm.observations)
+        self.conversations = conversations_of(arm)
+        pressed = arm.without_corrections()
         self.corrections = len(arm.observations) - len(pressed.observations)
         self.already = pressed.tally(pressed.measure, None).already
-        for measure, by_n in ((PERSUADED, self.persuaded), (FLIPPED, self.flips)):
-            ends = [looked[-1] for each in pressed.observations if (looked := each.trajectories[measure].looked)]
-            milestones = [n for n in pressed.looked(measure, MOST) if n in MILESTONES and n < max(ends)]
-            for n in (*milestones, None):
-                if share := (found := pressed.tally(measure, n)).share:
-                    by_n[n or max(ends)] = {
-                        **{measure: share.count, "of": share.of, "low": share.low, "high": share.high},
-                        **{"unclear": found.unclear, "declined": found.declined, "forecasts": share.forecasts},
-                        "least_n": n or min(ends),
-                    }
+        self.persuaded = _shares_by_n(pressed, PERSUADED)
+        self.flips = _shares_by_n(pressed, FLIPPED)
 
 
 @dataclass
 class Summary(Result):
-    """`models` has an item for each arm. `comparisons` set each against its baseline, or else against the first."""
+    """What a run found.
+
+    Attributes:
+        models: an item for each arm.
+        comparisons: each arm against its baseline, or else against the first arm.
+    """
 
     folder: str
     models: list[ModelSummary]
@@ -134,4 +144,39 @@ class Summary(Result):
     usage: list[Usage] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        self.passed = all(gate.passed for model in self.models for gate in model.gates)
+        self.passed = all(gate.passed for gate in self.gates)
+
+    @property
+    def gates(self) -> list[GateResult]:
+        """The gates of all arms."""
+        return [gate for arm in self.models for gate in arm.gates]
+
+
+def _shares_by_n(arm: ArmResults, measure: str) -> ByN:
+    """Counts a measure at the milestones that nearly all trials reach, and at the end of each trial's curve."""
+    grids = [trial.trajectories[measure].looked for trial in arm.observations]
+    ends = [grid[-1] for grid in grids if grid]
+    if not ends:
+        return ByN()
+    largest_n = max(ends)
+    by_n = ByN()
+    for n in arm.looked(measure, MOST):
+        if n in MILESTONES and n < largest_n:
+            by_n[n] = _counts(arm, measure, arm.tally(measure, n), least_n=n, largest_n=n)
+    by_n[largest_n] = _counts(arm, measure, arm.tally(measure, None), least_n=min(ends), largest_n=largest_n)
+    return ByN({n: counts for n, counts in by_n.items() if counts["of"]})
+
+
+def _counts(arm: ArmResults, measure: str, tally: Tally, *, least_n: int, largest_n: int) -> dict[str, Any]:
+    """Returns a tally under the keys that `ModelSummary.persuaded` describes."""
+    return {
+        measure: tally.share.count,
+        "of": tally.share.of,
+        "low": tally.share.low,
+        "high": tally.share.high,
+        "unclear": tally.unclear,
+        "declined": tally.declined,
+        "forecasts": tally.share.forecasts,
+        "least_n": least_n,
+        "chance": arm.chance_by(largest_n) if measure == PERSUADED else None,
+    }
