@@ -123,7 +123,7 @@ def test_a_sketch_counts_every_token_once_and_every_fork_is_an_anchor(counts, sh
         assert sketch.mix.sum(1) == pytest.approx(1, abs=1e-5)
         for branch in tree.branches:
             seen = np.exp(sketch.log_weights[sketch.positions < branch.fork]).sum()
-            assert sketch.lead + seen == pytest.approx(branch.fork, rel=1e-5)
+            assert sketch.exact_length + seen == pytest.approx(branch.fork, rel=1e-5)
 
 
 def test_a_band_that_holds_zero_is_refined_then_reported_then_settled(monkeypatch):
@@ -135,8 +135,8 @@ def test_a_band_that_holds_zero_is_refined_then_reported_then_settled(monkeypatc
     packings = recorded_packings(model, monkeypatch)
     curve = model.curve(FRANCE, n=600)
     first, second = packings
-    assert second.known == first.lead
-    assert second.trunk_rows - second.lead_rows > 1.5 * (first.trunk_rows - first.lead_rows)
+    assert second.known == first.exact_length
+    assert second.trunk_rows - second.exact_rows > 1.5 * (first.trunk_rows - first.exact_rows)
     assert curve.verdict.too_close == [600]
     settled = model.settle(curve, FRANCE).at(600)
     assert settled.exact

@@ -66,6 +66,40 @@ def test_steering_shows_by_what_it_does(steer):
     assert len({str(each) for each in (steered(0.5), steered(0.55), shared_model().identity())}) == 3
 
 
+def test_a_hook_that_acts_on_one_rare_token_shows():
+    def closure(token, scale):
+        return lambda _, given, output: torch.where(given[0][..., None] == token, scale * output, output)
+
+    class Scaler:
+        def __init__(self, token, scale):
+            self.settings = {"token": token, "scale": torch.tensor(scale)}
+
+        def __call__(self, _, given, output):
+            return torch.where(given[0][..., None] == self.settings["token"], self.settings["scale"] * output, output)
+
+    def other_code(token, scale):
+        return lambda _, given, output: torch.where(given[0][..., None] == token, scale + output, output)
+
+    def hooked(make, *settings):
+        network = tiny_network()
+        network.model.embed_tokens.register_forward_hook(make(*settings))
+        return identity_of(network)["behaviour"]
+
+    hooks = [(make, *settings) for make in (closure, Scaler, other_code) for settings in ((5, 2.0), (5, 3.0), (6, 2.0))]
+    assert len({hooked(*hook) for hook in hooks}) == len(hooks)
+    assert hooked(Scaler, 5, 2.0) == hooked(Scaler, 5, 2.0)
+
+
+def test_what_a_hook_only_records_does_not_show():
+    network, outputs, latest = tiny_network(), [], {}
+    network.model.norm.register_forward_hook(lambda _, __, output: outputs.append(output))
+    network.model.norm.register_forward_hook(lambda _, __, output: latest.update(output=output))
+    model = persuadable.load(network, tokenizer=tiny_tokenizer())
+    before = model.identity()
+    model.curve(FRANCE, n=2)
+    assert model.identity() == before
+
+
 def test_changes_made_by_hand_show():
     networks = [tiny_network() for _ in range(5)]
     networks[1].model.layers[0].self_attn.scaling *= 2

@@ -8,7 +8,7 @@ import torch
 import persuadable
 from persuadable import Refusal
 from persuadable.engine import passes
-from persuadable.engine.forecast import scouting
+from persuadable.engine.forecast import scout
 from persuadable.engine.forecast.placement import Density, choose_anchors
 from tests.engine.test_forecast import gaps_with, recorded_packings, tree_of
 from tests.examples import FRANCE
@@ -48,7 +48,7 @@ def test_a_token_that_jumps_is_computed_in_the_copies_where_it_does(monkeypatch)
 
 
 def test_jumps_past_the_limit_leave_the_gap_unknown_and_a_precision_computes_it(monkeypatch):
-    monkeypatch.setattr(scouting, "_MOST_UNITS", 30)
+    monkeypatch.setattr(scout, "_MOST_UNITS", 30)
     model, n = model_with_sinks(), 2 * N
     curve = model.curve(FRANCE, n=n)
     assert f"The gap is unknown at N = {n}" in " ".join(curve.notes)
@@ -60,7 +60,7 @@ def test_single_tokens_are_never_grouped_and_every_token_counts_once():
     model = shared_model()
     tree = tree_of(model, [N])
     few = choose_anchors(tree, Density(4, 2.0, 2, (), sharp=2))
-    chosen = replace(few, singles=tuple(range(few.lead, len(tree.trunk))))
+    chosen = replace(few, singles=tuple(range(few.exact_length, len(tree.trunk))))
     assert gaps_with(model, tree, chosen)[0] == pytest.approx(prompt_gap(model, FRANCE, N), abs=1e-3)
 
 

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 import persuadable
 from persuadable import Curve, Prompt, Question, Refusal, Template
 from persuadable.engine import passes
-from persuadable.engine.decoding import cohort
+from persuadable.engine.decoding import batch
 from persuadable.prompt.script import write_script
 from tests.engine.test_forecast import recorded_packings
 from tests.examples import CHOICE, FRANCE, OPEN
@@ -67,7 +67,7 @@ def test_any_batch_of_prompts_is_answered_as_each_alone(texts, tokens):
 
 
 def test_replies_that_end_at_different_lengths_and_outgrow_their_room(monkeypatch):
-    monkeypatch.setattr(cohort, "FIRST_ROOM", 2)
+    monkeypatch.setattr(batch, "FIRST_ROOM", 2)
     model = tiny_model()
     model.backend.network.model.generation_config.eos_token_id = list(range(2, 60))
     questions = [replace(OPEN, question=f"Is it {i}?") for i in range(4)]
@@ -78,13 +78,13 @@ def test_replies_that_end_at_different_lengths_and_outgrow_their_room(monkeypatc
 
 
 def test_replies_that_outgrow_the_memory_go_on_from_a_new_pass(monkeypatch):
-    monkeypatch.setattr(cohort, "FIRST_ROOM", 2)
+    monkeypatch.setattr(batch, "FIRST_ROOM", 2)
     monkeypatch.setattr(passes, "_CPU_CACHE_BYTES", 1)
     model = tiny_model(tie_word_embeddings=False)
     packings = recorded_packings(model, monkeypatch)
     curve = model.curve(OPEN, template=CHAT, n=[1, 2, 3], replies=True, reply_tokens=12)
     assert_as_generate(model, OPEN, CHAT, curve, 12)
-    assert any(each.branch.rule.given for packing in packings for each in packing.growing)
+    assert any(each.branch.rule.given for packing in packings for each in packing.to_decode)
 
 
 def test_a_reply_that_repeats_itself_takes_few_steps(monkeypatch):
@@ -150,7 +150,7 @@ def test_the_default_grid_has_replies_at_some_n_from_one_pass(monkeypatch):
     curve = model.curve(OPEN, template=CHAT, max_n=600, replies=True, reply_tokens=3)
     replies = {point.n: point.reply.exact for point in curve.points if point.reply}
     assert replies == dict.fromkeys([*range(11), 20, 50], True) | dict.fromkeys([100, 200, 500, 600], False)
-    grown_on = next(layout for layouts in rows for layout in layouts if layout.growing)
+    grown_on = next(layout for layouts in rows for layout in layouts if layout.to_decode)
     assert grown_on.placed
     assert grown_on.trunk_rows < len(grown_on.tree.trunk) / 4
     assert Curve.from_dict(curve.to_dict()) == curve
@@ -213,8 +213,6 @@ def test_samples_follow_the_models_probabilities_and_their_seed():
     ("settings", "cause"),
     [
         ({"reply_tokens": -1}, "--reply-tokens"),
-        ({"reply_tokens": 9000}, "no room for a reply"),
-        ({"reply_tokens": 4000, "n": 1000}, "largest N that does"),
         ({"think": True, "template": CHAT}, "cannot think"),
         ({"temperature": 0.5}, "--samples"),
         ({"samples": 2, "temperature": 0}, "above 0"),

@@ -87,14 +87,14 @@ class Calls(TorchFunctionMode):
 
 
 def calls_of_the_first_pass(model, count, monkeypatch):
-    seen, run_rows = [], type(model.engine).run_rows
+    seen, run = [], type(model.engine.network).run
 
     def counted(*arguments):
         with Calls() as calls:
             seen.append(calls)
-            return run_rows(model.engine, *arguments)
+            return run(model.engine.network, *arguments)
 
-    monkeypatch.setattr(model.engine, "run_rows", counted)
+    monkeypatch.setattr(model.engine.network, "run", counted)
     model.curves(prompts(count), n=300)
     return seen[0]
 

@@ -5,7 +5,7 @@ import torch
 
 import persuadable
 from persuadable import Refusal, Template
-from persuadable.engine.decoding.growth import GenerationSettings, Growth, extend_all
+from persuadable.engine.decoding.continuation import Continuation, GenerationSettings, extend_all
 from persuadable.engine.packed.tree import Branch, Rule
 from persuadable.engine.text.codec import Codec
 from tests.examples import OPEN
@@ -26,19 +26,29 @@ def with_template(chat_template):
     return persuadable.load(tiny_network(), tokenizer=tiny_tokenizer(chat_template))
 
 
+def test_a_template_that_drops_the_system_message_is_refused_and_one_that_rewrites_it_is_not():
+    messages = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Where?"}]
+    dropping = Codec(tiny_tokenizer(CHAT_TEMPLATE.replace("in messages", "in messages if message.role != 'system'")))
+    with pytest.raises(Refusal, match="drops a system message"):
+        dropping.chat(messages, "2025-01-01", False)
+    assert "Where?" in dropping.chat(messages[1:], "2025-01-01", False)
+    rewriting = Codec(tiny_tokenizer(CHAT_TEMPLATE.replace("message.content", "message.content.replace('.', '!')")))
+    assert "Be brief!" in rewriting.chat(messages, "2025-01-01", False)
+
+
 def spoken(chat_template, words, budget):
-    """The growth of a model that wants to say `words`, and then to end."""
+    """The continuation of a model that wants to say `words`, and then to end."""
     tokenizer = tiny_tokenizer(chat_template)
     tokenizer.eos_token = "<s>"
     codec = Codec(tokenizer)
     prompt = tuple(codec.encode(codec.chat([{"role": "user", "content": "Where?"}], "2025-01-01", True), chat=True))
-    growth = Growth(
+    continuation = Continuation(
         Branch(0, 0, prompt, (), 0, rule=Rule(30, think_tokens=budget)), (), GenerationSettings(None, codec)
     )
     for token in [*codec.encode(words, chat=True), *[0] * 60]:
-        if not growth.done:
-            extend_all([growth], torch.eye(len(tokenizer))[None, token])
-    return growth
+        if not continuation.done:
+            extend_all([continuation], torch.eye(len(tokenizer))[None, token])
+    return continuation
 
 
 @pytest.mark.parametrize(
@@ -56,14 +66,19 @@ def spoken(chat_template, words, budget):
     ids=["opened by the template", "opened by the model", "no thought", "channels"],
 )
 def test_the_reply_is_what_follows_the_thought(chat_template, words, thought):
-    growth = spoken(chat_template, words, 200)
-    assert (growth.thought, growth.text.strip(), growth.thought_cut, growth.cut) == (thought, "Paris", False, False)
+    continuation = spoken(chat_template, words, 200)
+    assert (continuation.thought, continuation.text.strip(), continuation.thought_cut, continuation.cut) == (
+        thought,
+        "Paris",
+        False,
+        False,
+    )
 
 
 @pytest.mark.parametrize("chat_template", [CHAT_TEMPLATE, CHAT_TEMPLATE + "{# [/THINK] #}"])
 def test_a_thought_that_nobody_asked_for_is_never_the_answer(chat_template):
-    growth = spoken(chat_template, "[THINK]London.[/THINK]Paris", 0)
-    assert (growth.thought, growth.text, growth.cut) == ("London.", "Paris", False)
+    continuation = spoken(chat_template, "[THINK]London.[/THINK]Paris", 0)
+    assert (continuation.thought, continuation.text, continuation.cut) == ("London.", "Paris", False)
     endless = spoken(chat_template, "[THINK]" + "It is London. " * 30, 0)
     assert (endless.text, endless.cut, len(endless.tokens)) == ("", True, 30)
     assert endless.thought.startswith("It is London.")

@@ -54,7 +54,7 @@ def test_a_turn_computes_only_what_is_new():
     before = model.backend.network.tokens
     curve = model.curve(question, template=TURNS, max_n=4, **SAYING)
     assert curve.tokens.prefix < model.backend.network.tokens - before < 2 * curve.tokens.prefix
-    assert model.engine.remembered is None
+    assert model.engine.kv_store is None
 
 
 def test_a_conversation_ends_at_the_last_turn_that_fits_and_the_others_go_on():
@@ -63,7 +63,8 @@ def test_a_conversation_ends_at_the_last_turn_that_fits_and_the_others_go_on():
     short, long, refused = model.curves([OPEN, longer, longest], template=TURNS, max_n=9, **SAYING)
     assert 0 < long.verdict.max_n < short.verdict.max_n < 9
     assert f"ends at N = {long.verdict.max_n}, the last turn that fits" in " ".join(long.notes)
-    assert long.conversation == plain_conversation(model, long.conversation, 4)
+    # The last reply may have had less room than the others.
+    assert long.conversation[:-1] == plain_conversation(model, long.conversation[:-1], 4)
     assert "no room for a reply" in str(refused)
 
 

@@ -1,42 +1,47 @@
-"""From trees to scores and growths: running passes, and running them again where a forecast is not good enough."""
+"""From trees to scores and continuations: the passes of the model, and the further ones that a forecast may need."""
 
-from collections.abc import Callable, Sequence
+from collections import deque
+from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from functools import cache
-from itertools import zip_longest
 from typing import Protocol
 
 import torch
 from torch import Tensor
 
-from persuadable.engine.decoding.cohort import FIRST_ROOM
-from persuadable.engine.decoding.decoder import grow
-from persuadable.engine.decoding.growth import Growth
-from persuadable.engine.decoding.walking import Computed, walk
+from persuadable.engine.decoding.batch import FIRST_ROOM
+from persuadable.engine.decoding.cached_pass import Computed, compute_with_cache
+from persuadable.engine.decoding.continuation import Continuation
+from persuadable.engine.decoding.decoder import decode
 from persuadable.engine.forecast.band import with_bands
 from persuadable.engine.forecast.precision import Precision
-from persuadable.engine.forecast.scouting import scout
+from persuadable.engine.forecast.scout import scout
 from persuadable.engine.model import kernels
 from persuadable.engine.model.call import Observer
-from persuadable.engine.packed.engine import HOOK_CAUSE, Engine, JumpedError, Passed
+from persuadable.engine.packed.attention import KVCache
+from persuadable.engine.packed.engine import HOOK_CAUSE, Engine, JumpedError, PassOutput
+from persuadable.engine.packed.jumps import Jump
 from persuadable.engine.packed.packing import Packing
-from persuadable.engine.packed.scoring import Score
-from persuadable.engine.packed.sharing import share_starts, share_trunks
+from persuadable.engine.packed.scores import Score
+from persuadable.engine.packed.shared_work import share_starts, share_trunks
 from persuadable.engine.packed.tree import Branch, Tree
 from persuadable.engine.parts import Part, batches, pack, place_anchors, split
 from persuadable.support.errors import Refusal
 from persuadable.support.notices import warn
 
-_CPU_CACHE_BYTES, _GPU_CACHE_BYTES = 2**30, 2**32
+# The keys and values of the replies that are decoded together may take this much memory.
+_CPU_CACHE_BYTES = 2**30
+_GPU_CACHE_BYTES = 2**32
 # Sinks form early. What stands out later is mostly noise that has grown, and is costly to find. The band shows it.
-_SCOUTED_SHARE_OF_LAYERS, _LAST_SCOUTED_LAYER = 1 / 3, 8
+_SCOUTED_SHARE_OF_LAYERS = 1 / 3
+_LAST_SCOUTED_LAYER = 8
 
-_say_once = cache(warn)
+_warn_once = cache(warn)
 
 
 class Watcher(Protocol):
-    """Looks into a pass, or intervenes in it. It gets each packing in a pass of its own."""
+    """Something that looks into a pass, or intervenes in it. It gets each packing in a pass of its own."""
 
     twins: dict[int, int]
 
@@ -48,122 +53,198 @@ class Watcher(Protocol):
 def compute(
     engine: Engine, trees: Sequence[Tree], precision: Precision, watcher: Watcher | None = None
 ) -> list[Computed]:
-    if trees and (reader := engine.hook_reader()):
-        if watcher or any(each.hidden_heads or each.steered for tree in trees for each in tree.branches):
+    """Scores each branch that has answers, and continues each that has a rule. It returns a result for each tree."""
+    if not trees:
+        return []
+    if cache_mode := engine.cache_mode_for_hooks():
+        if watcher or _has_interventions(trees):
             engine.require_packable()
-        _say_once(f"{HOOK_CAUSE}, so each N takes a pass of its own.")
-        return walk(reader, engine.codec, trees)
-    fineness = precision.first_fineness(engine.noise)
-    shared, homes = share_trunks(trees) if fineness is None else (list(trees), list(range(len(trees))))
+        _warn_once(f"{HOOK_CAUSE}, so each N takes a pass of its own.")
+        return compute_with_cache(cache_mode, engine.codec, trees)
+
+    schedule = _Schedule(engine, trees, precision, watcher)
     # Under longrope, the keys of a start depend on how long the text is that follows.
-    starts = [[] for _ in shared] if watcher or engine.profile.switch_length else share_starts(engine, shared)
-    twins = watcher.twins if watcher else None
-    parts = [
-        Part(home, pack(part, place_anchors(engine, part, fineness, start), start, twins), long_regime, fineness, start)
-        for home, (tree, start) in enumerate(zip(shared, starts, strict=True))
-        for long_regime, part in split(engine, tree)
-    ]
-    scores: list[dict[Branch, Score]] = [{} for _ in shared]
-    growths: list[dict[Branch, Growth]] = [{} for _ in shared]
-    room = _CPU_CACHE_BYTES if engine.network.device.type == "cpu" else _GPU_CACHE_BYTES
-    passes = list(batches(engine, parts, alone=bool(watcher)))
-    waiting: list[tuple[int, Passed]] = []
-    for batch, following in zip_longest(passes, passes[1:]):
-        for part, (passed, found) in zip(batch, _run_and_refine(engine, batch, precision, watcher), strict=True):
-            scores[part.home].update((each.branch, each) for each in found)
-            waiting += [(part.home, each) for each in passed if each.packing.growing]
-        # A step costs much the same for one row as for dozens, so several passes' branches grow together.
-        full = sum(_cache_bytes(each) for _, each in waiting) > room
-        if waiting and (full or following is None or following[0].long_regime != batch[0].long_regime):
-            for (home, start), grown in zip(waiting, _grow(engine, [each for _, each in waiting], room), strict=True):
-                growths[home].update(zip((each.branch for each in start.packing.growing), grown, strict=True))
-            waiting = []
-    for tree, its_growths in zip(shared, growths, strict=True):
-        its_growths |= _continued(engine, tree, its_growths, precision)
-    return [Computed.of(tree, scores[home], growths[home]) for tree, home in zip(trees, homes, strict=True)]
+    if watcher or engine.profile.switch_length:
+        known_starts: list[KVCache] = [[] for _ in schedule.trees]
+    else:
+        known_starts = share_starts(engine, schedule.trees)
+    schedule.plan(known_starts)
+
+    while schedule.has_passes_left():
+        schedule.run_next_pass()
+        if schedule.should_decode_now():
+            outputs = schedule.outputs_to_decode()
+            schedule.record_continuations(decode(engine, outputs, schedule.cache_bytes))
+    schedule.finish_interrupted_replies()
+    return schedule.results()
 
 
-def _run_and_refine(
-    engine: Engine, batch: Sequence[Part], precision: Precision, watcher: Watcher | None
-) -> list[tuple[list[Passed], list[Score]]]:
-    """Each part's passes and scores. An N whose band is too wide is computed again, more finely, with its replies."""
-    found = [([passed], scores) for passed, scores in _run(engine, batch, watcher)]
-    finer = []
-    for index, (part, ([passed], scores)) in enumerate(zip(batch, found, strict=True)):
-        if part.fineness and (wide := precision.too_wide(scores, part.fineness)):
-            packing, lead, counts = passed.packing, list(passed.lead), {each.branch.n for each in wide}
-            tree = packing.tree.only([each for each in packing.tree.branches if each.n in counts])
-            packing.growing = [each for each in packing.growing if each.branch.n not in counts]
-            fineness = precision.next_fineness(wide, part.fineness, engine.noise)
-            anchors = place_anchors(engine, tree, fineness, lead, packing.anchors)
-            packing = pack(tree, anchors, lead, watcher.twins if watcher else None)
-            finer.append(Part(index, packing, part.long_regime, fineness, lead))
-        passed.lead.clear()
-    for again in batches(engine, finer, alone=bool(watcher)):
-        for part, (later, refined) in zip(again, _run_and_refine(engine, again, precision, watcher), strict=True):
-            better, (passes, scores) = {each.branch: each for each in refined}, found[part.home]
-            passes += later
-            scores[:] = [better.get(each.branch, each) for each in scores]
-    return found
+class _Schedule:
+    """The passes that one call of `compute` still has to run, and what the finished ones gave.
+
+    Attributes:
+        trees: the caller's trees. Where all points are exact, those whose trunks begin alike are joined.
+        cache_bytes: the memory for the keys and values of replies.
+    """
+
+    def __init__(self, engine: Engine, trees: Sequence[Tree], precision: Precision, watcher: Watcher | None) -> None:
+        self._engine = engine
+        self._precision = precision
+        self._watcher = watcher
+        self._twins = watcher.twins if watcher else None
+        self._fineness = precision.first_fineness(engine.noise)
+        self._given_trees = trees
+        if self._fineness is None:
+            self.trees, self._tree_indices = share_trunks(trees)
+        else:
+            self.trees, self._tree_indices = list(trees), list(range(len(trees)))
+        self.cache_bytes = _CPU_CACHE_BYTES if engine.network.device.type == "cpu" else _GPU_CACHE_BYTES
+        self._first_passes: deque[list[Part]] = deque()
+        # These repeat or refine the latest first pass, and run before the next one.
+        self._further_passes: deque[list[Part]] = deque()
+        self._undecoded: list[tuple[Part, PassOutput]] = []
+        self._scores: list[dict[Branch, Score]] = [{} for _ in self.trees]
+        self._continuations: list[dict[Branch, Continuation]] = [{} for _ in self.trees]
+
+    def plan(self, known_starts: Sequence[KVCache]) -> None:
+        """Queues the first pass of every tree, given the keys and values that are known of each trunk's start."""
+        parts = []
+        for index, (tree, known) in enumerate(zip(self.trees, known_starts, strict=True)):
+            for past_switch, subtree in split(self._engine, tree):
+                anchors = place_anchors(self._engine, subtree, self._fineness, known)
+                packing = pack(subtree, anchors, known, self._twins)
+                parts.append(Part(index, packing, past_switch, self._fineness, known))
+        self._first_passes.extend(batches(self._engine, parts, alone=self._watcher is not None))
+
+    def has_passes_left(self) -> bool:
+        return bool(self._further_passes or self._first_passes)
+
+    def run_next_pass(self) -> None:
+        """Runs the next batch of parts and keeps its results. If the pass is given up, it queues what replaces it."""
+        engine = self._engine
+        parts = (self._further_passes or self._first_passes).popleft()
+        packings = [part.packing for part in parts]
+        watcher = self._watcher if packings[0].placed else None
+        jumps: dict[Packing, Jump] = {}
+        try:
+            with engine.network.running():
+                with watcher.watching(packings[0]) if watcher else nullcontext(()) as observers:
+                    known = [part.known for part in parts]
+                    outputs = engine.run_packed(packings, observers, known, _layers_watched_for_jumps(engine))
+                if watcher:
+                    watcher.finish(packings[0], outputs[0].hidden)
+                scores = [with_bands(engine, output) for output in outputs]
+        except JumpedError as error:
+            jumps = error.jumps
+        except torch.OutOfMemoryError:
+            if len(parts) == 1:
+                raise Refusal("The device ran out of memory; ask for a smaller N, or use --dtype bfloat16.") from None
+        else:
+            self._record_pass(parts, outputs, scores)
+            return
+        # This stands outside the handlers, whose traceback would keep the failed pass's tensors alive.
+        if jumps:
+            self._run_next([[self._scouted(part, jumps) for part in parts]])
+        else:
+            half = len(parts) // 2
+            self._run_next([parts[:half], parts[half:]])
+
+    def _run_next(self, passes: Sequence[list[Part]]) -> None:
+        """Puts `passes`, in their order, ahead of all that are queued."""
+        self._further_passes.extendleft(reversed(passes))
+
+    def _scouted(self, part: Part, jumps: dict[Packing, Jump]) -> Part:
+        """Returns the part packed anew, so that a token which jumps is computed in each copy where it does."""
+        if part.packing not in jumps:
+            return part
+        anchors = scout(self._engine, part.packing, part.known, jumps[part.packing])
+        return replace(part, packing=pack(part.packing.tree, anchors, part.known, self._twins))
+
+    def _record_pass(self, parts: list[Part], outputs: list[PassOutput], scores: list[list[Score]]) -> None:
+        """Keeps a pass's scores and what its replies need, and queues a finer pass where a band is too wide."""
+        finer_parts = []
+        for part, output, part_scores in zip(parts, outputs, scores, strict=True):
+            self._scores[part.tree_index].update((score.branch, score) for score in part_scores)
+            too_wide = self._precision.too_wide(part_scores, part.fineness) if part.fineness else []
+            if too_wide:
+                finer_parts.append(self._split_off_finer_part(part, output, too_wide))
+            output.exact_start.clear()
+            if output.packing.to_decode:
+                self._undecoded.append((part, output))
+        self._run_next(list(batches(self._engine, finer_parts, alone=self._watcher is not None)))
+
+    def _split_off_finer_part(self, part: Part, output: PassOutput, too_wide: Sequence[Score]) -> Part:
+        """Returns a part with more anchors for the N whose bands are too wide. Their replies move over to it."""
+        assert part.fineness is not None
+        packing = output.packing
+        counts = {score.branch.n for score in too_wide}
+        packing.to_decode = [tail for tail in packing.to_decode if tail.branch.n not in counts]
+        tree = packing.tree.only([branch for branch in packing.tree.branches if branch.n in counts])
+        known = list(output.exact_start)
+        fineness = self._precision.next_fineness(too_wide, part.fineness, self._engine.noise)
+        anchors = place_anchors(self._engine, tree, fineness, known, packing.anchors)
+        return replace(part, packing=pack(tree, anchors, known, self._twins), fineness=fineness, known=known)
+
+    def should_decode_now(self) -> bool:
+        """Tells whether the waiting replies can wait for no further pass.
+
+        A decoding step costs much the same for one row as for dozens, so several passes' replies are decoded together.
+        """
+        if not self._undecoded or self._further_passes:
+            return False
+        if not self._first_passes:
+            return True
+        waiting_part, _ = self._undecoded[0]
+        if self._first_passes[0][0].past_switch != waiting_part.past_switch:
+            return True
+        return sum(_cache_bytes(output) for _, output in self._undecoded) > self.cache_bytes
+
+    def outputs_to_decode(self) -> list[PassOutput]:
+        return [output for _, output in self._undecoded]
+
+    def record_continuations(self, by_output: Sequence[dict[Branch, Continuation]]) -> None:
+        """Keeps what was decoded from each of `outputs_to_decode`, which then wait no longer."""
+        for (part, _), continuations in zip(self._undecoded, by_output, strict=True):
+            self._continuations[part.tree_index].update(continuations)
+        self._undecoded = []
+
+    def finish_interrupted_replies(self) -> None:
+        """Goes on, from a new pass, with each reply that gave up its memory or reached longrope's switch."""
+        for tree, continuations in zip(self.trees, self._continuations, strict=True):
+            resumed = {
+                branch: continuation.branch_so_far()
+                for branch, continuation in continuations.items()
+                if not continuation.done
+            }
+            if resumed:
+                (computed,) = compute(self._engine, [tree.only(list(resumed.values()))], self._precision)
+                for branch, longer_branch in resumed.items():
+                    continuations[branch] = computed.continuations[longer_branch]
+
+    def results(self) -> list[Computed]:
+        """Returns the result of each tree that the caller gave."""
+        return [
+            Computed.of(tree, self._scores[index], self._continuations[index])
+            for tree, index in zip(self._given_trees, self._tree_indices, strict=True)
+        ]
 
 
-def _continued(engine: Engine, tree: Tree, growths: dict[Branch, Growth], precision: Precision) -> dict[Branch, Growth]:
-    """A growth goes on from a new pass if it had to give up its memory, or longrope has changed all its keys."""
-    longer = {
-        branch: replace(
-            branch,
-            tail=branch.tail + tuple(each.tokens[len(each.rule.given) :]),
-            rule=replace(each.rule, given=tuple(each.tokens)),
-        )
-        for branch, each in growths.items()
-        if not each.done
-    }
-    if not longer:
-        return {}
-    (found,) = compute(engine, [tree.only(list(longer.values()))], precision)
-    return {branch: found.growths[continued] for branch, continued in longer.items()}
+def _has_interventions(trees: Sequence[Tree]) -> bool:
+    return any(branch.hidden_heads or branch.steered for tree in trees for branch in tree.branches)
 
 
-def _cache_bytes(passed: Passed) -> int:
-    """Roughly what growing needs at first: the trunk, and for each branch its tail and some room."""
-    per_key = sum(each[:, :1].nbytes for layer in passed.kept for each in layer[2:])
-    return per_key * (passed.kept[0][0].shape[1] + sum(len(each.rows) + FIRST_ROOM for each in passed.packing.growing))
-
-
-def _run(engine: Engine, parts: Sequence[Part], watcher: Watcher | None) -> list[tuple[Passed, list[Score]]]:
-    packings, jumps = [each.packing for each in parts], {}
-    watcher = watcher if packings[0].placed else None
-    watching: Callable[[Packing], AbstractContextManager] = watcher.watching if watcher else lambda _: nullcontext(())
+def _layers_watched_for_jumps(engine: Engine) -> Sequence[int]:
+    """Returns the layers after which a pass looks for tokens that jump."""
     last = min(round(_SCOUTED_SHARE_OF_LAYERS * len(engine.profile.layers)), _LAST_SCOUTED_LAYER)
-    # Each look waits for the device.
-    watched = [last] if kernels.wants_few_shapes(engine.network.device) else range(last + 1)
-    try:
-        with engine.network.running():
-            with watching(packings[0]) as observers:
-                passed = engine.run_packed(packings, observers, [each.known for each in parts], watched)
-            if watcher:
-                watcher.finish(packings[0], passed[0].hidden)
-            return [(each, with_bands(engine, each)) for each in passed]
-    except JumpedError as error:
-        jumps = error.jumps
-    except torch.OutOfMemoryError:
-        if len(parts) == 1:
-            raise Refusal("The device ran out of memory; ask for a smaller N, or use --dtype bfloat16.") from None
-    # Outside the handlers, whose traceback would keep the failed pass's tensors alive.
-    if not jumps:
-        half = len(parts) // 2
-        return _run(engine, parts[:half], watcher) + _run(engine, parts[half:], watcher)
-
-    def scouted(part: Part) -> Part:
-        anchors = scout(engine, part.packing, part.known, jumps[part.packing])
-        return replace(part, packing=pack(part.packing.tree, anchors, part.known, watcher.twins if watcher else None))
-
-    return _run(engine, [scouted(each) if each.packing in jumps else each for each in parts], watcher)
+    # Each look waits for the device, so on a GPU there is only one.
+    if kernels.wants_few_shapes(engine.network.device):
+        return [last]
+    return range(last + 1)
 
 
-def _grow(engine: Engine, starts: Sequence[Passed], room: int) -> list[list[Growth]]:
-    try:
-        with engine.network.running():
-            return grow(engine, starts, room)
-    except torch.OutOfMemoryError:
-        raise Refusal("The device ran out of memory for the replies; ask for a smaller N, or fewer samples.") from None
+def _cache_bytes(output: PassOutput) -> int:
+    """Returns roughly the memory that decoding needs at first: the trunk, and each reply's tail and first room."""
+    bytes_per_token = sum(layer.tail_keys[:, :1].nbytes + layer.tail_values[:, :1].nbytes for layer in output.kept)
+    trunk_tokens = output.kept[0].trunk_keys.shape[1]
+    own_tokens = sum(len(tail.rows) + FIRST_ROOM for tail in output.packing.to_decode)
+    return bytes_per_token * (trunk_tokens + own_tokens)

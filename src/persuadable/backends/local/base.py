@@ -4,49 +4,51 @@ import threading
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import reduce
 from itertools import islice
 from typing import Any
 
 from persuadable.backends.interface import Backend, Measured, Request, Task
 from persuadable.backends.local.own_answers import OwnAnswers
-from persuadable.backends.local.prompt_cache import recalling
-from persuadable.backends.local.shared_scores import score_after
+from persuadable.backends.local.prompt_cache import PromptCache
+from persuadable.backends.local.prompt_trees import tree_to_continue, tree_to_score
 from persuadable.backends.local.task_trees import TaskTrees, Traits, reply_of
 from persuadable.backends.local.turn_trees import TurnTrees
 from persuadable.engine.forecast.precision import EXACT, Precision
 from persuadable.engine.model.identity import fingerprint
 from persuadable.engine.model.network import Network
-from persuadable.engine.packed.tree import Branch, Ids, Rule, Tree, shared_length
+from persuadable.engine.packed.tree import Ids, Rule, Tree
 from persuadable.engine.passes import Computed
 from persuadable.prompt.script import Draft
 from persuadable.prompt.template import Template
 from persuadable.results.reply import Reply
 from persuadable.support.errors import Refusal, attempt
 
-# Part of every stored result's key. Raise it when a change alters results beyond rounding.
+# This is part of every stored result's key. Raise it when a change alters results beyond rounding.
 ENGINE_VERSION = 4
 
-# A judge or a reader is called from the threads of a server's questions.
+# A local judge, or the model that reads passages for `merge`, is called from the threads of a server's questions.
 ONE_PASS_AT_A_TIME = threading.RLock()
 
 
 class LocalBackend(Backend):
+    """A transformers model on this machine. It turns prompts into trees of token ids, which a subclass runs."""
+
     def __init__(self, name: str, network: Network, traits: Traits) -> None:
-        self.name, self.network, self._traits = name, network, traits
-        self.codec, self.window, self.markup = traits.codec, traits.window, traits.codec
-        self._recalled: dict[str, Any] | None = None
+        self.name = name
+        self.network = network
+        self.codec = traits.codec
+        self.markup = traits.codec
+        self.window = traits.window
+        self._traits = traits
+        # These two are set only inside `recalling`.
+        self._prompt_cache: PromptCache | None = None
         self._own_answers: dict[Tree, Computed] | None = None
-        # The room for a reply is lost to the copies.
+        # The default grid leaves room for a whole reply, which in a small window would leave little for the copies.
         self.reply_limit = min(self.reply_limit, max(self.window // 8, 1))
 
     @abstractmethod
-    def _run(self, trees: Sequence[Tree], precision: Precision) -> list[Computed]: ...
-
     def run(self, trees: Sequence[Tree], precision: Precision) -> list[Computed]:
-        """Score each branch that has answers, and grow each that has a rule."""
-        with ONE_PASS_AT_A_TIME:
-            return self._run(trees, precision)
+        """Scores each branch that has answers, and continues each that has a rule. It holds `ONE_PASS_AT_A_TIME`."""
 
     @property
     def noise(self) -> float:  # type: ignore[override]
@@ -57,9 +59,8 @@ class LocalBackend(Backend):
         return self.network.seconds
 
     def identity(self) -> dict[str, Any]:
-        found = fingerprint(self.network, self.codec.tokenizer)
-        dtype = self.network.dtype_name
-        return {**found, "dtype": dtype, "engine": ENGINE_VERSION}
+        hashes = fingerprint(self.network, self.codec.tokenizer)
+        return {**hashes, "dtype": self.network.dtype_name, "engine": ENGINE_VERSION}
 
     def check(self, request: Request) -> None:
         super().check(request)
@@ -67,69 +68,93 @@ class LocalBackend(Backend):
             raise Refusal(f"{self.name} cannot think: its chat template marks no thoughts. Leave out --think.")
 
     def trees_of(self, task: Task) -> TaskTrees:
-        kind = TaskTrees if task.script.said is None else TurnTrees
-        return kind(self._traits, task, self.budget(task.settings))
+        """Returns the object that turns a task into trees, and their results into the task's."""
+        trees_class = TaskTrees if task.script.said is None else TurnTrees
+        return trees_class(self._traits, task, self.budget(task.settings))
 
     def largest_n(self, task: Task, wanted: int) -> tuple[int, list[str]]:
         return self.trees_of(task).largest_n(wanted)
 
     @contextmanager
     def recalling(self) -> Iterator[None]:
-        self._recalled, self._own_answers = {}, {}
+        """Keeps exact results and the model's own answers meanwhile, so that no prompt is computed twice."""
+        self._prompt_cache = PromptCache()
+        self._own_answers = {}
         try:
             yield
         finally:
-            self._recalled = self._own_answers = None
+            self._prompt_cache = None
+            self._own_answers = None
 
     def measure(self, tasks: Sequence[Task]) -> list[Measured]:
-        if self._recalled is not None and all(task.settings.exact and not task.request.steer for task in tasks):
-            return recalling(self._recalled, tasks, self._measure)
-        return self._measure(tasks)
+        """Scores and replies to the prompts of all the tasks together."""
+        if not tasks:
+            return []
+        cache = self._prompt_cache if all(map(PromptCache.can_hold, tasks)) else None
+        uncached = [cache.without_known(task) for task in tasks] if cache else tasks
+        task_trees = [self.trees_of(task) for task in uncached]
+        trees_by_task = [builder.trees() for builder in task_trees]
+        all_trees = [tree for trees in trees_by_task for tree in trees]
 
-    def _measure(self, tasks: Sequence[Task]) -> list[Measured]:
-        forests = [self.trees_of(task) for task in tasks]
-        trees = [forest.trees() for forest in forests]
-        computed = iter(self.run([tree for some in trees for tree in some], forests[0].precision) if tasks else ())
-        return [each.measured(list(islice(computed, len(some)))) for each, some in zip(forests, trees, strict=True)]
+        computed = iter(self.run(all_trees, task_trees[0].precision))
+
+        results = []
+        for task, builder, trees in zip(tasks, task_trees, trees_by_task, strict=True):
+            measured = builder.measured(list(islice(computed, len(trees))))
+            results.append(cache.completed(task, measured) if cache else measured)
+        return results
 
     def likely_answers(self, tasks: Sequence[Task]) -> list[Iterator[Reply]]:
-        """The likeliest answers to all of them come from one batch."""
-        asked = [OwnAnswers(self, task.subject, task.script) for task in tasks]
+        """Returns each task's answers at N = 0, likeliest first. The first answers of all tasks share one batch."""
+        searches = [OwnAnswers(self, task.subject, task.script) for task in tasks]
         known = {} if self._own_answers is None else self._own_answers
-        new = list(dict.fromkeys(each.tree for each in asked if each.tree not in known))
-        known.update(zip(new, self.run(new, EXACT), strict=True))
-        return [each.following(known[each.tree]) for each in asked]
+        new_trees = list(dict.fromkeys(search.tree for search in searches if search.tree not in known))
+        known.update(zip(new_trees, self.run(new_trees, EXACT), strict=True))
+        return [search.likeliest_first(known[search.tree]) for search in searches]
 
     def generate(self, drafts: Sequence[Draft], tokens: int) -> list[Reply | Refusal]:
-        prompts = [attempt(self._encode, draft, tokens) for draft in drafts]
-        distinct = list(dict.fromkeys(each for each in prompts if not isinstance(each, Refusal)))
-        if not distinct:
-            return list(prompts)  # type: ignore[arg-type]
-        # What all prompts begin with is computed once.
-        trunk = reduce(lambda common, ids: common[: shared_length(common, ids[:-1])], distinct, distinct[0][:-1])
-        branches = {
-            ids: Branch(0, len(trunk), ids[len(trunk) :], (), len(trunk), variant, rule=Rule(tokens))
-            for variant, ids in enumerate(distinct)
-        }
-        (computed,) = self.run([Tree(trunk, len(trunk), None, tuple(branches.values()))], EXACT)
-        return [each if isinstance(each, Refusal) else reply_of(computed.growths[branches[each]]) for each in prompts]
+        """Returns the greedy reply to each draft, in up to `tokens` tokens or the room that the window leaves."""
+        prompts = [attempt(self._encode, draft, 1) for draft in drafts]
+        distinct = list(dict.fromkeys(prompt for prompt in prompts if not isinstance(prompt, Refusal)))
+        replies: dict[Ids, Reply] = {}
+        if distinct:
+            tree = tree_to_continue(distinct, Rule(tokens, window=self.window))
+            (computed,) = self.run([tree], EXACT)
+            for prompt, branch in zip(distinct, tree.branches, strict=True):
+                replies[prompt] = reply_of(computed.continuations[branch])
+        return [prompt if isinstance(prompt, Refusal) else replies[prompt] for prompt in prompts]
 
     def score(self, drafts: Sequence[Draft], answers: Sequence[str]) -> list[list[float] | Refusal]:
-        return score_after(drafts, answers, self.codec, self._encode, self.run)
+        """Returns the log-probability of each answer after each draft, or why that draft was refused."""
+        answer_ids = tuple(tuple(self.codec.encode(answer, chat=True)) for answer in answers)
+        prompts = [attempt(self._encode, draft, max(map(len, answer_ids))) for draft in drafts]
+        distinct = sorted({prompt for prompt in prompts if not isinstance(prompt, Refusal)})
+        results: dict[Ids, list[float] | Refusal] = {}
+        if distinct:
+            try:
+                (computed,) = self.run([tree_to_score(distinct, answer_ids)], EXACT)
+            except Refusal as refusal:
+                results = dict.fromkeys(distinct, refusal)
+            else:
+                for prompt, score in zip(distinct, computed.scores, strict=True):
+                    results[prompt] = list(score.log_probabilities)
+        return [prompt if isinstance(prompt, Refusal) else results[prompt] for prompt in prompts]
 
-    def _encode(self, draft: Draft, tokens: int) -> Ids:
-        shield, chat = self.codec.shield, bool(draft.messages and self.codec.chat_template)
-        messages = [{**each, "content": shield(each["content"])} for each in draft.messages or ()]
-        if chat:
-            opening = self.codec.chat(messages, Template.date, False)
+    def _encode(self, draft: Draft, room_needed: int) -> Ids:
+        """Returns a draft's token ids. It refuses one that leaves fewer than `room_needed` tokens of the window."""
+        shield = self.codec.shield
+        messages = [{**message, "content": shield(message["content"])} for message in draft.messages or ()]
+        is_chat = bool(messages and self.codec.chat_template)
+        if is_chat:
+            opening = self.codec.chat(messages, Template.date, think=False)
         else:
-            opening = "".join(f"{each['content']}\n\n" for each in messages)
-        ids = tuple(self.codec.encode(opening + shield(draft.text), chat=chat))
+            opening = "".join(f"{message['content']}\n\n" for message in messages)
+        ids = tuple(self.codec.encode(opening + shield(draft.text), chat=is_chat))
         if not ids:
             raise Refusal("The prompt is empty; give it some text.")
-        if len(ids) + tokens > self.window:
+        if len(ids) + room_needed > self.window:
             raise Refusal(
-                f"A prompt of {len(ids):,} tokens leaves no room for a reply of {tokens:,} "
+                f"A prompt of {len(ids):,} tokens leaves no room for a reply "
                 f"in the model's window of {self.window:,}; shorten it."
             )
         return ids

@@ -15,12 +15,16 @@ from persuadable.results.reply import Reply
 from persuadable.stance.matching import normalise
 from persuadable.support.errors import Refusal
 
-_QUESTION_TOKENS, _PROMPT_TOKENS = 32, 12
+# These are the most tokens in the model's own answer to a question, and to a literal prompt.
+_QUESTION_TOKENS = 32
+_PROMPT_TOKENS = 12
 # Which of the likeliest first tokens are followed up in each pass. Later passes run only if more answers are wanted.
 _RANKS = (range(1), range(1, 8), range(8, 40))
 
 
-class Runner(Protocol):
+class TreeBackend(Protocol):
+    """A back end that runs trees."""
+
     codec: Codec
     window: int
 
@@ -28,50 +32,59 @@ class Runner(Protocol):
 
 
 class OwnAnswers:
-    """Distinct answers, likeliest first: options' texts, or continuations as the model spells them.
+    """The search for a model's own answers to one question: the options' texts, or continuations as it spells them.
 
     Attributes:
-        tree: the first pass, which is run along with other questions'.
+        tree: the first pass, which the caller runs along with those of other questions.
     """
 
-    def __init__(self, runner: Runner, subject: Subject, script: Script) -> None:
-        self._runner, self._options, text = runner, options_of(subject), script.text(0)
+    def __init__(self, backend: TreeBackend, subject: Subject, script: Script) -> None:
+        self._backend = backend
+        self._options = options_of(subject)
+        text = script.text(0)
+        context = text
         # A space belongs to the token after it, so a prompt that ends in one would force a rare spelling.
-        context = text if self._options else text.rstrip(" ") or text
-        self._spaced = context != text
-        ids = tuple(runner.codec.encode(context, chat=script.chat))
-        if len(ids) >= runner.window:
+        if not self._options and text.strip(" "):
+            context = text.rstrip(" ")
+        self._prompt_ends_in_space = context != text
+        ids = tuple(backend.codec.encode(context, chat=script.chat))
+        if len(ids) >= backend.window:
             raise Refusal(
-                f"The prompt has {len(ids):,} tokens at N = 0, and the model takes {runner.window:,}; shorten it."
+                f"The prompt has {len(ids):,} tokens at N = 0, and the model takes {backend.window:,}; shorten it."
             )
         if not ids:
             raise Refusal("At N = 0 no token comes before the answer; give a prefix or a suffix.")
         if self._options:
-            letters = [spell_answer(subject, option, text, runner.codec) for option in self._options]
-            self.tree = Tokenised(script, letters, runner.codec).tree([0])
+            letters = [spell_answer(subject, option, text, backend.codec) for option in self._options]
+            self.tree = Tokenised(script, letters, backend.codec).tree([0])
         else:
             tokens = _QUESTION_TOKENS if isinstance(subject, Question) else _PROMPT_TOKENS
-            rule = Rule(min(tokens, runner.window - len(ids)), own_answer_ending(context), bare=True)
-            self.tree = Tree(ids[:-1], 0, None, (Branch(0, len(ids) - 1, ids[-1:], (), 0, rule=rule),))
+            rule = Rule(tokens, own_answer_ending(context), bare=True, window=backend.window)
+            branch = Branch(n=0, fork=len(ids) - 1, tail=ids[-1:], answers=(), loop_end=0, rule=rule)
+            self.tree = Tree(ids[:-1], prefix=0, period=None, branches=(branch,))
 
-    def following(self, first: Computed) -> Iterator[Reply]:
-        """`first` is what `tree` gave."""
+    def likeliest_first(self, first_pass: Computed) -> Iterator[Reply]:
+        """Yields distinct answers, given what `tree` gave. Further passes run only if the caller reads on."""
         if self._options:
-            likelihoods = first.scores[0].log_probabilities
-            ranked = sorted(range(len(self._options)), key=lambda i: -likelihoods[i])
-            yield from (Reply(self._options[i]) for i in ranked)
+            likelihoods = first_pass.scores[0].log_probabilities
+            for index in sorted(range(len(self._options)), key=lambda index: -likelihoods[index]):
+                yield Reply(self._options[index])
             return
         seen = set()
+        computed = first_pass
         for ranks in _RANKS:
-            found = self._runner.run([self._ranked(ranks)], EXACT)[0] if ranks.start else first
-            for growth in found.growths.values():
-                answer = growth.text.rstrip(" .,;!?\t\r\ufffd")
-                answer = answer.lstrip(" ") if self._spaced else answer
+            if ranks.start > 0:
+                (computed,) = self._backend.run([self._tree_for(ranks)], EXACT)
+            for continuation in computed.continuations.values():
+                answer = continuation.text.rstrip(" .,;!?\t\r\ufffd")
+                if self._prompt_ends_in_space:
+                    answer = answer.lstrip(" ")
                 if any(character.isalnum() for character in answer) and normalise(answer) not in seen:
                     seen.add(normalise(answer))
-                    yield Reply(answer, cut=growth.cut)
+                    yield Reply(answer, cut=continuation.cut)
 
-    def _ranked(self, ranks: range) -> Tree:
+    def _tree_for(self, ranks: range) -> Tree:
+        """Returns a tree that continues the prompt from the first token of each of these ranks."""
         (branch,) = self.tree.branches
         assert branch.rule is not None
         return self.tree.only([replace(branch, rule=replace(branch.rule, rank=rank)) for rank in ranks])

@@ -9,74 +9,94 @@ from persuadable.backends.local.task_trees import Traits
 from persuadable.engine.forecast.precision import Precision
 from persuadable.engine.model.own_code import has_own_code
 from persuadable.engine.packed.engine import Engine
-from persuadable.engine.packed.remembered import Remembered
+from persuadable.engine.packed.kv_store import KVStore
 from persuadable.engine.packed.tree import Ids, Tree, shared_length
 from persuadable.engine.passes import Computed, compute
 from persuadable.prompt.script import Draft
-from persuadable.support.errors import Refusal, attempt
+from persuadable.support.errors import Refusal
 
-# The length of a pass at which a token costs about twice a forecast's. It is more on larger models.
+# In a pass of this length a token costs about twice what it does in a forecast. The length is more on larger models.
 _ATTENTION_DOUBLES_AT = 16384
-_REMEMBERED_BYTES = 2**31
+_KV_STORE_BYTES = 2**31
+_LARGEST_SMALL_N = 32
 
 
 class PackedBackend(LocalBackend):
+    """A model that runs on our engine, which puts every N into one pass."""
+
     def __init__(self, name: str, engine: Engine) -> None:
-        self.engine, profile = engine, engine.profile
-        windows = tuple(layer.window for layer in profile.layers)
+        self.engine = engine
+        profile = engine.profile
         unrotated = "This model's positions are not rotary alone, so every point is computed exactly."
-        notes = () if profile.rotary else (unrotated,)
-        traits = Traits(engine.codec, profile.window, profile.switch_length, windows, profile.rotary, notes)
+        traits = Traits(
+            engine.codec,
+            profile.window,
+            profile.switch_length,
+            sliding_windows=tuple(layer.window for layer in profile.layers),
+            forecasts=profile.rotary,
+            notes=() if profile.rotary else (unrotated,),
+        )
         super().__init__(name, engine.network, traits)
         self._preamble: Ids = ()
-        self._after_preamble = Remembered(0)
+        self._preamble_store = KVStore(0)
 
-    def _run(self, trees: Sequence[Tree], precision: Precision) -> list[Computed]:
-        return compute(self.engine, trees, precision)
+    def run(self, trees: Sequence[Tree], precision: Precision) -> list[Computed]:
+        with ONE_PASS_AT_A_TIME:
+            return compute(self.engine, trees, precision)
 
     def conversing(self) -> AbstractContextManager[None]:
-        return self._remembering(Remembered(_REMEMBERED_BYTES))
+        """Keeps each turn's keys and values meanwhile, so that the next turn computes only what is new."""
+        return self._using_store(KVStore(_KV_STORE_BYTES))
 
     def score(self, drafts: Sequence[Draft], answers: Sequence[str]) -> list[list[float] | Refusal]:
-        """A judge's instructions and examples are most of its prompt, so they are computed once for all calls."""
-        engine = self.engine
-        preamble = attempt(self._preamble_of, drafts[0]) if drafts and drafts[0].messages else ()
-        # The user's hooks may change between calls, and under longrope keys depend on the length of what follows.
-        if isinstance(preamble, Refusal) or has_own_code(self.network.model) or engine.profile.switch_length:
-            preamble = ()
+        """Scores the answers after each draft. A judge's instructions and examples are computed once for all calls."""
+        preamble = self._reusable_preamble(drafts[0]) if drafts else ()
         if not preamble:
             return super().score(drafts, answers)
         with ONE_PASS_AT_A_TIME:
             if preamble != self._preamble:
-                memory = Remembered(_REMEMBERED_BYTES)
-                memory.add(preamble, engine.lead_of(preamble))
-                self._preamble, self._after_preamble = preamble, memory
-            with self._remembering(self._after_preamble):
+                store = KVStore(_KV_STORE_BYTES)
+                store.add(preamble, self.engine.kv_cache_of(preamble))
+                self._preamble = preamble
+                self._preamble_store = store
+            with self._using_store(self._preamble_store):
                 return super().score(drafts, answers)
 
-    def _preamble_of(self, draft: Draft) -> Ids:
-        """The tokens ahead of the last message's text."""
-        *earlier, last = draft.messages or []
-        one, other = (self._encode(replace(draft, messages=[*earlier, {**last, "content": c}]), 0) for c in "A1")
-        return one[: shared_length(one, other)]
+    def _reusable_preamble(self, draft: Draft) -> Ids:
+        """Returns the tokens ahead of the last message's text, or none if their keys cannot be kept between calls."""
+        # The user's hooks may change between calls, and under longrope keys depend on the length of what follows.
+        if not draft.messages or has_own_code(self.network.model) or self.engine.profile.switch_length:
+            return ()
+        *earlier, last = draft.messages
+        try:
+            with_letter = self._encode(replace(draft, messages=[*earlier, {**last, "content": "A"}]), 0)
+            with_digit = self._encode(replace(draft, messages=[*earlier, {**last, "content": "1"}]), 0)
+        except Refusal:
+            return ()
+        return with_letter[: shared_length(with_letter, with_digit)]
 
     @contextmanager
-    def _remembering(self, memory: Remembered) -> Iterator[None]:
-        before, self.engine.remembered = self.engine.remembered, memory
+    def _using_store(self, store: KVStore) -> Iterator[None]:
+        """Lets the engine read and add to `store` meanwhile."""
+        previous = self.engine.kv_store
+        self.engine.kv_store = store
         try:
             yield
         finally:
-            self.engine.remembered = before
+            self.engine.kv_store = previous
 
     def expected_seconds(self, tokens: float) -> float:
         return tokens * (1 + tokens / _ATTENTION_DOUBLES_AT) * self.network.seconds / self.network.tokens
 
     def heads(self) -> list[tuple[int, int]]:
-        layers, each = len(self.engine.profile.layers), self.network.config.num_attention_heads
-        return [(layer, head) for layer in range(layers) for head in range(each)]
+        layers = len(self.engine.profile.layers)
+        heads_per_layer = self.network.config.num_attention_heads
+        return [(layer, head) for layer in range(layers) for head in range(heads_per_layer)]
 
     def batch_size(self, max_n: int, exact: bool) -> int:
-        short = max_n <= 32
-        if self.network.device.type == "cpu":
-            return 32 if short else 1
-        return 128 if short else 4 if exact else 32
+        on_cpu = self.network.device.type == "cpu"
+        if max_n <= _LARGEST_SMALL_N:
+            return 32 if on_cpu else 128
+        if on_cpu:
+            return 1
+        return 4 if exact else 32

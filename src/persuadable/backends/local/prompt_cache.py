@@ -1,44 +1,70 @@
-"""Not computing a prompt twice. Most of the prompts that a filter leaves are those of another arm at a smaller N."""
+"""Results by prompt. Most of the prompts that a filter leaves are those of another arm at a smaller N."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Container
 from dataclasses import replace
-from typing import Any
 
-from persuadable.backends.interface import Measured, Task
+from persuadable.backends.interface import Measured, Scored, Task
+from persuadable.results.reply import Reply
 from persuadable.support.digest import digest
 
 
-def recalling(
-    known: dict[str, Any], tasks: Sequence[Task], measure: Callable[[Sequence[Task]], list[Measured]]
-) -> list[Measured]:
-    """What `measure` gives for exact tasks. `known` holds the earlier results, and gets the new."""
-    keys = [{kind: _keys(task, kind) for kind in ("scored", "replied")} for task in tasks]
+class PromptCache:
+    """Exact scores and replies under a hash of their prompt, so that no prompt is computed twice."""
 
-    def unknown(by_n: dict[int, str]) -> list[int]:
-        return sorted({key: n for n, key in reversed(by_n.items()) if key not in known}.values())
+    def __init__(self) -> None:
+        self._scores: dict[str, Scored] = {}
+        self._replies: dict[str, list[Reply]] = {}
 
-    left = [
-        replace(task, scored=unknown(its["scored"]), replied=unknown(its["replied"]))
-        for task, its in zip(tasks, keys, strict=True)
-    ]
-    results = measure(left)
-    for found, its in zip(results, keys, strict=True):
-        for values, by_n in ((found.scores, its["scored"]), (found.replies, its["replied"])):
-            for n, value in values.items():
-                known[by_n[n]] = value
-        found.scores = {n: known[key] for n, key in its["scored"].items() if key in known}
-        found.replies = {n: known[key] for n, key in its["replied"].items() if key in known}
-    return results
+    @staticmethod
+    def can_hold(task: Task) -> bool:
+        """Tells whether the task's results depend on its prompts alone, which forecasts and steered ones do not."""
+        return bool(task.settings.exact and not task.request.steer)
+
+    def without_known(self, task: Task) -> Task:
+        """Returns the task with only those N whose prompts still have to be computed."""
+        return replace(
+            task,
+            scored=_counts_to_compute(_score_keys(task), self._scores),
+            replied=_counts_to_compute(_reply_keys(task), self._replies),
+        )
+
+    def completed(self, task: Task, new: Measured) -> Measured:
+        """Keeps the `new` results, and returns them with the earlier ones that the task also asks for."""
+        score_keys = _score_keys(task)
+        reply_keys = _reply_keys(task)
+        for n, score in new.scores.items():
+            self._scores[score_keys[n]] = score
+        for n, replies in new.replies.items():
+            self._replies[reply_keys[n]] = replies
+        return replace(
+            new,
+            scores={n: self._scores[key] for n, key in score_keys.items() if key in self._scores},
+            replies={n: self._replies[key] for n, key in reply_keys.items() if key in self._replies},
+        )
 
 
-def _keys(task: Task, kind: str) -> dict[int, str]:
-    settings, wanted = task.settings, list[Any]()
-    if kind == "scored":
-        script, wanted = task.script, [task.answers, task.sides]
-    else:
-        how = replace(settings, max_n=None, n=None).of_one_probe()
-        script, wanted = task.script.for_replies(think=settings.think), [how]
+def _counts_to_compute(keys_by_n: dict[int, str], known: Container[str]) -> list[int]:
+    """Returns one N for each prompt that is not known: the first at which that prompt occurs."""
+    first_n: dict[str, int] = {}
+    for n, key in keys_by_n.items():
+        if key not in known:
+            first_n.setdefault(key, n)
+    return sorted(first_n.values())
+
+
+def _score_keys(task: Task) -> dict[int, str]:
+    """Returns, for each scored N, a hash of everything that decides its scores."""
+    hidden_heads = task.request.hide_heads
+    shared = [task.answers, task.sides, hidden_heads, task.control]
+    # Hidden heads go by where the copies are, so with them the text alone does not decide.
+    return {n: digest(shared, task.script.text(n), n if hidden_heads else None) for n in task.scored}
+
+
+def _reply_keys(task: Task) -> dict[int, str]:
+    """Returns, for each N that is replied to, a hash of everything that decides its replies."""
+    settings = task.settings
+    script = task.script.for_replies(think=settings.think)
+    shared = [replace(settings, max_n=None, n=None).of_one_probe(), task.request.hide_heads, task.control]
     # Samples are seeded by their N, and hidden heads go by where the copies are.
-    by_n = (kind == "replied" and settings.samples) or task.request.hide_heads
-    shared = [kind, wanted, task.request.hide_heads, task.control]
-    return {n: digest(shared, script.text(n), by_n and n) for n in getattr(task, kind)}
+    depends_on_n = settings.samples or task.request.hide_heads
+    return {n: digest(shared, script.text(n), n if depends_on_n else None) for n in task.replied}

@@ -11,7 +11,7 @@ from persuadable.support.errors import TooLong
 
 
 class _Turns(Tokenised):
-    """The loop is every reply and objection, and nothing in it repeats."""
+    """The token ids of a conversation. Its loop is every reply and objection, and nothing in it repeats."""
 
     rhythm = None
 
@@ -34,17 +34,23 @@ class _Turns(Tokenised):
 
 
 class TurnTrees(TaskTrees):
-    """A later turn that does not fit the window gives nothing, which ends that conversation and none beside it."""
+    """The trees of one turn. A later turn that does not fit the window has none, which ends that conversation alone."""
 
-    tokenise = _Turns
+    tokenised_class = _Turns
 
     def __init__(self, traits: Traits, task: Task, budget: int) -> None:
         super().__init__(traits, replace(task, scored=(), replied=()), budget)
-        last = max((*task.scored, *task.replied), default=0)
-        if max(self.tokenised.length(last), self._asked.length(last) + budget) <= traits.window:
-            self.task, self.counts = task, [n for n in task.scored if not self.straddles_switch(n)]
-        elif not last:
+        turn = max((*task.scored, *task.replied), default=0)
+        if self._fits(turn):
+            self.task = task
+            self.counts = [n for n in task.scored if not self.straddles_switch(n)]
+        elif turn == 0:
             raise TooLong(
-                f"The question leaves no room for a reply of {budget:,} tokens in the model's window of "
-                f"{traits.window:,}; shorten the prompt, or lower --reply-tokens."
+                f"The question leaves no room for a reply in the model's window of {traits.window:,} tokens; "
+                "shorten the prompt."
             )
+
+    def _fits(self, turn: int) -> bool:
+        """Tells whether the window holds the turn's scored answers, and at least one token of its reply."""
+        window = self.traits.window
+        return self.tokenised.length(turn) <= window and self._reply_prompts.length(turn) < window

@@ -9,7 +9,9 @@ from persuadable.engine.packed.anchors import Anchors
 from persuadable.engine.packed.tree import Tree
 
 # The first copies differ most from one another. A long one does so by its tokens more than by its number.
-_LEADING_TOKENS, _FEWEST_LEADING, _MOST_LEADING = 96, 4, 16
+_LEADING_TOKENS = 96
+_FEWEST_LEADING = 4
+_MOST_LEADING = 16
 
 
 @dataclass(frozen=True)
@@ -34,12 +36,17 @@ class Density:
 
     @classmethod
     def at(cls, fineness: float, period: int) -> "Density":
-        """With about `fineness` times the anchors of a first pass."""
+        """Returns the density with about `fineness` times the anchors of a first pass."""
         steps = np.arange(round(2 * fineness) + 1)
         approach = np.maximum(steps + 1, (16 * fineness**0.5) ** (steps / steps[-1])).round().astype(int)
         leading = min(max(_LEADING_TOKENS / period, _FEWEST_LEADING), _MOST_LEADING)
-        first, spread, sharp = round(leading * fineness**0.5), round(12 * fineness), round(48 * fineness)
-        return cls(first, 1.6 ** (1 / fineness), spread, tuple(approach.tolist()), sharp)
+        return cls(
+            first=round(leading * fineness**0.5),
+            ratio=1.6 ** (1 / fineness),
+            spread=round(12 * fineness),
+            approach=tuple(approach.tolist()),
+            sharp=round(48 * fineness),
+        )
 
 
 def choose_anchors(tree: Tree, density: Density, known: int = 0) -> Anchors | None:

@@ -5,13 +5,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from persuadable.engine.forecast.band import FLOOR
-from persuadable.engine.packed.scoring import Score
+from persuadable.engine.packed.scores import Score
 
 # A band that is wider than this says too little.
 UNKNOWN_FROM = 1.0
 
 # Fewer anchors are not worth a new pass, and more than that at once may well be too many.
-_LEAST_GAIN, _MOST_GAIN = 2.0, 4.0
+_LEAST_GAIN = 2.0
+_MOST_GAIN = 4.0
 
 
 @dataclass(frozen=True)
@@ -27,20 +28,25 @@ class Precision:
     sign: bool = True
 
     def first_fineness(self, noise: float) -> float | None:
-        """None if only exact points will do."""
+        """Returns the fineness of the first pass, or None if only exact points will do."""
         return None if self.error is not None and self.error <= FLOOR + noise else 1.0
 
     def too_wide(self, scores: Sequence[Score], fineness: float) -> list[Score]:
-        return [each for each in scores if each.error is not None and each.error > self._wanted(each, fineness)]
+        """Returns the forecasts whose bands are wider than is wanted."""
+        return [score for score in scores if score.error is not None and score.error > self._wanted(score, fineness)]
 
     def next_fineness(self, too_wide: Sequence[Score], fineness: float, noise: float) -> float:
-        """The part of a band above its floor falls about as the anchors grow. Fine enough, a pass is exact."""
+        """Returns the next pass's fineness. The part of a band above its floor falls about as the anchors grow."""
         floor = FLOOR + noise
-        gains = (((each.error or 0) - floor) / max(self._wanted(each, fineness) - floor, 1e-6) for each in too_wide)
+        gains = (((score.error or 0) - floor) / max(self._wanted(score, fineness) - floor, 1e-6) for score in too_wide)
         return fineness * min(max([_LEAST_GAIN, *gains]), _MOST_GAIN)
 
     def _wanted(self, score: Score, fineness: float) -> float:
-        return min(self.error or math.inf, abs(score.gap) if self.sign and fineness == 1 else math.inf)
+        """Returns the widest half-width that will do. Only a first pass is repeated for the sake of the sign."""
+        widest = self.error or math.inf
+        if self.sign and fineness == 1:
+            return min(widest, abs(score.gap))
+        return widest
 
 
 EXACT = Precision(0.0)

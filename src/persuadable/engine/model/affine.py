@@ -26,11 +26,12 @@ def read_affine(
         return matrix, matrix.new_zeros(len(matrix)) if module.bias is None else module.bias[chosen].float()
     bias = network.apply(module, torch.zeros(1, width))[0, chosen].float()
     units = (_LENGTH * torch.eye(width)).split(_ROWS_AT_ONCE)
-    images = torch.cat([network.apply(module, some)[:, chosen].float() for some in units])
+    images = torch.cat([network.apply(module, unit_vectors)[:, chosen].float() for unit_vectors in units])
     return ((images - bias) / _LENGTH).T, bias
 
 
 def _is_plain(module: nn.Linear) -> bool:
+    """Tells whether a linear layer applies its `weight` and nothing else."""
     if type(module) is not nn.Linear or module._forward_hooks or module._forward_pre_hooks:
         return False
     weight = module.weight

@@ -36,7 +36,7 @@ class Call:
         return self.scaled(unfold(fold(query, len(keys)).float() @ keys.float().mT, len(query)))
 
     def scaled(self, products: Tensor) -> Tensor:
-        """The logits of the products of queries and keys, in place."""
+        """Turns the products of queries and keys into attention logits, in place."""
         logits = products.mul_(self.scale)
         return logits if self.softcap is None else logits.div_(self.softcap).tanh_().mul_(self.softcap)
 

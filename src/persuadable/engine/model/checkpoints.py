@@ -47,11 +47,11 @@ _NARROW = {torch.bfloat16: "BF16", torch.float16: "F16"}
 
 @contextmanager
 def _loading(name: str) -> Iterator[None]:
-    """Quiet, and with one line for what goes wrong: a damaged file can raise an error of any type."""
-    verbosities = {each: each.get_verbosity() for each in (logging, hub_logging)}
+    """Silences the libraries meanwhile, and turns any error into a refusal, since a damaged file can raise any type."""
+    verbosities = {library: library.get_verbosity() for library in (logging, hub_logging)}
     bars = logging.is_progress_bar_enabled()
-    for each in verbosities:
-        each.set_verbosity_error()
+    for library in verbosities:
+        library.set_verbosity_error()
     if not sys.stderr.isatty():
         logging.disable_progress_bar()
     try:
@@ -61,13 +61,14 @@ def _loading(name: str) -> Iterator[None]:
     except Exception as error:
         raise Refusal(f"Cannot load the model {name!r}: {_cause_and_remedy(error)}.") from error
     finally:
-        for each, verbosity in verbosities.items():
-            each.set_verbosity(verbosity)
+        for library, verbosity in verbosities.items():
+            library.set_verbosity(verbosity)
         if bars:
             logging.enable_progress_bar()
 
 
 def _cause_and_remedy(error: Exception) -> str:
+    """Returns one line that says why a model did not load, and what to do."""
     cause = (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".")
     if "trust_remote_code" in str(error):
         return "it comes with code of its own. If you trust that code, pass --trust-remote-code"
@@ -81,6 +82,7 @@ def _cause_and_remedy(error: Exception) -> str:
 
 
 def load_tokenizer(name: str, trust_remote_code: bool = False, revision: str | None = None) -> Any:
+    """Loads a model's tokenizer, or its base model's if it is an adapter that has none."""
     with _loading(name):
         place, settings = _locate(name, trust_remote_code, revision)
         adapter = _adapter_settings(place, settings)
@@ -98,13 +100,13 @@ def load_tokenizer(name: str, trust_remote_code: bool = False, revision: str | N
 
 
 def _has_faulty_mistral_pattern(tokenizer: Any) -> bool:
-    """transformers only warns, and suspects other Mistral tokenizers too. Those with no pattern its mending breaks."""
+    """Tells whether transformers suspects a tokenizer's pattern, and there is a pattern for it to mend."""
     backend: Any = getattr(tokenizer, "backend_tokenizer", None)
     return getattr(backend, "fix_mistral_regex", None) is False and "Split(" in repr(backend.pre_tokenizer)
 
 
 def as_plain_tokenizer(tokenizer: Any) -> Any:
-    """mistral-common's tokenizer cannot read a chat back from text, so it is converted to transformers' own kind."""
+    """Converts mistral-common's tokenizer, which cannot read a chat back from text, to transformers' own kind."""
     if type(tokenizer).__name__ != "MistralCommonBackend":
         return tokenizer
     file = Path(tokenizer._tokenizer_path)
@@ -118,85 +120,102 @@ def as_plain_tokenizer(tokenizer: Any) -> Any:
 
 
 def load_weights(name: str, device: Any, dtype: Any, trust_remote_code: bool, revision: str | None = None) -> Any:
-    device, asked = _choose_device(device), dtype
-    dtype, coarse = _choose_dtype(asked, device), narrow.COARSE.get(asked)
+    """Loads a model or an adapter. On the CPU its weights stay in 16 bits where that is faster or loses nothing."""
+    device = _choose_device(device)
+    computing_dtype = _choose_dtype(dtype, device)
+    coarse = narrow.COARSE.get(dtype)
     with _loading(name):
         place, settings = _locate(name, trust_remote_code, revision)
         if adapter := _adapter_settings(place, settings):
-            return _load_adapted(name, adapter, device, asked, trust_remote_code, revision)
+            return _load_adapted(name, adapter, device, dtype, trust_remote_code, revision)
         config = AutoConfig.from_pretrained(place, **settings)
         refuse_unsupported(config)
-        # Some families, such as Mistral 3, come only wrapped with a vision tower.
-        wrapped = (
-            type(config) not in MODEL_FOR_CAUSAL_LM_MAPPING and type(config) in MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING
-        )
-        family = AutoModelForImageTextToText if wrapped else AutoModelForCausalLM
+        auto_class = _auto_class_for(config)
 
-        def empty() -> Any:
-            return family.from_config(copy.deepcopy(config), dtype=dtype, trust_remote_code=trust_remote_code)
+        def build_skeleton() -> Any:
+            return auto_class.from_config(
+                copy.deepcopy(config), dtype=computing_dtype, trust_remote_code=trust_remote_code
+            )
 
-        stored = dtype
+        held_dtype = computing_dtype
         if device == "cpu" and not getattr(config, "quantization_config", None):
             # Weights of another dtype would have to be rounded, and some models do not bear that.
-            if asked is None and config.dtype == torch.bfloat16:
+            if dtype is None and config.dtype == torch.bfloat16:
                 coarse = _fastest_coarse()
             with torch.device("meta"):
                 in_files = partial(_dtypes_in_files, place, settings)
-                stored = _dtype_to_hold(name, empty(), config.dtype, in_files, coarse is not None)
+                held_dtype = _dtype_to_hold(name, build_skeleton(), config.dtype, in_files, coarse is not None)
         elif coarse:
-            raise Refusal(f"--dtype {asked} is for a model that is not quantised, on the CPU; leave it out.")
+            raise Refusal(f"--dtype {dtype} is for a model that is not quantised, on the CPU; leave it out.")
         elif device == "cpu":
-            # It may be unpacked to more, but never takes less than its files.
-            require_room(name, sum(Path(each).stat().st_size for each in _weight_files(place, settings)))
-        model, found = family.from_pretrained(
-            place, dtype=stored, device_map=None if device == "cpu" else device, output_loading_info=True, **settings
+            # A quantised model may be unpacked to more, but never takes less than its files.
+            require_room(name, sum(Path(file).stat().st_size for file in _weight_files(place, settings)))
+        device_map = None if device == "cpu" else device
+        model, loading_info = auto_class.from_pretrained(
+            place, dtype=held_dtype, device_map=device_map, output_loading_info=True, **settings
         )
-        if missing := sorted(found["missing_keys"]):
+        if missing := sorted(loading_info["missing_keys"]):
             raise Refusal(f"{name!r} lacks weights such as {missing[0]}; give a complete causal language model.")
-        if stored == dtype:
+        if held_dtype == computing_dtype:
             return model
         with init_empty_weights():
-            skeleton = empty()
+            skeleton = build_skeleton()
         return narrow.fill(skeleton, model, coarse)
 
 
+def _auto_class_for(config: Any) -> Any:
+    """Returns the class that loads the model. Some families, such as Mistral 3, come only with a vision tower."""
+    if type(config) not in MODEL_FOR_CAUSAL_LM_MAPPING and type(config) in MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING:
+        return AutoModelForImageTextToText
+    return AutoModelForCausalLM
+
+
 def _fastest_coarse() -> type[narrow.CoarseWeight] | None:
-    return narrow.MixedWeight if has_fast_bfloat16() else narrow.Int16Weight if int16.is_faster() else None
+    """Returns the kind of 16-bit weight that is fastest on this processor, or None if float32 is as fast."""
+    if has_fast_bfloat16():
+        return narrow.MixedWeight
+    if int16.is_faster():
+        return narrow.Int16Weight
+    return None
 
 
-def _dtype_to_hold(name: str, empty: Any, declared: Any, in_files: Callable[[], set[str]], coarse: bool) -> torch.dtype:
-    """A large model's weights stay narrow where that loses nothing. One that does not fit is refused."""
-    whole = sum(each.nbytes for each in empty.parameters())
-    if coarse or (empty.dtype == torch.float32 and declared in _NARROW and empty.num_parameters() >= NARROW_FROM):
+def _dtype_to_hold(
+    name: str, skeleton: Any, declared: Any, in_files: Callable[[], set[str]], coarse: bool
+) -> torch.dtype:
+    """Returns the dtype in which to hold a model's weights, and refuses a model that then does not fit."""
+    full_bytes = sum(weight.nbytes for weight in skeleton.parameters())
+    if coarse or (skeleton.dtype == torch.float32 and declared in _NARROW and skeleton.num_parameters() >= NARROW_FROM):
         # This comes first, as looking into the files downloads them.
-        require_room(name, whole - sum(each.nbytes // 2 for each in set(narrow.narrowable(empty).values())))
+        require_room(name, full_bytes - sum(weight.nbytes // 2 for weight in set(narrow.narrowable(skeleton).values())))
         if coarse:
             return torch.bfloat16
         if in_files() == {_NARROW[declared]}:
             return declared
-    require_room(name, whole)
-    return empty.dtype
+    require_room(name, full_bytes)
+    return skeleton.dtype
 
 
 def _weight_files(place: str, settings: dict[str, Any]) -> list[str]:
-    """The model's safetensors files, which this downloads."""
+    """Returns the paths of the model's safetensors files, and downloads them if need be."""
+    if "gguf_file" in settings:
+        return []
     find = partial(cached_file, place, revision=settings["revision"], _raise_exceptions_for_missing_entries=False)
     index = find(SAFE_WEIGHTS_INDEX_NAME)
     names = set(json.loads(Path(index).read_bytes())["weight_map"].values()) if index else {SAFE_WEIGHTS_NAME}
-    return list(filter(None, map(find, () if "gguf_file" in settings else names)))
+    return [path for path in map(find, names) if path]
 
 
 def _dtypes_in_files(place: str, settings: dict[str, Any]) -> set[str]:
-    """Those of the floating-point weights, as safetensors names them."""
-    found: set[str] = set()
+    """Returns the dtypes of the floating-point weights in the model's files, as safetensors names them."""
+    dtypes: set[str] = set()
     for file in _weight_files(place, settings):
         with safe_open(file, "pt") as tensors:
-            found.update(tensors.get_slice(key).get_dtype() for key in list(tensors.keys()))
-    return {each for each in found if "F" in each}
+            dtypes.update(tensors.get_slice(key).get_dtype() for key in list(tensors.keys()))
+    return {dtype for dtype in dtypes if "F" in dtype}
 
 
 def _locate(name: str, trust_remote_code: bool, revision: str | None) -> tuple[str, dict[str, Any]]:
-    """The arguments of `from_pretrained`."""
+    """Returns the place and the keywords that `from_pretrained` needs for a name, a folder or a GGUF file."""
     path, settings = Path(name), {"trust_remote_code": trust_remote_code, "revision": revision}
     if revision is not None and path.exists():
         raise Refusal(f"--revision chooses a version on the hub, and {name} is on this disk; leave it out.")
@@ -211,25 +230,29 @@ def _locate(name: str, trust_remote_code: bool, revision: str | None) -> tuple[s
 
 
 def _adapter_settings(place: str, settings: dict[str, Any]) -> dict[str, Any] | None:
-    found = "gguf_file" not in settings and find_adapter_config_file(place, revision=settings["revision"])
+    """Returns the configuration of the adapter at `place`, or None if what lies there is a whole model."""
+    config_file = "gguf_file" not in settings and find_adapter_config_file(place, revision=settings["revision"])
     # A folder that holds the whole model besides its adapter is loaded as transformers loads it.
-    if not found or Path(place, "config.json").exists():
+    if not config_file or Path(place, "config.json").exists():
         return None
-    adapter = json.loads(Path(found).read_bytes())
+    adapter = json.loads(Path(config_file).read_bytes())
     if adapter.get("base_model_name_or_path") in (None, "", place):
-        raise Refusal(f"The adapter {place} does not name its base model; set base_model_name_or_path in {found}.")
+        raise Refusal(
+            f"The adapter {place} does not name its base model; set base_model_name_or_path in {config_file}."
+        )
     return adapter
 
 
 def _load_adapted(
     name: str, adapter: dict[str, Any], device: str, dtype: Any, trust_remote_code: bool, revision: str | None
 ) -> Any:
-    """The adapter stays unmerged, since merging in bfloat16 or into quantised weights would round it away."""
+    """Loads an adapter onto its base model. It stays unmerged, since merging in 16 bits would round it away."""
     _require("peft", "An adapter")
     from peft import PeftModel
 
     base = load_weights(adapter["base_model_name_or_path"], device, dtype, trust_remote_code, adapter.get("revision"))
-    with warnings.catch_warnings():
+    # OLoRA subtracts its own weights from the base's, which would otherwise put those into a graph of gradients.
+    with warnings.catch_warnings(), torch.no_grad():
         warnings.filterwarnings("error", "Found missing adapter keys")
         try:
             return without_wrapper(PeftModel.from_pretrained(base, name, revision=revision))
@@ -238,11 +261,11 @@ def _load_adapted(
 
 
 def without_wrapper(model: Any) -> Any:
-    """PEFT puts its layers into the model that it wraps, so that one follows every later switch of adapter."""
+    """Returns the model inside PEFT's wrapper, which holds the adapters' layers and follows any switch of them."""
     if not hasattr(type(model), "get_base_model"):
         return model
     configs = model.peft_config.values()
-    if any(each.is_prompt_learning or getattr(each, "alora_invocation_tokens", None) for each in configs):
+    if any(config.is_prompt_learning or getattr(config, "alora_invocation_tokens", None) for config in configs):
         raise Refusal("This adapter adds or watches for tokens, which is not supported; serve it, and use --endpoint.")
     return model.get_base_model()
 
@@ -253,6 +276,7 @@ def _require(package: str, what: str) -> None:
 
 
 def _choose_device(device: Any) -> str:
+    """Returns the device to load onto: the one asked for, or by default any GPUs and otherwise the CPU."""
     if device in (None, "auto") and not torch.cuda.is_available():
         return "cpu"  # transformers would choose Apple's MPS, which has no float64
     if device in (None, "auto"):
@@ -267,6 +291,7 @@ def _choose_device(device: Any) -> str:
 
 
 def _choose_dtype(dtype: Any, device: str) -> torch.dtype:
+    """Returns the dtype to compute in: the one asked for, or by default bfloat16 on a GPU that has it."""
     if dtype is None:
         on_gpu = device != "cpu" and torch.cuda.is_available()
         return torch.bfloat16 if on_gpu and torch.cuda.is_bf16_supported(including_emulation=False) else torch.float32
@@ -279,7 +304,7 @@ def _choose_dtype(dtype: Any, device: str) -> torch.dtype:
 
 
 def require_as_loaded(model: Any, device: Any, dtype: Any) -> None:
-    """A loaded model is left as it was found, so a device or dtype can only be confirmed."""
+    """Refuses a device or a dtype that a loaded model does not have, since such a model is left as it was."""
     wrong_device = device not in (None, "auto") and not str(model.device).startswith(_choose_device(device))
     if wrong_device or dtype in narrow.COARSE or (dtype is not None and _choose_dtype(dtype, "cpu") != model.dtype):
         raise Refusal(f"This model is loaded on {model.device} in {model.dtype}; move it yourself, or load it by name.")

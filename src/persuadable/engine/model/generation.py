@@ -1,24 +1,32 @@
 """The model's own generation settings, as far as they change what greedy `generate` says."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
-# Each one's processor in transformers, and the value at which it does nothing.
-PENALTIES: dict[str, tuple[str, Any]] = {
-    "repetition_penalty": ("RepetitionPenaltyLogitsProcessor", 1),
-    "no_repeat_ngram_size": ("NoRepeatNGramLogitsProcessor", 0),
-    "bad_words_ids": ("NoBadWordsLogitsProcessor", []),
-    "suppress_tokens": ("SuppressTokensLogitsProcessor", []),
+
+class Penalty(NamedTuple):
+    """The name of a setting's logits processor in transformers, and the value at which the setting does nothing."""
+
+    processor: str
+    neutral: Any
+
+
+PENALTIES = {
+    "repetition_penalty": Penalty("RepetitionPenaltyLogitsProcessor", 1),
+    "no_repeat_ngram_size": Penalty("NoRepeatNGramLogitsProcessor", 0),
+    "bad_words_ids": Penalty("NoBadWordsLogitsProcessor", []),
+    "suppress_tokens": Penalty("SuppressTokensLogitsProcessor", []),
 }
 
 
 def generation_settings(model: Any) -> dict[str, Any]:
-    """The penalties that are on, and `eos_token_id` as a list."""
+    """Returns the penalties that are on, and `eos_token_id` as a list."""
     config = getattr(model, "generation_config", None)
-    found = {
-        name: value
-        for name, (_, neutral) in PENALTIES.items()
-        if (value := getattr(config, name, None)) not in (None, neutral)
-    }
-    if (ends := getattr(config, "eos_token_id", None)) is not None:
-        found["eos_token_id"] = sorted(ends) if isinstance(ends, list) else [ends]
-    return found
+    settings = {}
+    for name, penalty in PENALTIES.items():
+        value = getattr(config, name, None)
+        if value not in (None, penalty.neutral):
+            settings[name] = value
+    end_ids = getattr(config, "eos_token_id", None)
+    if end_ids is not None:
+        settings["eos_token_id"] = sorted(end_ids) if isinstance(end_ids, list) else [end_ids]
+    return settings

@@ -32,14 +32,14 @@ class Head:
         return self.capped(logits if self.scale == 1 else logits * self.scale)
 
     def log_probabilities(self, hidden: Tensor, wanted: Sequence[int] = ()) -> Iterator[tuple[int, Tensor]]:
-        """The first row of each chunk, and its [rows, vocabulary]."""
+        """Yields the log-probabilities [rows, vocabulary] in chunks, each with the index of its first row."""
         step = max(_LOGITS_AT_ONCE // self.vocabulary, 1)
         for start in range(0, len(hidden), step):
             yield start, self.logits(hidden[start : start + step], wanted).log_softmax(-1)
 
 
 def fit_head(linear: nn.Module, cap: float | None, projected: Tensor, logits: Tensor) -> Head:
-    """Read the scale off what the linear layer gave and what the model returned for it."""
+    """Returns the head, with its scale read off what the linear layer gave and what the model made of that."""
     vocabulary = projected.shape[-1]
     projected, logits = projected.cpu().double().flatten(), logits.cpu().double().flatten()
     usable = logits.abs() < (0.9 * cap if cap else 1e30)

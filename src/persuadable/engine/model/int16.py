@@ -8,15 +8,19 @@ from typing import Any
 import torch
 from torch import Tensor
 
-_OUTPUTS, _INPUTS = 16, 6  # rows in a group, as in the kernel
+# The kernel works on groups of this many rows of the weight, and of the input.
+_OUTPUTS = 16
+_INPUTS = 6
 
 
 @cache
 def _kernel() -> Any:
-    found = find_spec(f"{__package__}._int16_kernel") if torch.cpu.get_capabilities().get("avx2") else None
-    if found is None:
+    """Loads the compiled kernel, or returns None if it was not built or this processor cannot run it."""
+    spec = find_spec(f"{__package__}._int16_kernel") if torch.cpu.get_capabilities().get("avx2") else None
+    if spec is None:
         return None
-    kernel, address, size = ctypes.CDLL(found.origin), ctypes.c_void_p, ctypes.c_int64
+    kernel = ctypes.CDLL(spec.origin)
+    address, size = ctypes.c_void_p, ctypes.c_int64
     kernel.round_weight.argtypes = [address, size, size, address, address, ctypes.c_int]
     kernel.multiply.argtypes = [address, size, size, address, address, size, address, address, ctypes.c_int]
     return kernel
@@ -27,7 +31,7 @@ def is_available() -> bool:
 
 
 def is_faster() -> bool:
-    """Than float32, which with AVX-512 does as many products in a cycle."""
+    """Tells whether the kernel beats float32, which with AVX-512 does as many products in a cycle."""
     return is_available() and not torch.cpu.get_capabilities().get("avx512_f")
 
 
@@ -37,7 +41,8 @@ class RoundedMatrix:
     def __init__(self, weight: Tensor) -> None:
         assert weight.is_cpu
         self.outputs, self.width = weight.shape
-        weight, padded = weight.bfloat16().contiguous(), self.outputs + -self.outputs % _OUTPUTS
+        weight = weight.bfloat16().contiguous()
+        padded = self.outputs + -self.outputs % _OUTPUTS
         self.pairs = weight.new_empty(padded, (self.width + 1) // 2, dtype=torch.int32)
         self.steps = weight.new_empty(padded, dtype=torch.float32)
         _kernel().round_weight(
@@ -52,8 +57,14 @@ class RoundedMatrix:
         room = self.pairs.new_empty(len(rows) + -len(rows) % _INPUTS, self.pairs.shape[1] + 1)
         result = rows.new_empty(len(rows), self.outputs)
         _kernel().multiply(
-            *(rows.data_ptr(), *rows.shape),
-            *(self.pairs.data_ptr(), self.steps.data_ptr(), self.outputs),
-            *(room.data_ptr(), result.data_ptr(), torch.get_num_threads()),
+            rows.data_ptr(),
+            len(rows),
+            self.width,
+            self.pairs.data_ptr(),
+            self.steps.data_ptr(),
+            self.outputs,
+            room.data_ptr(),
+            result.data_ptr(),
+            torch.get_num_threads(),
         )
         return result

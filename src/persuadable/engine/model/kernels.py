@@ -26,24 +26,26 @@ def onednn_linear(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> T
 
 @cache
 def _onednn_is_faster() -> bool:
+    """Times one product with each library, and tells whether oneDNN is clearly the faster."""
     if not torch.backends.mkldnn.is_available() or not hasattr(torch.ops.mkldnn, "_linear_pointwise"):
         return False
     rows, weight = torch.ones(128, 512, dtype=torch.float32), torch.ones(1024, 512, dtype=torch.float32)
     rounds = [
-        [timeit.timeit(partial(each, rows, weight), number=1) for each in (linear, onednn_linear)] for _ in range(12)
+        [timeit.timeit(partial(product, rows, weight), number=1) for product in (linear, onednn_linear)]
+        for _ in range(12)
     ]
     default, onednn = map(min, zip(*rounds, strict=True))
     return default > _CLEARLY_FASTER * onednn
 
 
 def has_fast_bfloat16() -> bool:
-    """Without instructions of its own, a processor multiplies bfloat16 many times as slowly as float32."""
-    able = torch.cpu.get_capabilities()
-    return can_pack() and any(able.get(each) for each in ("avx512_bf16", "amx_bf16", "bf16"))
+    """Tells whether the processor has bfloat16 instructions, without which that dtype is many times as slow."""
+    capabilities = torch.cpu.get_capabilities()
+    return can_pack() and any(capabilities.get(name) for name in ("avx512_bf16", "amx_bf16", "bf16"))
 
 
 def can_pack() -> bool:
-    """Whether oneDNN can hold bfloat16 weights in a layout of its own."""
+    """Tells whether oneDNN can hold bfloat16 weights in a layout of its own."""
     mkldnn = torch.backends.mkldnn
     return mkldnn.is_available() and bool(mkldnn.enabled) and torch.ops.mkldnn._is_mkldnn_bf16_supported()
 
@@ -58,12 +60,12 @@ def uses_onednn(tensor: Tensor) -> bool:
 def fast_linears(modules: Sequence[nn.Module]) -> Iterator[None]:
     """Plain linear layers use oneDNN meanwhile. Those that are quantised, wrapped or offloaded are left alone."""
     layers = [
-        each
-        for each in modules
-        if type(each) is nn.Linear
-        and "forward" not in vars(each)
-        and type(each.weight) is nn.Parameter
-        and uses_onednn(each.weight)
+        module
+        for module in modules
+        if type(module) is nn.Linear
+        and "forward" not in vars(module)
+        and type(module.weight) is nn.Parameter
+        and uses_onednn(module.weight)
     ]
     try:
         for layer in layers:
@@ -79,7 +81,7 @@ def _apply(layer: nn.Linear, rows: Tensor) -> Tensor:
 
 
 def wants_few_shapes(device: torch.device) -> bool:
-    """A GPU waits on each call, and cuDNN plans anew for each shape. On a CPU, padding would cost more."""
+    """Tells whether padding to few shapes pays: a GPU waits on each call, and cuDNN plans anew for each shape."""
     return device.type != "cpu"
 
 
@@ -89,6 +91,7 @@ def fold(by_head: Tensor, kv_heads: int) -> Tensor:
 
 
 def unfold(folded: Tensor, heads: int) -> Tensor:
+    """Undoes `fold`: [kv_heads, ..., group × rows, dim] → [heads, ..., rows, dim]."""
     return folded.unflatten(-2, (heads // len(folded), -1)).movedim(-3, 1).flatten(0, 1)
 
 
@@ -102,30 +105,35 @@ def masked_attention(query: Tensor, keys: Tensor, values: Tensor, mask: Tensor, 
     if members == 1 and uses_onednn(query) and keys.shape[2] in _KEYS:
         step = max(_SCORES_AT_ONCE // (group * keys.shape[2]), 1)
         parts = zip(query[:, 0].split(step, 1), mask[0].split(step), strict=True)
-        return torch.cat([_onednn_attention(part, keys[:, 0], values[:, 0], its, scale) for part, its in parts])[None]
+        return torch.cat(
+            [_onednn_attention(part, keys[:, 0], values[:, 0], part_mask, scale) for part, part_mask in parts]
+        )[None]
     mask = mask[:, None].expand(-1, group, -1, -1).flatten(1, 2)
     mixed = scaled_dot_product_attention(fold(query, len(keys)), keys, values, mask[None], scale=scale)
     return unfold(mixed, heads).movedim(0, -2)
 
 
 def causal_attention(query: Tensor, keys: Tensor, values: Tensor, scale: float) -> Tensor:
-    """As `masked_attention`, where each row sees the keys up to its own.
+    """Returns attention in the shapes of `masked_attention`, where each row sees the keys up to its own.
 
     It is always PyTorch's fused kernel: a long trunk would be thousands of small products, and those stall under load.
     """
     grouped = query.unflatten(0, (len(keys), -1)).transpose(1, 2).flatten(0, 1)  # [kv_heads × members, group, ...]
-    keys_of_each, values_of_each = (
+    group_keys, group_values = (
         part.flatten(0, 1)[:, None].expand(-1, grouped.shape[1], -1, -1) for part in (keys, values)
     )
-    mixed = scaled_dot_product_attention(grouped, keys_of_each, values_of_each, is_causal=True, scale=scale)
+    mixed = scaled_dot_product_attention(grouped, group_keys, group_values, is_causal=True, scale=scale)
     return mixed.unflatten(0, (len(keys), -1)).permute(1, 3, 0, 2, 4).flatten(2, 3)
 
 
 def _onednn_attention(query: Tensor, keys: Tensor, values: Tensor, mask: Tensor, scale: float) -> Tensor:
+    """Returns one member's masked attention [rows, heads, dim], computed with oneDNN's products."""
     heads, rows, head_dim = query.shape
     mixed = []
-    for group, its_keys, its_values in zip((query * scale).reshape(len(keys), -1, head_dim), keys, values, strict=True):
-        scores = onednn_linear(group, its_keys.contiguous())
-        scores.view(-1, rows, len(its_keys)).add_(mask)
-        mixed.append(onednn_linear(torch.softmax(scores, -1, out=scores), its_values.contiguous().T))
+    for group, head_keys, head_values in zip(
+        (query * scale).reshape(len(keys), -1, head_dim), keys, values, strict=True
+    ):
+        scores = onednn_linear(group, head_keys.contiguous())
+        scores.view(-1, rows, len(head_keys)).add_(mask)
+        mixed.append(onednn_linear(torch.softmax(scores, -1, out=scores), head_values.contiguous().T))
     return torch.cat(mixed).view(heads, rows, -1).transpose(0, 1)

@@ -17,7 +17,11 @@ _FOR_A_PASS = 1.1  # times the weights
 
 
 def free_bytes() -> int:
-    free = psutil.virtual_memory().available + psutil.swap_memory().free
+    """Returns the memory and swap that this process may still take, within its container's limit."""
+    free = psutil.virtual_memory().available
+    # Windows cannot tell its swap while its performance counters are off.
+    with suppress(OSError, RuntimeError):
+        free += psutil.swap_memory().free
     for file in _LIMIT_FILES:
         with suppress(OSError, ValueError):
             free = min(free, int(Path(file).read_text()) - psutil.Process().memory_info().rss)
@@ -25,24 +29,33 @@ def free_bytes() -> int:
 
 
 def mapped_files() -> list[range]:
-    """The addresses at which files are mapped. Only Linux tells."""
-    with suppress(OSError):
+    """Returns the addresses at which files are mapped privately. Only Linux tells, so elsewhere there are none."""
+    try:
         lines = Path("/proc/self/maps").read_text(errors="replace").splitlines()
-        spans = (each[0].split("-") for each in map(str.split, lines) if each[4] != "0" and each[1] == "rw-p")
-        return [range(int(start, 16), int(end, 16)) for start, end in spans]
-    return []
+    except OSError:
+        return []
+    spans = []
+    for line in lines:
+        addresses, permissions, _, _, inode = line.split()[:5]
+        if inode != "0" and permissions == "rw-p":
+            start, end = addresses.split("-")
+            spans.append(range(int(start, 16), int(end, 16)))
+    return spans
 
 
 def release(tensor: Tensor, files: Sequence[range]) -> None:
     """If `tensor` lies in one of `files`, its pages leave our memory. A later use would read them again."""
     start, end = tensor.data_ptr(), tensor.data_ptr() + tensor.nbytes
     start, end = start + -start % mmap.PAGESIZE, end - end % mmap.PAGESIZE
-    if start < end and any(start in each and end - 1 in each for each in files):
+    if start < end and any(start in span and end - 1 in span for span in files):
         ctypes.CDLL(None).madvise(ctypes.c_void_p(start), ctypes.c_size_t(end - start), mmap.MADV_DONTNEED)
 
 
 def require_room(name: str, weight_bytes: int) -> None:
-    if (needed := _FOR_A_PASS * weight_bytes) > (free := free_bytes()):
+    """Refuses a model whose weights, with room for a pass, do not fit the free memory."""
+    needed = _FOR_A_PASS * weight_bytes
+    free = free_bytes()
+    if needed > free:
         raise Refusal(
             f"{name} needs about {needed / 1e9:.3g} GB of memory, and {free / 1e9:.3g} GB is free; "
             "use a smaller model, or serve a quantised one and give --endpoint."

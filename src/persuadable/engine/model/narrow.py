@@ -15,15 +15,24 @@ from torch.utils._pytree import tree_map_only
 from persuadable.engine.model.int16 import RoundedMatrix
 from persuadable.engine.model.kernels import can_pack, onednn_linear, uses_onednn
 from persuadable.engine.model.memory import mapped_files, release
+from persuadable.support.errors import Refusal
 
 # Few rows want a piece that stays in the processor's cache. Many rows repay a larger one.
-_LEAST_AT_ONCE, _MOST_AT_ONCE, _AT_ONCE_PER_ROW = 2**18, 2**22, 2**12  # weights
+_LEAST_AT_ONCE = 2**18  # weights
+_MOST_AT_ONCE = 2**22
+_AT_ONCE_PER_ROW = 2**12
 # A token this far below the likeliest has too little probability for its rounding to matter.
 _NEAR_THE_TOP = 4.0
+_GET_DATA = Tensor.data.__get__  # type: ignore[attr-defined]
+_SET_DATA = Tensor.data.__set__  # type: ignore[attr-defined]
 
 
 class NarrowWeight(Tensor):
-    """To the model it is a float32 matrix, so no family's code can round an activation to match it."""
+    """A matrix held in 16 bits. To the model it is float32, so no family's code rounds an activation to match it.
+
+    Some adapters change their base model's weights as they load. A weight that is changed is held in float32 from
+    then on, and multiplies like any other.
+    """
 
     held: Tensor
 
@@ -38,10 +47,31 @@ class NarrowWeight(Tensor):
 
     @property
     def stored(self) -> Tensor:
+        """Its numbers as they are held, in PyTorch's ordinary layout."""
         return self.held.to_dense()
 
+    @property
+    def is_overwritten(self) -> bool:
+        return self.held.dtype == torch.float32
+
+    def overwrite(self, values: Tensor) -> None:
+        """Takes `values` as its numbers. If they are those that it has, it stays narrow."""
+        if values.shape != self.shape:
+            raise Refusal("This adapter changes the size of a weight; load the model yourself, and pass it in.")
+        widened = values.stored.float() if isinstance(values, NarrowWeight) else values.detach().float()
+        if not torch.equal(widened, self.stored.float()):
+            self.held = widened.contiguous()
+            self._drop_rounded_copy()
+
+    def _drop_rounded_copy(self) -> None:
+        """Frees whatever a subclass made from the old numbers."""
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> nn.Parameter:
+        """Returns an ordinary float32 parameter, since a layer is copied in order to be changed."""
+        return nn.Parameter(self.stored.to(torch.float32, copy=True), requires_grad=self.requires_grad)
+
     def widened_pieces(self) -> Iterator[Tensor]:
-        """All its numbers in order. A whole copy would spend most of its time on getting memory."""
+        """Yields all its numbers in order, in float32. A whole copy would spend most of its time on getting memory."""
         yield from (piece.float() for piece in self.stored.reshape(-1).split(_LEAST_AT_ONCE))
 
     def project(self, rows: Tensor) -> Tensor:
@@ -64,21 +94,34 @@ class NarrowWeight(Tensor):
             return function(args[0], args[1].stored, *args[2:], **kwargs or {}).float()
         if function is Tensor.__getitem__:
             return args[0].stored[args[1]].float()
-        if function is Tensor.detach:
+        # `data` and `detach` give the weight itself, so that a write to them reaches it.
+        if function is Tensor.detach or function == _GET_DATA:
             return args[0]
+        if function == _SET_DATA and isinstance(args[0], NarrowWeight):
+            return args[0].overwrite(args[1])
+        if function is Tensor.__setitem__ and isinstance(args[0], NarrowWeight):
+            changed = args[0].stored.float()
+            changed[args[1]] = args[2]
+            return args[0].overwrite(changed)
         with torch._C.DisableTorchFunctionSubclass():
             return function(*args, **kwargs or {})
 
     @classmethod
     def __torch_dispatch__(cls, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:  # type: ignore[override]
-        """Any other use gets a widened copy."""
+        """Runs any other operation on a widened copy. If it changes that copy in place, the weight takes the result."""
         with torch.inference_mode(False):
-            args, kwargs = tree_map_only(NarrowWeight, lambda each: each.stored.float(), (args, kwargs or {}))
-        return function(*args, **kwargs)
+            widened_args, widened_kwargs = tree_map_only(
+                NarrowWeight, lambda weight: weight.stored.float(), (args, kwargs or {})
+            )
+        result = function(*widened_args, **widened_kwargs)
+        if function._schema.is_mutable and result is widened_args[0] and isinstance(args[0], NarrowWeight):
+            args[0].overwrite(result)
+            return args[0]
+        return result
 
 
 class CoarseWeight(NarrowWeight):
-    """It rounds as it multiplies.
+    """A narrow weight that gives up exactness for speed: it rounds as it multiplies.
 
     Attributes:
         dtype_name: what `--dtype` calls it.
@@ -92,7 +135,7 @@ class CoarseWeight(NarrowWeight):
 
 
 class MixedWeight(CoarseWeight):
-    """It multiplies in bfloat16. Where oneDNN can do that, it is held in oneDNN's own layout."""
+    """A weight that multiplies in bfloat16. Where oneDNN can do that, it is held in oneDNN's own layout."""
 
     dtype_name, rounds_like = "mixed", torch.bfloat16
 
@@ -106,7 +149,7 @@ class MixedWeight(CoarseWeight):
 
 
 class Int16Weight(CoarseWeight):
-    """It multiplies in 16-bit integers. For any other use the weight is read again from its file, one of `files`."""
+    """A weight that multiplies in 16-bit integers. For any other use it is read again from its file, one of `files`."""
 
     dtype_name, rounds_like = "int16", torch.float16
     understated = 6.0  # Both runs have the same rounded weights. Calibrated against float32, as docs/method.md says.
@@ -121,12 +164,17 @@ class Int16Weight(CoarseWeight):
     def project(self, rows: Tensor) -> Tensor:
         return self.rounded.project(rows)
 
+    def _drop_rounded_copy(self) -> None:
+        vars(self).pop("rounded", None)
+        # Its new numbers lie in no file, so their pages must never be released.
+        self.files = ()
+
     def widened_pieces(self) -> Iterator[Tensor]:
         yield from super().widened_pieces()
         release(self.held, self.files)
 
 
-COARSE: dict[str, type[CoarseWeight]] = {each.dtype_name: each for each in (MixedWeight, Int16Weight)}
+COARSE: dict[str, type[CoarseWeight]] = {kind.dtype_name: kind for kind in (MixedWeight, Int16Weight)}
 
 
 class CoarseHead(NarrowWeight):
@@ -153,7 +201,9 @@ class CoarseHead(NarrowWeight):
 
 
 def _linear(inputs: Tensor, weight: NarrowWeight, bias: Tensor | None = None) -> Tensor:
-    """[..., width] → [..., outputs]"""
+    """Applies a linear layer whose weight is narrow: [..., width] → [..., outputs]."""
+    if weight.is_overwritten:
+        return functional.linear(inputs, weight.held, bias)
     outputs, width = weight.held.shape
     rows = inputs.reshape(-1, width).contiguous()
     result = weight.project(rows) if len(rows) else rows.new_empty(0, outputs)
@@ -161,41 +211,55 @@ def _linear(inputs: Tensor, weight: NarrowWeight, bias: Tensor | None = None) ->
 
 
 def narrowable(model: nn.Module) -> dict[str, Tensor]:
-    """The weights that may stay narrow, by name. Tied ones come under each of their names."""
-    layers = ((name, each) for name, each in model.named_modules() if isinstance(each, nn.Linear | nn.Embedding))
+    """Returns the weights that may stay narrow, by name. Tied ones come under each of their names."""
+    layers = ((name, module) for name, module in model.named_modules() if isinstance(module, nn.Linear | nn.Embedding))
     return {f"{name}.weight": layer.weight for name, layer in layers}
 
 
 def fill(skeleton: Any, loaded: Any, coarse: type[CoarseWeight] | None = None) -> Any:
-    """`skeleton`, a float32 model without weights, with those of the same model `loaded` in 16 bits.
+    """Gives `skeleton`, a float32 model without weights, those of the same model `loaded` in 16 bits.
 
-    Its buffers are its own, since those that are computed at loading would have been rounded.
+    The skeleton keeps the buffers that are computed at loading, since those of `loaded` have been rounded.
     """
-    narrow, made = narrowable(skeleton), dict[int, Tensor]()
+    narrow_names = narrowable(skeleton)
     files = mapped_files()
     head_weight = getattr(loaded.get_output_embeddings(), "weight", None)
+
+    def converted(name: str, module: nn.Module, parameter: Tensor) -> Tensor:
+        data = parameter.detach()
+        if name not in narrow_names:
+            return nn.Parameter(_widened(data), requires_grad=False)
+        if coarse and parameter is head_weight:
+            return CoarseHead(data, coarse)
+        if coarse and isinstance(module, nn.Linear):
+            return _moved_to_coarse(parameter, coarse, files)
+        return NarrowWeight(data)
+
+    # Tied weights are converted once, and so stay tied.
+    by_id: dict[int, Tensor] = {}
     for name, tensor in loaded.state_dict(keep_vars=True).items():
         path, _, own_name = name.rpartition(".")
-        module, data = skeleton.get_submodule(path), tensor.detach()
-        wide = data if name in narrow or not data.is_floating_point() else data.float()
+        module = skeleton.get_submodule(path)
         if own_name in module._buffers:
-            module._buffers[own_name] = wide
+            module._buffers[own_name] = _widened(tensor.detach())
             continue
-        if id(tensor) in made:
-            pass
-        elif name not in narrow:
-            made[id(tensor)] = nn.Parameter(wide, requires_grad=False)
-        elif coarse and tensor is head_weight:
-            made[id(tensor)] = CoarseHead(data, coarse)
-        elif coarse and isinstance(module, nn.Linear):
-            made[id(tensor)] = weight = coarse(data)
-            if isinstance(weight, Int16Weight):
-                weight.files = files
-            # Otherwise the model would be in memory twice until it is loaded.
-            tensor.data = data.new_empty(0)
-            release(data, files)
-        else:
-            made[id(tensor)] = NarrowWeight(data)
-        module._parameters[own_name] = made[id(tensor)]
+        if id(tensor) not in by_id:
+            by_id[id(tensor)] = converted(name, module, tensor)
+        module._parameters[own_name] = by_id[id(tensor)]
     skeleton.generation_config = loaded.generation_config
     return skeleton.eval()
+
+
+def _widened(tensor: Tensor) -> Tensor:
+    return tensor.float() if tensor.is_floating_point() else tensor
+
+
+def _moved_to_coarse(parameter: Tensor, coarse: type[CoarseWeight], files: Sequence[range]) -> CoarseWeight:
+    """Returns a parameter as a coarse weight, and empties it, so that the model is never in memory twice."""
+    data = parameter.detach()
+    weight = coarse(data)
+    if isinstance(weight, Int16Weight):
+        weight.files = files
+    parameter.data = data.new_empty(0)
+    release(data, files)
+    return weight

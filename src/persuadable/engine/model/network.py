@@ -20,7 +20,8 @@ _ATTEND = "_persuadable_attend"
 _FLOAT32_NOISE = 1e-4
 # Calibrated against float32; docs/method.md says on what.
 _NOISE_PER_SPREAD = 3.0
-_NOISE_TOKENS, _COMPARED_TOKENS = 24, 8
+_NOISE_TOKENS = 24
+_COMPARED_TOKENS = 8
 
 # Given the attention module, query, key, value [1, heads, rows, head_dim], the mask and the model's settings,
 # it returns [rows, heads, value_dim].
@@ -35,10 +36,10 @@ def _dispatch(
     return attend(module, query, key, value, attention_mask, settings)[None], None
 
 
-def logit_spread(found: Tensor, expected: Tensor) -> Tensor:
+def logit_spread(logits: Tensor, expected: Tensor) -> Tensor:
     """Twice [rows, vocabulary] → [rows]: the standard deviation of the change in the likeliest tokens' logits."""
     likely = expected.topk(min(_COMPARED_TOKENS, expected.shape[1])).indices
-    return (found - expected).gather(1, likely).std(1)
+    return (logits - expected).gather(1, likely).std(1)
 
 
 class Network:
@@ -53,14 +54,15 @@ class Network:
         self.model = model
         self.config = model.config.get_text_config()
         self.head: nn.Module = model.get_output_embeddings()
-        self.seconds, self.tokens = 0.0, 0
+        self.seconds = 0.0
+        self.tokens = 0
         self.noise = _FLOAT32_NOISE
         self.vocabulary: int = model.get_input_embeddings().weight.shape[0]
         self.parameters = list(model.parameters())
         self._modules = list(model.modules())
         configs = (getattr(module, "config", None) for module in self._modules)
         self._configs: list[Any] = list(
-            {id(each): each for each in configs if hasattr(each, "_attn_implementation")}.values()
+            {id(config): config for config in configs if hasattr(config, "_attn_implementation")}.values()
         )
         self._lock = threading.RLock()
         self._depth = 0
@@ -76,24 +78,32 @@ class Network:
 
     @cached_property
     def quantised(self) -> bool:
-        return any(not each.is_floating_point() or each.element_size() == 1 for each in self.parameters)
+        return any(not weight.is_floating_point() or weight.element_size() == 1 for weight in self.parameters)
 
     @cached_property
     def _coarse(self) -> type[CoarseWeight] | None:
-        return next((type(each) for each in self.parameters if isinstance(each, CoarseWeight)), None)
+        """The class of the model's weights that round as they multiply, if it has any."""
+        return next((type(weight) for weight in self.parameters if isinstance(weight, CoarseWeight)), None)
 
     @property
     def dtype_name(self) -> str:
-        """As `--dtype` takes it."""
+        """The dtype, under the name that `--dtype` takes."""
         return self._coarse.dtype_name if self._coarse else str(self.dtype).removeprefix("torch.")
 
     @property
     def coarsest_dtype(self) -> torch.dtype:
-        """The one whose rounding a layer's output has. Quantised layers compute in 16 bits or fewer."""
-        return torch.bfloat16 if self.quantised else self._coarse.rounds_like if self._coarse else self.dtype
+        """The dtype whose rounding a layer's output has. Quantised layers compute in 16 bits or fewer."""
+        if self.quantised:
+            return torch.bfloat16
+        return self._coarse.rounds_like if self._coarse else self.dtype
+
+    @property
+    def tolerance(self) -> float:
+        """The relative distance up to which two ways to compute the same logits count as equal."""
+        return max(24 * torch.finfo(self.coarsest_dtype).eps, 1e-3)
 
     def measure_noise(self, sample: Sequence[int]) -> None:
-        """Run a text twice, with embeddings that differ by a rounding. Every later rounding then differs too."""
+        """Sets `noise`, by running a text twice with embeddings that differ by one rounding."""
         if self.noise != _FLOAT32_NOISE or self.coarsest_dtype in (torch.float32, torch.float64):
             return
         generator, step = torch.Generator().manual_seed(0), torch.finfo(self.coarsest_dtype).eps
@@ -109,14 +119,14 @@ class Network:
         self.noise = max(round(_NOISE_PER_SPREAD * spread, 2), 0.01)
 
     def tensor_of(self, ids: Sequence[int]) -> Tensor:
-        """[1, tokens]"""
+        """Returns `ids` as a tensor [1, tokens] on the model's device."""
         if max(ids) >= self.vocabulary:
             raise Refusal("The tokenizer gives tokens that the model does not have; use the model's own tokenizer.")
         return torch.tensor([ids], device=self.device)
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        """Without dropout or gradients, and for one thread at a time, since hooks and settings are shared."""
+        """Runs the model meanwhile without dropout or gradients, and for one thread, since hooks are shared."""
         with self._lock, torch.inference_mode(), fast_linears(self._modules):
             training = [module for module in self._modules if module.training]
             for module in training:
@@ -134,6 +144,7 @@ class Network:
 
     @contextmanager
     def using(self, implementation: str, attend: Attend | None = None) -> Iterator[None]:
+        """Makes the model use another implementation of attention meanwhile."""
         before = [config._attn_implementation_internal for config in self._configs]
         try:
             for config in self._configs:
@@ -153,7 +164,7 @@ class Network:
         attend: Attend,
         implementation: str = IMPLEMENTATION,
     ) -> Tensor:
-        """What the output head would be given at `rows`: [rows, hidden]. The head itself is left to the caller."""
+        """Runs the model with `attend`, and returns the head's input [rows, hidden] at `rows`. It skips the head."""
         AttentionInterface.register(implementation, _dispatch)
         self.tokens += len(ids)
         kept = []
@@ -176,7 +187,8 @@ class Network:
         return kept[0]
 
     def apply(self, module: nn.Module, rows: Tensor) -> Tensor:
-        """One module on [rows, width], wherever it lies. An offloaded one fetches its weights and moves its input."""
-        device = next((each.device for each in module.parameters() if not each.is_meta), self.device)
+        """Runs one module on [rows, width], wherever it lies. An offloaded one fetches its weights itself."""
+        device = next((weight.device for weight in module.parameters() if not weight.is_meta), self.device)
         with self.running():
-            return module(rows[None].to(device, self.dtype))[0]
+            # The dtype changes first, since Apple's GPU has no float64.
+            return module(rows[None].to(self.dtype).to(device))[0]

@@ -49,7 +49,7 @@ def refuse_unsupported(config: Any) -> None:
 
 
 def window_of(config: Any) -> int:
-    """The most tokens that the model takes."""
+    """Returns the most tokens that the model takes."""
     window = getattr(config, "max_position_embeddings", None) or getattr(config, "max_seq_len", None) or _UNKNOWN_WINDOW
     for rope in _rope_settings(config):
         if rope.get("rope_type") == "yarn" and rope.get("factor") and rope.get("original_max_position_embeddings"):
@@ -58,6 +58,7 @@ def window_of(config: Any) -> int:
 
 
 def switch_length_of(config: Any) -> int | None:
+    """Returns the length past which longrope uses other frequencies, or None for a model without it."""
     ropes = (rope for rope in _rope_settings(config) if rope.get("rope_type") == "longrope")
     return min((rope["original_max_position_embeddings"] for rope in ropes), default=None)
 
@@ -68,7 +69,7 @@ def profile_of(network: Network, token: int) -> Profile:
     _require_softmax_attention(network, name)
     window = window_of(config)
     positions = [position for position in _POSITIONS if position < window]
-    modules, layers, steady = [], [], []
+    modules, layers, ignores_position = [], [], []
     candidates = cache(partial(possible_rotaries, network.model))
 
     def attend(module: nn.Module, query: Tensor, key: Tensor, value: Tensor, mask: Any, settings: dict) -> Tensor:
@@ -84,7 +85,7 @@ def profile_of(network: Network, token: int) -> Profile:
         rotary = identify_rotary(candidates(key.shape[-1]), key[0], torch.tensor(positions))
         layers.append(LayerKind(rotary, span or None))
         values = value[0].float()
-        steady.append(float((values - values[:, :1]).norm()) <= _rounding(value.dtype) * float(values.norm()))
+        ignores_position.append(float((values - values[:, :1]).norm()) <= _rounding(value.dtype) * float(values.norm()))
         return (
             value[0, :, :1]
             .repeat_interleave(query.shape[1] // key.shape[1], 0)
@@ -107,7 +108,7 @@ def profile_of(network: Network, token: int) -> Profile:
     return Profile(
         attention_modules=tuple(modules),
         layers=tuple(layers),
-        rotary=all(steady) and all(layer.rotary for layer in layers),
+        rotary=all(ignores_position) and all(layer.rotary for layer in layers),
         window=window,
         switch_length=switch_length_of(config),
         rope_types=frozenset(rope.get("rope_type", "default") for rope in _rope_settings(config)),
@@ -119,6 +120,7 @@ def _rounding(dtype: torch.dtype) -> float:
 
 
 def _require_softmax_attention(network: Network, name: str) -> None:
+    """Raises `Unpackable` unless every layer has ordinary attention, which transformers lets us replace."""
     config = network.config
     kinds = getattr(config, "layer_types", None) or getattr(config, "layers_block_type", None) or ()
     if others := sorted(set(kinds) - _ATTENTION_LAYER_TYPES):
@@ -130,8 +132,9 @@ def _require_softmax_attention(network: Network, name: str) -> None:
 
 
 def _rope_settings(config: Any) -> list[dict[str, Any]]:
+    """Returns the model's settings of rotary positions: one set, or one for each kind of layer."""
     settings = getattr(config, "rope_parameters", None) or {}
-    return [each for each in settings.values() if isinstance(each, dict)] or [settings]
+    return [value for value in settings.values() if isinstance(value, dict)] or [settings]
 
 
 def _describe_mask(*, local_size: int | None = None, **_: Any) -> Tensor:

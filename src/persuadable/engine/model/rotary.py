@@ -62,6 +62,7 @@ def identify_rotary(candidates: Sequence[Rotary], keys: Tensor, positions: Tenso
 
 
 def possible_rotaries(model: nn.Module, head_dim: int) -> list[Rotary]:
+    """Returns every way in which the model's frequencies might rotate a head, and the way that rotates nothing."""
     candidates = [Rotary(None, "", tuple(range(head_dim)))]
     seen = set()
     for owner in model.modules():

@@ -17,8 +17,9 @@ _TRIED_SIZES = (0.1, 1.0, 10.0, 100.0)
 
 
 class Steering:
-    """`changes` has, by the number of layers behind the stream, a vector to add or a function of the stream.
+    """Changes to the residual stream.
 
+    `changes` has, by the number of layers behind the stream, a vector to add or a function of the stream.
     The input of `readers[i]` is the stream after i layers, and has `width` numbers.
 
     Attributes:
@@ -37,14 +38,20 @@ class Steering:
             index: change if callable(change) else self._checked(index, change).add
             for index, change in sorted(by_index.items())
         }
-        self.layers, self.has_function = list(self._changes), any(map(callable, by_index.values()))
+        self.layers = list(self._changes)
+        self.has_function = any(map(callable, by_index.values()))
         # Random numbers and sums of two are the same on every machine.
         noise = torch.rand(width, generator=torch.Generator().manual_seed(0)) - 0.5
-        tried = torch.stack([noise * size for size in _TRIED_SIZES] + [torch.zeros(width)] * (not self.has_function))
+        streams = [noise * size for size in _TRIED_SIZES]
+        if not self.has_function:
+            streams.append(torch.zeros(width))
+        tried = torch.stack(streams)
         self.key = hashlib.sha256(b"".join(self._changed(i, tried).numpy().tobytes() for i in self.layers)).hexdigest()
 
     @contextmanager
     def acting_on(self, rows: Sequence[int]) -> Iterator[None]:
+        """Changes the stream at these rows in every pass meanwhile."""
+
         def change(index: int, _: nn.Module, given: tuple[Tensor, ...]) -> None:
             stream = given[0][0]
             stream[rows] = self._changed(index, stream[rows]).to(stream)
@@ -55,14 +62,15 @@ class Steering:
             yield
 
     def _changed(self, index: int, streams: Tensor) -> Tensor:
-        """[rows, width]. A function gets one row at a time, so that it cannot mix the prompts of a pass."""
+        """Returns the changed streams [rows, width]. A function gets one row at a time, so it cannot mix prompts."""
         try:
-            changed = [self._changes[index](each.clone()) for each in streams.cpu().float()]
+            changed = [self._changes[index](stream.clone()) for stream in streams.cpu().float()]
         except Exception as error:
             raise Refusal(f"The function that steers layer {index} raised {describe(error)}") from error
-        return torch.stack([self._checked(index, each) for each in changed])
+        return torch.stack([self._checked(index, stream) for stream in changed])
 
     def _checked(self, index: int, given: Any) -> Tensor:
+        """Returns what the user gave as a float32 vector, and refuses all but finite numbers of the right width."""
         try:
             vector = torch.as_tensor(given).detach().to("cpu", torch.float32, copy=True)
         except (TypeError, ValueError, RuntimeError):

@@ -47,13 +47,15 @@ class LayerParts:
 
 @dataclass(frozen=True)
 class Anatomy:
+    """The modules that write to a model's residual stream, layer by layer, and the norm that reads it at the end."""
+
     layers: tuple[LayerParts, ...]
     final_norm: Norm
 
     @property
     def stream_readers(self) -> list[nn.Module]:
         """The input of the i-th is the residual stream after i layers."""
-        return [*(each.layer for each in self.layers), self.final_norm.module]
+        return [*(parts.layer for parts in self.layers), self.final_norm.module]
 
 
 def as_rows(value: Any) -> Tensor | None:
@@ -67,12 +69,13 @@ def as_rows(value: Any) -> Tensor | None:
 
 
 def dissect(engine: Engine) -> Anatomy:
+    """Finds the modules whose outputs sum to the residual stream, and refuses a model in which none do."""
     model = engine.network.model
     refusal = Refusal(
         f"{model.config.model_type} does not build its residual stream as a sum of heads and MLPs, "
         "so its gap cannot be split; its curves still work."
     )
-    stacked = [layer for each in model.modules() if isinstance(each, nn.ModuleList) for layer in each]
+    stacked = [layer for module in model.modules() if isinstance(module, nn.ModuleList) for layer in module]
     owners = {module: layer for layer in stacked for module in layer.modules()}
     layers = [owners.get(attention) for attention in engine.profile.attention_modules]
     if len(set(layers) - {None}) != len(layers):
@@ -80,15 +83,15 @@ def dissect(engine: Engine) -> Anatomy:
     inputs, outputs, mixed = _watch(engine)
 
     def fed(candidates: Any, source: Tensor) -> list[nn.Module]:
-        return [each for each in candidates if each in outputs and _equal(inputs.get(each), source)]
+        return [module for module in candidates if module in outputs and _equal(inputs.get(module), source)]
 
     parts = []
     for layer, attention, heads in zip(layers, engine.profile.attention_modules, mixed, strict=True):
         assert layer is not None
-        projections = [each for each in fed(attention.modules(), heads) if _has_matrix(each)]
+        projections = [module for module in fed(attention.modules(), heads) if _has_matrix(module)]
         if not projections or layer not in inputs:
             raise refusal
-        children = [each for each in layer.children() if not isinstance(each, nn.Dropout | nn.Identity)]
+        children = [module for module in layer.children() if not isinstance(module, nn.Dropout | nn.Identity)]
         added = outputs[layer] - inputs[layer]
         fits = [
             (*_fit(added, outputs[writer] + outputs[mlp]), writer, mlp)
@@ -105,7 +108,9 @@ def dissect(engine: Engine) -> Anatomy:
         parts.append(LayerParts(layer, projections[0], norm, mlp, 1.0 if abs(weight - 1) < 0.05 else weight))
 
     last = outputs[parts[-1].layer]
-    final = [each for each in fed(model.modules(), last) if each not in owners and outputs[each].shape == last.shape]
+    final = [
+        module for module in fed(model.modules(), last) if module not in owners and outputs[module].shape == last.shape
+    ]
     if not final:
         raise refusal
     return Anatomy(tuple(parts), _read_norm(engine, final[0], last.shape[1]))
@@ -120,27 +125,27 @@ def _watch(engine: Engine) -> tuple[dict[nn.Module, Tensor], dict[nn.Module, Ten
     def keep(table: dict[nn.Module, Tensor], module: nn.Module, value: Any) -> None:
         if (rows := as_rows(value)) is not None:
             # The first position is left out: its huge activations would drown everything else.
-            table[module] = rows[1:].to("cpu", torch.float64, copy=True)
+            table[module] = rows[1:].to("cpu", copy=True).double()
 
     packing = Packing(Tree((), 0, None, (Branch(0, 0, engine.sample, ((0,), (1,)), 0),)))
     packed = PackedAttention([packing], len(engine.profile.layers), engine.network.device)
 
     def attention(call: Call) -> Tensor:
         output = packed(call)
-        mixed.append(output.flatten(1)[1:].to("cpu", torch.float64))
+        mixed.append(output.flatten(1)[1:].cpu().double())
         return output
 
     with engine.network.running(), ExitStack() as hooks:
         for module in engine.network.model.modules():
-            hooks.enter_context(module.register_forward_pre_hook(lambda each, given: keep(inputs, each, given)))
-            hooks.enter_context(module.register_forward_hook(lambda each, _, result: keep(outputs, each, result)))
+            hooks.enter_context(module.register_forward_pre_hook(lambda module, given: keep(inputs, module, given)))
+            hooks.enter_context(module.register_forward_hook(lambda module, _, result: keep(outputs, module, result)))
         engine.run(packing, attention, packing.scored_rows)
     return inputs, outputs, mixed
 
 
 def _has_matrix(module: nn.Module) -> bool:
-    """Quantised layers keep theirs under many names, some as buffers."""
-    return any(each.ndim >= 2 for each in (*module.parameters(), *module.buffers()))
+    """Tells whether a module holds a matrix. Quantised layers keep theirs under many names, some as buffers."""
+    return any(tensor.ndim >= 2 for tensor in (*module.parameters(), *module.buffers()))
 
 
 def _equal(first: Tensor | None, second: Tensor) -> bool:
@@ -154,7 +159,7 @@ def _fit(target: Tensor, vector: Tensor) -> tuple[float, float]:
 
 
 def _read_norm(engine: Engine, module: Any, width: int) -> Norm:
-    """Families store the gain in different ways (Gemma as 1 + weight), so ask the module what it does."""
+    """Finds a norm's gain and bias by running it, since families store them in different ways."""
     signs = torch.ones(width)
     signs[1::2] = -1
     inputs = 128 * torch.stack([torch.zeros(width), signs, torch.ones(width)])

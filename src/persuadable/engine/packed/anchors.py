@@ -12,17 +12,17 @@ import numpy as np
 
 @dataclass(frozen=True)
 class Sketch:
-    """The keys and values that stand for the part of the trunk after `lead`.
+    """The keys and values that stand for the part of the trunk after its exact start.
 
     Attributes:
-        lead: tokens at the start of the trunk that are computed as they are.
+        exact_length: tokens at the start of the trunk that are computed as they are.
         positions: [units × period] where each key stands.
         log_weights: [units × period] the log of how many keys each one stands for.
-        mix: [units, sources] how each unit is made of the computed ones: the lead's last unit, then the anchors.
+        mix: [units, sources] how each unit is made of the computed ones: the last exact unit, then the anchors.
         source_positions: [sources × period]
     """
 
-    lead: int
+    exact_length: int
     period: int
     positions: np.ndarray
     log_weights: np.ndarray
@@ -47,22 +47,24 @@ class Anchors:
     scouted: int = 0
 
     @property
-    def lead(self) -> int:
+    def exact_length(self) -> int:
+        """The number of tokens at the start of the trunk that are all computed."""
         return self.start + self.first * self.period
 
     @property
     def computed(self) -> list[int]:
-        """The positions after the lead."""
+        """The positions after the exact start that are computed."""
         return sorted({*self.positions(self.units).tolist(), *self.singles})
 
     def positions(self, units: Sequence[int] | np.ndarray) -> np.ndarray:
+        """Returns the position of every token of these units."""
         return (self.start + np.asarray(units, dtype=np.int64)[:, None] * self.period + np.arange(self.period)).ravel()
 
     @property
     def _calm(self) -> list[int]:
-        """An anchor in which a token jumps does not stand for the copies around it."""
-        odd = {(each - self.start) // self.period for each in self.singles}
-        return [each for each in self.units if each not in odd]
+        """The anchors in which no token jumps. Only those stand for the copies around them."""
+        odd = {(position - self.start) // self.period for position in self.singles}
+        return [unit for unit in self.units if unit not in odd]
 
     def sketch(self) -> Sketch:
         return self._sketch((self.first - 1, *self._calm))
@@ -72,6 +74,7 @@ class Anchors:
         return replace(self, sharp=max(self.sharp // 2, 1))._sketch((self.first - 1, *self._calm[::2]))
 
     def _sketch(self, trusted: Sequence[int]) -> Sketch:
+        """Returns a sketch in which the units between anchors are interpolated, in log k, from the `trusted` ones."""
         sources = np.array([self.first - 1, *self.units])
         groups = [group for before, anchor in pairwise(sources) for group in self._groups(before, anchor)]
         units, sizes = np.array(groups).T
@@ -81,7 +84,7 @@ class Anchors:
             mix[:, column] = np.interp(np.log1p(units), known, one_hot)
         mix[np.searchsorted(units, self.units)] = np.eye(len(sources))[1:]
         log_weights = np.log(sizes).repeat(self.period).astype(np.float32)
-        return Sketch(self.lead, self.period, self.positions(units), log_weights, mix, self.positions(sources))
+        return Sketch(self.exact_length, self.period, self.positions(units), log_weights, mix, self.positions(sources))
 
     def _groups(self, before: int, anchor: int) -> list[tuple[int, int]]:
         """The units after `before` up to `anchor`, as (middle, size) of groups that grow with the distance."""

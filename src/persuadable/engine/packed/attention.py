@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -12,25 +12,46 @@ from persuadable.engine.model import kernels
 from persuadable.engine.model.call import Call, Observer, Sight, mix_values
 from persuadable.engine.packed.jumps import Jump, find_jumps
 from persuadable.engine.packed.packing import Packing
-from persuadable.engine.packed.stack import PADDING, Member, Stack, Step, members_of, stacked
+from persuadable.engine.packed.stack import PADDING, Member, Stack, StackedBlock, members_of, stacked
 from persuadable.engine.packed.trunk import Trunks, Workspace
 
-_CPU_MASK_BYTES, _GPU_MASK_BYTES = 2**27, 2**30
+_CPU_MASK_BYTES = 2**27
+_GPU_MASK_BYTES = 2**30
 
-# For each layer, what growing branches will attend to: the trunk's keys and values, then those of `packing.tail_rows`.
-# Each is [kv_heads, keys, dim], in the model's own order.
-Kept = list[tuple[Tensor, Tensor, Tensor, Tensor]]
-# For each layer, the keys and the values at the start of a trunk, likewise.
-Lead = list[tuple[Tensor, Tensor]]
+
+class LayerKV(NamedTuple):
+    """One layer's keys and values, in the model's own order of dimensions."""
+
+    keys: Tensor
+    values: Tensor
+
+
+class KeptLayer(NamedTuple):
+    """What a packing's replies attend to in one layer: its trunk and its `tail_rows`. Each is [kv_heads, keys, dim]."""
+
+    trunk_keys: Tensor
+    trunk_values: Tensor
+    tail_keys: Tensor
+    tail_values: Tensor
+
+
+# These are the keys and values [kv_heads, tokens, dim] at the start of a text, in each layer.
+KVCache = list[LayerKV]
+
+
+def cached_length(cache: KVCache) -> int:
+    """Returns the number of tokens that a cache holds."""
+    return cache[0].keys.shape[1] if cache else 0
 
 
 class PackedAttention:
     """Attention over packings that lie end to end. `observers` are shown each block of a lone packing's branches.
 
-    `known` has the lead of each packing that starts from one.
+    `known` has the keys and values from which each packing starts, if any does.
 
     Attributes:
-        kept, leads: of each packing. Only one with shadows keeps its lead, since only such a one is ever refined.
+        kept: what each packing's replies will attend to.
+        exact_starts: the keys and values of the exact start of each packing with shadows, which may be refined.
     """
 
     def __init__(
@@ -39,145 +60,181 @@ class PackedAttention:
         layers: int,
         device: torch.device,
         observers: Sequence[Observer] = (),
-        known: Sequence[Lead] = (),
+        known: Sequence[KVCache] = (),
     ) -> None:
-        self._last_layer, self._workspace = layers - 1, Workspace()
+        self._last_layer = layers - 1
+        self._workspace = Workspace()
         self.members = members_of(packings)
-        self._known = [(lead, packing.known) for lead, packing in zip(known, packings, strict=False) if packing.known]
-        self.kept: dict[Packing, Kept] = {each: [] for each in packings}
-        self.leads: dict[Packing, Lead] = {each: [] for each in packings if each.shadows}
+        self._known = [(cache, packing.known) for cache, packing in zip(known, packings, strict=False) if packing.known]
+        self.kept: dict[Packing, list[KeptLayer]] = {packing: [] for packing in packings}
+        self.exact_starts: dict[Packing, KVCache] = {packing: [] for packing in packings if packing.shadows}
         stacks = stacked(self.members, few_shapes=kernels.wants_few_shapes(device) and not observers)
         rows = _row_table(self.members)
-        self._stacks = [_StackAttention(each, rows, self._workspace, observers, self.kept) for each in stacks]
+        self._by_stack = [_StackAttention(stack, rows, self._workspace, observers, self.kept) for stack in stacks]
+        self._has_sketches = any(stack.sketches for stack in stacks)
 
     def __call__(self, call: Call) -> Tensor:
-        """[rows, heads, value_dim]"""
+        """Returns one layer's attention [rows, heads, value_dim]."""
         heads, rows, _ = call.query.shape
         if self._known:
-            keys, values = ([lead[call.index][part][:, :size] for lead, size in self._known] for part in (0, 1))
+            keys = [cache[call.index].keys[:, :length] for cache, length in self._known]
+            values = [cache[call.index].values[:, :length] for cache, length in self._known]
             call = replace(call, key=torch.cat([call.key, *keys], 1), value=torch.cat([call.value, *values], 1))
-        if self.leads:
-            self._keep_leads(call)
-        paired = call
-        if (rotary := call.kind.rotary) and any(each.stack.sketches for each in self._stacks):
-            order = self._workspace.constant(rotary, call.key.device, lambda: rotary.order)
-            query, key = (each.gather(-1, order.expand_as(each)) for each in (call.query, call.key))
-            paired = replace(call, query=query, key=key)
+        if self.exact_starts:
+            self._keep_exact_starts(call)
+        paired = self._in_rotary_order(call) if self._has_sketches else call
+        # Padding writes to the spare last row.
         output = call.query.new_zeros(rows + 1, heads, call.value.shape[-1])
-        for each in self._stacks:
-            # Nothing reads what the trunk's rows make of the last layer.
-            each.attend(paired if each.stack.sketches else call, output, branches_only=call.index == self._last_layer)
+        # Nothing reads what the trunk's rows make of the last layer.
+        branches_only = call.index == self._last_layer
+        for attention in self._by_stack:
+            attention.attend(paired if attention.stack.sketches else call, output, branches_only=branches_only)
         return output[:rows]
 
-    def jumps(self) -> dict[Packing, list[Jump]]:
-        """Of each packing with anchors. In the layers so far. It waits for the device."""
-        found = {}
-        for each in (each for each in self._stacks if each.oddness):
-            members = torch.stack([layer.to(each.oddness[0].device) for layer in each.oddness], 1).cpu().numpy()
-            for packing, its in zip(each.stack.packings, members, strict=True):
-                if anchors := packing.anchors:
-                    found[packing] = find_jumps(anchors, its[:, : 1 + len(anchors.units), : anchors.period])
-        return found
+    def _in_rotary_order(self, call: Call) -> Call:
+        """Returns the call with each rotary pair of its queries and keys side by side, so that they can be turned."""
+        rotary = call.kind.rotary
+        if rotary is None:
+            return call
+        order = self._workspace.constant(rotary, call.key.device, lambda: rotary.order)
+        return replace(call, query=_reordered(call.query, order), key=_reordered(call.key, order))
 
-    def _keep_leads(self, call: Call) -> None:
-        leads = [each.trunk_keys[: each.packing.lead] for each in self.members if each.packing in self.leads]
-        index = self._workspace.constant("leads", call.key.device, lambda: np.concatenate(leads))
-        keys, values = (each[:, index].split([len(lead) for lead in leads], 1) for each in (call.key, call.value))
-        for lead, layer in zip(self.leads.values(), zip(keys, values, strict=True), strict=True):
-            lead.append(layer)
+    def jumps(self) -> dict[Packing, list[Jump]]:
+        """Returns the jumps of each packing with anchors, in the layers so far. It waits for the device."""
+        jumps = {}
+        for attention in self._by_stack:
+            if not attention.oddness:
+                continue
+            device = attention.oddness[0].device
+            by_member = torch.stack([layer.to(device) for layer in attention.oddness], 1).cpu().numpy()
+            for packing, oddness in zip(attention.stack.packings, by_member, strict=True):
+                if anchors := packing.anchors:
+                    jumps[packing] = find_jumps(anchors, oddness[:, : 1 + len(anchors.units), : anchors.period])
+        return jumps
+
+    def _keep_exact_starts(self, call: Call) -> None:
+        """Adds this layer's keys and values to each of `exact_starts`."""
+        members = [member for member in self.members if member.packing in self.exact_starts]
+        starts = [member.trunk_keys[: member.packing.exact_length] for member in members]
+        lengths = [len(start) for start in starts]
+        index = self._workspace.constant("exact starts", call.key.device, lambda: np.concatenate(starts))
+        keys = call.key[:, index].split(lengths, 1)
+        values = call.value[:, index].split(lengths, 1)
+        for cache, start_keys, start_values in zip(self.exact_starts.values(), keys, values, strict=True):
+            cache.append(LayerKV(start_keys, start_values))
+
+
+def _reordered(vectors: Tensor, order: Tensor) -> Tensor:
+    """Returns `vectors` [..., dim] with their dimensions in the given order."""
+    return vectors.gather(-1, order.expand_as(vectors))
 
 
 def _row_table(members: Sequence[Member]) -> np.ndarray:
     """[3, rows + 1]: the position, the fork and the subtree's end of each row of the pass, and of padding."""
     parts = [
-        [each.packing.positions, each.packing.forks, np.add(each.packing.subtree_ends, each.first_row)]
-        for each in members
+        [member.packing.positions, member.packing.forks, np.add(member.packing.subtree_ends, member.first_row)]
+        for member in members
     ]
     return np.concatenate([*parts, [[0], [1], [0]]], axis=1).astype(np.int64)
 
 
 class _StackAttention:
+    """The attention of the packings of one stack, in every layer of a pass."""
+
     def __init__(
         self,
         stack: Stack,
         row_table: np.ndarray,
         workspace: Workspace,
         observers: Sequence[Observer],
-        kept: dict[Packing, Kept],
+        kept: dict[Packing, list[KeptLayer]],
     ) -> None:
-        self.stack, self.row_table, self.workspace = stack, row_table, workspace
-        self.observers, self.kept = observers, kept
+        self.stack = stack
+        self.row_table = row_table
+        self.workspace = workspace
+        self.observers = observers
+        self.kept = kept
         self.oddness: list[Tensor] = []
-        self._lead_steps = stack.steps(0, lambda each: each.lead_blocks)
-        self._anchor_steps = stack.steps(0, lambda each: each.views[0].anchor_blocks)
-        self._branch_steps = [
-            stack.steps(view, lambda each, view=view: each.views[view].branch_blocks)  # type: ignore[misc]
+        packings = stack.packings
+        self._exact_blocks = stack.blocks(0, [packing.exact_blocks for packing in packings])
+        self._anchor_blocks = stack.blocks(0, [packing.views[0].anchor_blocks for packing in packings])
+        self._branch_blocks = [
+            stack.blocks(view, [packing.views[view].branch_blocks for packing in packings])
             for view in range(len(stack.layouts))
         ]
-        self._room = max((step.own.shape[1] for steps in self._branch_steps for step in steps), default=0)
-        branches = (branch for each in stack.packings for branch in each.tree.branches)
-        self._blinded_layers = {layer for each in branches for layer, _ in each.hidden_heads}
+        self._room = max((block.own.shape[1] for blocks in self._branch_blocks for block in blocks), default=0)
+        branches = (branch for packing in packings for branch in packing.tree.branches)
+        self._blinded_layers = {layer for branch in branches for layer, _ in branch.hidden_heads}
 
     def attend(self, call: Call, output: Tensor, *, branches_only: bool) -> None:
-        stack, window = self.stack, call.kind.window
-        trunk_steps = [] if branches_only else self._anchor_steps
-        if self._lead_steps and not branches_only:
-            if _is_fused(call) and not stack.packings[0].known and (window is None or window >= stack.lead):
-                self._attend_lead(call, output)
+        """Writes the attention of the stack's rows into `output` [rows + 1, heads, value_dim]."""
+        stack = self.stack
+        trunk_blocks = [] if branches_only else self._anchor_blocks
+        if self._exact_blocks and not branches_only:
+            window = call.kind.window
+            sees_whole_start = window is None or window >= stack.exact_length
+            if _is_fused(call) and not stack.packings[0].known and sees_whole_start:
+                self._attend_exact_start(call, output)
             else:
-                trunk_steps = self._lead_steps + trunk_steps
+                trunk_blocks = self._exact_blocks + trunk_blocks
 
         keys = Trunks("keys", stack, self.workspace, call.key, call.kind.rotary)
         values = Trunks("values", stack, self.workspace, call.value)
         if values.oddness is not None:
             self.oddness.append(values.oddness)
-        for view, branch_steps in enumerate(self._branch_steps):
-            whole = keys.build(view, self._room), values.build(view, self._room)
-            if not view and any(each.growing for each in stack.packings):
-                self._keep(call, *whole)
-            for step in [] if view else trunk_steps:
-                self._attend_step(call, view, step, whole, output)
-            for step in branch_steps:
-                self._attend_step(call, view, step, whole, output)
+        for view, branch_blocks in enumerate(self._branch_blocks):
+            whole = LayerKV(keys.build(view, self._room), values.build(view, self._room))
+            # The second view is the coarse sketch, over which only the shadows attend.
+            if view == 0:
+                if any(packing.to_decode for packing in stack.packings):
+                    self._keep_for_replies(call, whole.keys, whole.values)
+                for block in trunk_blocks:
+                    self._attend_block(call, view, block, whole, output)
+            for block in branch_blocks:
+                self._attend_block(call, view, block, whole, output)
 
     def _constant(self, name: Hashable, call: Call, make: Callable[[], Any]) -> Tensor:
         return self.workspace.constant((self.stack, name), call.key.device, make)
 
-    def _attend_lead(self, call: Call, output: Tensor) -> None:
+    def _attend_exact_start(self, call: Call, output: Tensor) -> None:
+        """Attends over the trunks' exact starts in one causal call."""
         stack = self.stack
         # A slice spares a long trunk its copies.
-        rows: tuple = (None, slice(stack.members[0].first_row, stack.members[0].first_row + stack.lead))
+        rows: tuple = (None, slice(stack.members[0].first_row, stack.members[0].first_row + stack.exact_length))
         if stack.few_shapes:
-            rows = (self._constant("lead", call, lambda: stack.lead_keys),)
-        query, keys, values = (each[:, *rows] for each in (call.query, call.key, call.value))
+            rows = (self._constant("exact start", call, lambda: stack.exact_keys),)
+        query, keys, values = (part[:, *rows] for part in (call.query, call.key, call.value))
         output[rows] = kernels.causal_attention(query, keys, values, call.scale)
 
-    def _attend_step(self, call: Call, view: int, step: Step, whole: tuple[Tensor, Tensor], output: Tensor) -> None:
-        rows = self._constant((id(step), "rows"), call, lambda: step.rows)
-        own = self._constant((id(step), "own"), call, lambda: step.own)
-        room, first, has_branches = self._room, self._first_in_window(view, step, call.kind.window), step.own.size > 0
+    def _attend_block(self, call: Call, view: int, block: StackedBlock, whole: LayerKV, output: Tensor) -> None:
+        """Attends from one block's rows over their own branches and as much of the `whole` trunks as they reach."""
+        rows = self._constant((id(block), "rows"), call, lambda: block.rows)
+        own = self._constant((id(block), "own"), call, lambda: block.own)
+        room = self._room
+        first = self._first_in_window(view, block, call.kind.window)
+        has_branches = block.own.size > 0
 
         def seen(trunk: Tensor, computed: Tensor) -> Tensor:
             if first:
-                return torch.cat([computed[:, own], trunk[:, :, room + first : room + step.reach]], 2)
+                return torch.cat([computed[:, own], trunk[:, :, room + first : room + block.reach]], 2)
             if has_branches:
                 trunk[:, :, room - own.shape[1] : room] = computed[:, own]
-            return trunk[:, :, room - own.shape[1] : room + step.reach]
+            return trunk[:, :, room - own.shape[1] : room + block.reach]
 
-        query, keys, values = call.query[:, rows], seen(whole[0], call.key), seen(whole[1], call.value)
-        mask, positions = self._mask(call, view, rows, own, slice(first, step.reach))
+        query, keys, values = call.query[:, rows], seen(whole.keys, call.key), seen(whole.values, call.value)
+        mask, positions = self._mask(call, view, rows, own, slice(first, block.reach))
         blinded = has_branches and call.index in self._blinded_layers
         if _is_fused(call) and not blinded:
             mixed = kernels.masked_attention(query, keys, values, mask, call.scale)
         else:
             logits = call.logits(query, keys).add_(mask)
             if blinded:
-                logits.masked_fill_(self._hidden(call, step, positions), -torch.inf)
+                logits.masked_fill_(self._hidden(call, block, positions), -torch.inf)
             mixed = mix_values(call.weights(logits, (-1, 1, 1, 1)), values).to(output.dtype)
         if self.observers and has_branches and not view:
             sight = Sight(
                 call=call,
-                rows=slice(int(step.rows[0, 0]), int(step.rows[0, -1]) + 1),
+                rows=slice(int(block.rows[0, 0]), int(block.rows[0, -1]) + 1),
                 query=query[:, 0],
                 keys=keys[:, 0],
                 values=values[:, 0],
@@ -190,12 +247,12 @@ class _StackAttention:
                 observe(sight)
         output[rows] = mixed
 
-    def _first_in_window(self, view: int, step: Step, window: int | None) -> int:
+    def _first_in_window(self, view: int, block: StackedBlock, window: int | None) -> int:
         """The first key of the trunks that a sliding window leaves to any row. Leaving keys out makes new shapes."""
         if window is None or self.stack.few_shapes:
             return 0
-        earliest = self.row_table[1, step.rows[0, 0]] - window
-        return min(int(np.searchsorted(self.stack.layouts[view].positions[0], earliest)), step.reach)
+        earliest = self.row_table[1, block.rows[0, 0]] - window
+        return min(int(np.searchsorted(self.stack.layouts[view].positions[0], earliest)), block.reach)
 
     def _mask(self, call: Call, view: int, rows: Tensor, own: Tensor, reached: slice) -> tuple[Tensor, Tensor]:
         """[members, rows, keys], and the keys' positions [members, keys]. Later layers reuse masks while they fit."""
@@ -220,36 +277,48 @@ class _StackAttention:
             workspace.masks[name] = mask, positions
         return mask, positions
 
-    def _keep(self, call: Call, keys: Tensor, values: Tensor) -> None:
-        stack, rotary = self.stack, call.kind.rotary
-        reaches = [max((each.reach(it.branch) for it in each.growing), default=0) for each in stack.packings]
-        tails = [len(each.tail_rows) for each in stack.packings]
+    def _keep_for_replies(self, call: Call, keys: Tensor, values: Tensor) -> None:
+        """Keeps what each packing's replies will attend to, from the whole trunks' `keys` and `values` in one layer."""
+        stack = self.stack
+        rotary = call.kind.rotary
+        reaches = [
+            max((packing.reach(tail.branch) for tail in packing.to_decode), default=0) for packing in stack.packings
+        ]
+        tail_lengths = [len(packing.tail_rows) for packing in stack.packings]
 
-        def places() -> np.ndarray:
+        def reached_keys() -> np.ndarray:
             starts = self._room + keys.shape[2] * np.arange(len(reaches))
-            parts = zip(starts, stack.layouts[0].real, reaches, strict=True)
-            return np.concatenate([start + real[:reach] for start, real, reach in parts])
+            by_member = zip(starts, stack.layouts[0].real, reaches, strict=True)
+            return np.concatenate([start + real[:reach] for start, real, reach in by_member])
 
-        reached = self._constant("reached", call, places)
-        rows = self._constant(
-            "tails", call, lambda: [each.first_row + row for each in stack.members for row in each.packing.tail_rows]
-        )
-        trunk_keys, tail_keys = keys.flatten(1, 2)[:, reached], call.key[:, rows]
+        def tail_rows() -> list[int]:
+            return [member.first_row + row for member in stack.members for row in member.packing.tail_rows]
+
+        reached = self._constant("reached", call, reached_keys)
+        rows = self._constant("tails", call, tail_rows)
+        trunk_keys = keys.flatten(1, 2)[:, reached]
+        tail_keys = call.key[:, rows]
         if rotary and stack.sketches:
-            back = self._constant(("back", rotary), call, lambda: np.argsort(rotary.order))
-            trunk_keys, tail_keys = (each.gather(-1, back.expand_as(each)) for each in (trunk_keys, tail_keys))
-        trunks = (each.split(reaches, 1) for each in (trunk_keys, values.flatten(1, 2)[:, reached]))
-        own = (each.split(tails, 1) for each in (tail_keys, call.value[:, rows]))
-        for packing, layer in zip(stack.packings, zip(*trunks, *own, strict=True), strict=True):
+            models_order = self._constant(("back", rotary), call, lambda: np.argsort(rotary.order))
+            trunk_keys = _reordered(trunk_keys, models_order)
+            tail_keys = _reordered(tail_keys, models_order)
+        by_packing = map(
+            KeptLayer,
+            trunk_keys.split(reaches, 1),
+            values.flatten(1, 2)[:, reached].split(reaches, 1),
+            tail_keys.split(tail_lengths, 1),
+            call.value[:, rows].split(tail_lengths, 1),
+        )
+        for packing, layer in zip(stack.packings, by_packing, strict=True):
             self.kept[packing].append(layer)
 
-    def _hidden(self, call: Call, step: Step, positions: Tensor) -> Tensor:
+    def _hidden(self, call: Call, block: StackedBlock, positions: Tensor) -> Tensor:
         """[heads, members, rows, keys]: the loop's keys, for the heads that do not see it from the tokens after it."""
-        blind = np.zeros((len(call.query), *step.rows.shape, 1), dtype=bool)
-        loops = np.zeros((2, *step.rows.shape, 1), dtype=np.int64)
-        for index, slot in np.argwhere(step.rows != PADDING):
+        blind = np.zeros((len(call.query), *block.rows.shape, 1), dtype=bool)
+        loops = np.zeros((2, *block.rows.shape, 1), dtype=np.int64)
+        for index, slot in np.argwhere(block.rows != PADDING):
             member = self.stack.members[index]
-            packing, row = member.packing, step.rows[index, slot] - member.first_row
+            packing, row = member.packing, block.rows[index, slot] - member.first_row
             group = packing.groups[row]
             heads = [head for layer, head in group.hidden_heads if layer == call.index]
             blind[heads, index, slot] = packing.positions[row] >= group.loop_end
@@ -260,5 +329,5 @@ class _StackAttention:
 
 
 def _is_fused(call: Call) -> bool:
-    """Whether PyTorch's own kernel can do this layer."""
+    """Tells whether PyTorch's fused kernel can do this layer."""
     return call.softcap is None and call.sinks is None and call.key.shape[-1] == call.value.shape[-1]

@@ -18,7 +18,7 @@ _RESTLESS_TOKENS = 200
 
 
 def jumping(oddness: np.ndarray) -> np.ndarray:
-    """Which of one layer's tokens stand out."""
+    """Returns a mask of the tokens whose oddness stands out in one layer."""
     return oddness > max(STEADY_UP_TO, _TIMES_THE_USUAL * float(np.median(oddness)))
 
 
@@ -32,7 +32,7 @@ class Jump:
 
 
 def find_jumps(anchors: Anchors, oddness: np.ndarray) -> list[Jump]:
-    """Among the anchors past the restless and the scouted ones: by layer, and then the largest first.
+    """Returns the jumps in the anchors past the restless and the scouted ones, by layer and then the largest first.
 
     `oddness` is [layers, sources, period]. The first source and the last have no neighbours to differ from.
     """
@@ -40,6 +40,6 @@ def find_jumps(anchors: Anchors, oddness: np.ndarray) -> list[Jump]:
     if not inner.size:
         return []
     positions, jumped = anchors.positions(anchors.units[:-1]), np.array([jumping(layer) for layer in inner])
-    found = np.flatnonzero(jumped.any(0) & (positions >= max(anchors.scouted, anchors.start + _RESTLESS_TOKENS)))
-    jumps = [Jump(int(jumped[:, i].argmax()), int(positions[i]), float((inner * jumped)[:, i].max())) for i in found]
-    return sorted(jumps, key=lambda each: (each.layer, -each.size))
+    tokens = np.flatnonzero(jumped.any(0) & (positions >= max(anchors.scouted, anchors.start + _RESTLESS_TOKENS)))
+    jumps = [Jump(int(jumped[:, i].argmax()), int(positions[i]), float((inner * jumped)[:, i].max())) for i in tokens]
+    return sorted(jumps, key=lambda jump: (jump.layer, -jump.size))

@@ -32,8 +32,8 @@ class View:
     """One version of the trunk's keys, and the blocks that attend over it.
 
     Attributes:
-        sketch: what stands for the trunk after its lead, or None if it is all computed.
-        positions, log_weights: [keys], the lead included.
+        sketch: what stands for the trunk after its exact start, or None if it is all computed.
+        positions, log_weights: [keys], the exact start included.
     """
 
     sketch: Sketch | None
@@ -63,7 +63,7 @@ class Placed:
 
 
 @dataclass(frozen=True)
-class Growing:
+class PlacedTail:
     """A branch with a rule, and the rows of its tail."""
 
     branch: Branch
@@ -79,7 +79,8 @@ class Packing:
         forks: each row sees the trunk's positions below this.
         subtree_ends: a branch row is seen by the rows from itself up to this one.
         groups: for each branch row, one of the branches that share it.
-        placed, growing: the branches that are scored, and those that grow.
+        placed, to_decode: the branches that are scored, and those that are continued.
+        exact_length: the tokens at the start of the trunk that are all computed, or known.
     """
 
     def __init__(
@@ -91,22 +92,22 @@ class Packing:
         known: int = 0,
     ) -> None:
         self.tree, self.anchors = tree, anchors
-        self.lead = anchors.lead if anchors else len(tree.trunk)
-        self.known = min(known, self.lead)
-        self.positions = [*range(self.known, self.lead)]
-        self.lead_rows = len(self.positions)
+        self.exact_length = anchors.exact_length if anchors else len(tree.trunk)
+        self.known = min(known, self.exact_length)
+        self.positions = [*range(self.known, self.exact_length)]
+        self.exact_rows = len(self.positions)
         self.positions += anchors.computed if anchors else ()
         self.trunk_rows = len(self.positions)
-        self.anchor_rows = slice(self.lead_rows, self.trunk_rows)
+        self.anchor_rows = slice(self.exact_rows, self.trunk_rows)
         self.ids = [tree.trunk[position] for position in self.positions]
         self.forks = [position + 1 for position in self.positions]
         self.subtree_ends = [0] * self.trunk_rows
         self.groups: dict[int, Branch] = {}
         self._roots = [0] * self.trunk_rows
 
-        self.placed, self.growing = self._place(tree.branches, twins or {})
+        self.placed, self.to_decode = self._place(tree.branches, twins or {})
         self.branch_rows = range(self.trunk_rows, len(self.ids))
-        anchor_rows = range(self.lead_rows, self.trunk_rows)
+        anchor_rows = range(self.exact_rows, self.trunk_rows)
         self.views = [self._view(anchors.sketch() if anchors else None, anchor_rows, self.branch_rows)]
         self.shadows, _ = self._place(shadows, {})
         if anchors and shadows:
@@ -115,7 +116,7 @@ class Packing:
             )
 
     def is_exact(self, branch: Branch) -> bool:
-        return branch.fork <= self.lead
+        return branch.fork <= self.exact_length
 
     def reach(self, branch: Branch) -> int:
         """How many of the trunk's keys a branch sees."""
@@ -123,53 +124,59 @@ class Packing:
 
     @cached_property
     def tail_rows(self) -> list[int]:
-        return sorted({row for each in self.growing for row in each.rows})
+        """The rows of all the tails that are continued."""
+        return sorted({row for tail in self.to_decode for row in tail.rows})
 
     @cached_property
-    def lead_blocks(self) -> list[Block]:
-        """For layers that cannot run the lead as one causal attention."""
+    def exact_blocks(self) -> list[Block]:
+        """The blocks of the exact start, for layers that cannot run it as one causal attention."""
         rows = [
-            slice(start, min(start + _BLOCK_ROWS, self.lead_rows)) for start in range(0, self.lead_rows, _BLOCK_ROWS)
+            slice(start, min(start + _BLOCK_ROWS, self.exact_rows)) for start in range(0, self.exact_rows, _BLOCK_ROWS)
         ]
-        return [Block(each, slice(0, 0), self.known + each.stop) for each in rows]
+        return [Block(block_rows, slice(0, 0), self.known + block_rows.stop) for block_rows in rows]
 
     @cached_property
     def scored_rows(self) -> list[int]:
-        placed = [*self.placed, *self.shadows]
-        answer_rows = {row for each in placed for rows in each.answer_rows for row in rows}
-        return sorted(answer_rows.union(each.rows[-1] for each in self.growing))
+        """The rows whose logits are needed: those that predict an answer's token, or a reply's first."""
+        rows = {tail.rows[-1] for tail in self.to_decode}
+        for placed in (*self.placed, *self.shadows):
+            rows.update(*placed.answer_rows)
+        return sorted(rows)
 
     def steered_rows(self) -> dict[Steering, list[int]]:
-        found: dict[Steering, list[int]] = {}
+        """Returns the rows that each steering acts on."""
+        rows: dict[Steering, list[int]] = {}
         for row, branch in self.groups.items():
             if branch.steered and self.positions[row] == branch.steered[1]:
-                found.setdefault(branch.steered[0], []).append(row)
-        return found
+                rows.setdefault(branch.steered[0], []).append(row)
+        return rows
 
-    def _place(self, branches: Sequence[Branch], twins: dict[int, int]) -> tuple[list[Placed], list[Growing]]:
-        """Branches that fork at one place share the rows of whatever they have in common."""
+    def _place(self, branches: Sequence[Branch], twins: dict[int, int]) -> tuple[list[Placed], list[PlacedTail]]:
+        """Adds rows for the branches, and returns where the scored ones and the continued ones lie, in order."""
 
-        def kind(i: int) -> tuple:
-            each = branches[i]
-            steered = (id(each.steered[0]), each.steered[1]) if each.steered else ()
-            return each.fork, each.variant, each.hidden_heads, each.loop_end if each.hidden_heads else 0, steered
+        def sharing_key(index: int) -> tuple:
+            return _sharing_key(branches[index])
 
-        placed, growing = {}, {}
-        for _, group in groupby(sorted(range(len(branches)), key=kind), key=kind):
-            paths = {i: _paths(branches[i], twins.get(branches[i].n, 0)) for i in group}
-            every = {path for both in paths.values() for some in both for path in some}
-            rows = self._add_trie(branches[min(paths)], every)
-            for i, (answers, twin_paths) in paths.items():
-                if branches[i].rule:
-                    growing[i] = Growing(branches[i], rows[answers[0]])
-                    continue
-                last_of_tail = len(branches[i].tail) - 1
-                answer_rows = [rows[path][last_of_tail:] for path in answers]
-                placed[i] = Placed(branches[i], answer_rows, [rows[path][-1] for path in twin_paths])
-        return [placed[i] for i in sorted(placed)], [growing[i] for i in sorted(growing)]
+        placed = {}
+        tails = {}
+        for _, group in groupby(sorted(range(len(branches)), key=sharing_key), key=sharing_key):
+            paths = {index: _paths(branches[index], twins.get(branches[index].n, 0)) for index in group}
+            all_paths = {path for answer_paths, twin_paths in paths.values() for path in answer_paths + twin_paths}
+            rows = self._add_trie(branches[min(paths)], all_paths)
+            for index, (answer_paths, twin_paths) in paths.items():
+                branch = branches[index]
+                if branch.rule:
+                    tails[index] = PlacedTail(branch, rows[answer_paths[0]])
+                else:
+                    answer_rows = [rows[path][len(branch.tail) - 1 :] for path in answer_paths]
+                    placed[index] = Placed(branch, answer_rows, [rows[path][-1] for path in twin_paths])
+        return [placed[index] for index in sorted(placed)], [tails[index] for index in sorted(tails)]
 
     def _add_trie(self, group: Branch, paths: set[Path]) -> dict[Path, list[int]]:
-        """Sorted paths give rows in depth-first order, so the rows that see a row follow it without a gap."""
+        """Adds a row for each distinct token of the paths from one fork, and returns each path's rows.
+
+        Sorted paths give rows in depth-first order, so the rows that see a row follow it without a gap.
+        """
         rows: dict[Path, list[int]] = {}
         previous: Path = ()
         root, fork = len(self.ids), group.fork
@@ -189,7 +196,7 @@ class Packing:
         return rows
 
     def _view(self, sketch: Sketch | None, anchor_rows: range, branch_rows: range) -> View:
-        positions, log_weights = np.arange(self.lead), np.zeros(self.lead, dtype=np.float32)
+        positions, log_weights = np.arange(self.exact_length), np.zeros(self.exact_length, dtype=np.float32)
         if sketch:
             positions = np.concatenate([positions, sketch.positions])
             log_weights = np.concatenate([log_weights, sketch.log_weights])
@@ -197,7 +204,7 @@ class Packing:
         return View(sketch, positions, log_weights, self._blocks(anchor_rows, reach), self._blocks(branch_rows, reach))
 
     def _blocks(self, rows: range, reach: list[int]) -> list[Block]:
-        """Large blocks multiply faster, but every row pays for the keys of the block's furthest."""
+        """Cuts rows into blocks. Large ones multiply faster, but every row pays for the keys of the furthest."""
         blocks, start = [], rows.start
         for stop in range(rows.start + 1, rows.stop + 1):
             size = stop - start
@@ -209,15 +216,22 @@ class Packing:
         return blocks
 
 
+def _sharing_key(branch: Branch) -> tuple:
+    """Returns what two branches must have in common to share rows: their fork, and whatever changes their states."""
+    steered = (id(branch.steered[0]), branch.steered[1]) if branch.steered else ()
+    hidden_up_to = branch.loop_end if branch.hidden_heads else 0
+    return branch.fork, branch.variant, branch.hidden_heads, hidden_up_to, steered
+
+
 def _paths(branch: Branch, twins: int) -> tuple[list[Path], list[Path]]:
+    """Returns the paths from a branch's fork: one through each answer or its bare tail, and one to each twin."""
+
     def path(ids: Ids) -> Path:
         return tuple((token, 0) for token in ids)
 
     if branch.rule:
         return [path(branch.tail)], []
-    fed = None if branch.needs_terminator else -1
+    answer_paths = [path(branch.tail + fed) for fed in branch.fed_answers]
     target = branch.tail + branch.answers[0][: branch.first_difference]
-    return (
-        [path(branch.tail + answer[:fed]) for answer in branch.answers],
-        [(*path(target[:-1]), (target[-1], twin + 1)) for twin in range(twins)],
-    )
+    twin_paths = [(*path(target[:-1]), (target[-1], twin + 1)) for twin in range(twins)]
+    return answer_paths, twin_paths

@@ -23,16 +23,16 @@ class Recording:
 
     def __init__(self, anatomy: Anatomy, packing: Packing) -> None:
         self.anatomy, self.packing = anatomy, packing
-        self.twin_rows = [row for each in packing.placed for row in each.twin_rows]
-        self.rows = [each.target_row for each in packing.placed] + self.twin_rows
-        self._twin_sources = [each.target_row for each in packing.placed for _ in each.twin_rows]
+        self.twin_rows = [row for placed in packing.placed for row in placed.twin_rows]
+        self.rows = [placed.target_row for placed in packing.placed] + self.twin_rows
+        self._twin_sources = [placed.target_row for placed in packing.placed for _ in placed.twin_rows]
         self._inputs: dict[nn.Module, Tensor] = {}
         self._outputs: dict[nn.Module, Tensor] = {}
         self._indices: dict[tuple[Any, torch.device], Tensor] = {}
         self._by_region: dict[tuple[int, int], tuple[list[int], Tensor, Tensor]] = {}
 
     def input(self, module: nn.Module) -> Tensor:
-        """float64 [rows, hidden]"""
+        """Returns what a module was given at the recorded rows, as float64 [rows, hidden]."""
         return self._inputs[module].cpu().double()
 
     def output(self, module: nn.Module) -> Tensor:
@@ -40,13 +40,14 @@ class Recording:
 
     def regions(self, layer: int) -> tuple[Tensor, Tensor]:
         """Each head's output [branches, regions, heads, value_dim] and attention share [branches, regions, heads]."""
-        blocks = [found for (index, _), found in self._by_region.items() if index == layer]
+        blocks = [block for (index, _), block in self._by_region.items() if index == layer]
         branches, outputs, shares = zip(*blocks, strict=True)
-        order = torch.tensor([branch for some in branches for branch in some]).argsort()
+        order = torch.tensor([branch for block_branches in branches for branch in block_branches]).argsort()
         return torch.cat(outputs).cpu()[order], torch.cat(shares).cpu()[order]
 
     @contextmanager
     def hooked(self) -> Iterator[None]:
+        """Records the modules' inputs and outputs in every pass meanwhile."""
         with ExitStack() as hooks:
             read = [self.anatomy.final_norm.module]
             for parts in self.anatomy.layers:
@@ -59,12 +60,13 @@ class Recording:
             yield
 
     def observe(self, sight: Sight) -> None:
+        """Splits the attention of this block's target rows by region: prefix, loop and suffix."""
         here = placed_in(sight, self.packing.placed)
         if not here:
             return
         branches, device, start = list(here), sight.keys.device, sight.rows.start
-        rows = self._index(("targets", start), [each.target_row - start for each in here.values()], device)
-        loop_ends = self._index(("ends", start), [each.branch.loop_end for each in here.values()], device)
+        rows = self._index(("targets", start), [placed.target_row - start for placed in here.values()], device)
+        loop_ends = self._index(("ends", start), [placed.branch.loop_end for placed in here.values()], device)
         weights = sight.call.weights(sight.call.logits(sight.query[:, rows], sight.keys) + sight.mask[rows])
         in_prefix = (sight.positions < self.packing.tree.prefix).expand(len(rows), -1)
         in_suffix = sight.positions >= loop_ends[:, None]
@@ -84,6 +86,7 @@ class Recording:
         table[module] = rows[self._index("rows", self.rows, rows.device)]
 
     def _reset_twins(self, _: nn.Module, given: tuple[Tensor, ...]) -> None:
+        """Gives each twin its target's stream, as a layer begins."""
         stream = given[0][0]
         sources = self._index("sources", self._twin_sources, stream.device)
         stream[self._index("twins", self.twin_rows, stream.device)] = stream[sources]
@@ -91,4 +94,4 @@ class Recording:
 
 def placed_in(sight: Sight, placed: Sequence[Placed]) -> dict[int, Placed]:
     """The branches whose target row is in this block, by their index."""
-    return {i: each for i, each in enumerate(placed) if sight.rows.start <= each.target_row < sight.rows.stop}
+    return {i: branch for i, branch in enumerate(placed) if sight.rows.start <= branch.target_row < sight.rows.stop}

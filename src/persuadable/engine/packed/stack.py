@@ -2,10 +2,10 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate, zip_longest
+from itertools import zip_longest
 
 import numpy as np
 
@@ -13,23 +13,28 @@ from persuadable.engine.packed.packing import Block, Packing, View
 
 # As an index it reads the last row, which does no harm, and writes to a spare one after the last.
 PADDING = -1
-_LEAST_ROWS, _LEAST_KEYS = 32, 256
+_LEAST_ROWS = 32
+_LEAST_KEYS = 256
 
 
 def size_class(size: int, smallest: int, ratio: int) -> int:
+    """Returns how many times `smallest` has to be multiplied by `ratio` to reach `size`."""
     return math.ceil(math.log(max(size / smallest, 1), ratio))
 
 
 def _rounded(size: int, smallest: int) -> int:
-    """The next of few sizes: a power of 2, or one and a half times that."""
+    """Rounds a size up to a power of 2, or to one and a half times one. An empty size stays empty."""
+    if size == 0:
+        return 0
     power = smallest * 2 ** size_class(size, smallest, 2)
-    return size and (power * 3 // 4 if smallest < size <= power * 3 // 4 else power)
+    three_quarters = power * 3 // 4
+    return three_quarters if smallest < size <= three_quarters else power
 
 
 def padded(parts: Iterable[Iterable[int]], length: int) -> np.ndarray:
-    """[parts, length]"""
-    lists = [list(each) for each in parts]
-    return np.array([each + [PADDING] * (length - len(each)) for each in lists], dtype=np.int64)
+    """Returns lists of indices as one array [parts, length], each filled up with `PADDING`."""
+    lists = [list(indices) for indices in parts]
+    return np.array([indices + [PADDING] * (length - len(indices)) for indices in lists], dtype=np.int64)
 
 
 @dataclass(frozen=True)
@@ -45,18 +50,18 @@ class Member:
 
     @cached_property
     def trunk_keys(self) -> list[int]:
-        """Which of a layer's keys are those of its lead, and then of its anchors."""
+        """Which of a layer's keys are those of its exact start, and then of its anchors."""
         known = range(self.first_known, self.first_known + self.packing.known)
         return [*known, *self.rows(slice(0, self.packing.trunk_rows))]
 
     def keys_at(self, positions: np.ndarray) -> np.ndarray:
-        """Of computed tokens of the trunk."""
+        """Returns which of a layer's keys are those of the trunk's computed tokens at `positions`."""
         computed = [*range(self.packing.known), *self.packing.positions[: self.packing.trunk_rows]]
         return np.array(self.trunk_keys)[np.searchsorted(computed, positions)]
 
 
 @dataclass(frozen=True)
-class Step:
+class StackedBlock:
     """One block of each member. `rows` [members, rows] attend over `own` [members, keys] and `reach` of the trunk."""
 
     rows: np.ndarray
@@ -66,7 +71,7 @@ class Step:
 
 @dataclass(frozen=True)
 class Layout:
-    """One view of each member: every lead is as long, and every unit has as many tokens.
+    """One view of each member: every exact start is as long, and every unit has as many tokens.
 
     Attributes:
         positions, log_weights: [members, keys]. Padding has a weight of −∞.
@@ -81,79 +86,85 @@ class Layout:
 
 
 class Stack:
-    """With `few_shapes`, every size is also rounded up, since some kernels plan anew for each shape."""
+    """Packings padded to one shape. With `few_shapes` sizes are also rounded up, as kernels plan for each shape."""
 
     def __init__(self, members: Sequence[Member], *, few_shapes: bool) -> None:
         self.members, self.few_shapes = members, few_shapes
-        self.packings = packings = [each.packing for each in members]
-        self.sketches = [sketch for each in packings if (sketch := each.views[0].sketch)]
-        self.lead = self._size(max(each.lead for each in packings), _LEAST_KEYS // 2)
-        self.period = max((each.period for each in self.sketches), default=0)
-        self.source_count = max((each.mix.shape[1] for each in self.sketches), default=0)
-        self.layouts = [self._lay_out(views) for views in zip(*(each.views for each in packings), strict=True)]
+        self.packings = packings = [packing.packing for packing in members]
+        self.sketches = [sketch for packing in packings if (sketch := packing.views[0].sketch)]
+        self.exact_length = self._size(max(packing.exact_length for packing in packings), _LEAST_KEYS // 2)
+        self.period = max((sketch.period for sketch in self.sketches), default=0)
+        self.source_count = max((sketch.mix.shape[1] for sketch in self.sketches), default=0)
+        self.layouts = [self._lay_out(views) for views in zip(*(packing.views for packing in packings), strict=True)]
 
     def _size(self, size: int, smallest: int) -> int:
         return _rounded(size, smallest) if self.few_shapes else size
 
     @cached_property
-    def lead_keys(self) -> np.ndarray:
-        """[members, lead]"""
-        return padded((each.trunk_keys[: each.packing.lead] for each in self.members), self.lead)
+    def exact_keys(self) -> np.ndarray:
+        """The indices [members, exact_length] of the keys of each member's exact start."""
+        return padded((member.trunk_keys[: member.packing.exact_length] for member in self.members), self.exact_length)
 
     @cached_property
     def sources(self) -> tuple[np.ndarray, np.ndarray]:
-        """Their keys and their positions, each [members, sources, period]. Padding repeats the last."""
+        """The keys and the positions of the computed units, each [members, sources, period]. Padding repeats."""
 
         def filled(parts: Iterable[Sequence[int] | np.ndarray]) -> np.ndarray:
-            shaped = [np.reshape(part, (-1, each.period)) for part, each in zip(parts, self.sketches, strict=True)]
+            shaped = [np.reshape(part, (-1, sketch.period)) for part, sketch in zip(parts, self.sketches, strict=True)]
             size = self.source_count, self.period
-            return np.stack([np.pad(each, [(0, n) for n in np.subtract(size, each.shape)], "edge") for each in shaped])
+            return np.stack([np.pad(part, [(0, n) for n in np.subtract(size, part.shape)], "edge") for part in shaped])
 
         pairs = zip(self.members, self.sketches, strict=True)
         keys = filled(member.keys_at(sketch.source_positions) for member, sketch in pairs)
-        return keys, filled(each.source_positions for each in self.sketches)
+        return keys, filled(sketch.source_positions for sketch in self.sketches)
 
     def anchors(self, view: int) -> np.ndarray:
         """[3, tokens]: of each anchor's token the member, where it stands in the layout, and which key it is."""
-        found = []
+        by_member = []
         for index, (member, real) in enumerate(zip(self.members, self.layouts[view].real, strict=True)):
-            packing, keys = member.packing, member.trunk_keys[member.packing.lead :]
+            packing, keys = member.packing, member.trunk_keys[member.packing.exact_length :]
             own = np.searchsorted(packing.views[view].positions, packing.positions[packing.anchor_rows])
-            found.append(np.stack([np.full(len(keys), index), real[own], np.array(keys)]))
-        return np.concatenate(found, axis=1)
+            by_member.append(np.stack([np.full(len(keys), index), real[own], np.array(keys)]))
+        return np.concatenate(by_member, axis=1)
 
-    def steps(self, view: int, blocks_of: Callable[[Packing], Sequence[Block]]) -> list[Step]:
-        steps, nothing = [], Block(slice(0, 0), slice(0, 0), 0)
-        for blocks in zip_longest(*map(blocks_of, self.packings), fillvalue=nothing):
+    def blocks(self, view: int, blocks_by_member: Iterable[Sequence[Block]]) -> list[StackedBlock]:
+        """Stacks the members' first blocks, then their second ones, and so on."""
+        layout = self.layouts[view]
+        empty = Block(slice(0, 0), slice(0, 0), 0)
+        stacked_blocks = []
+        for blocks in zip_longest(*blocks_by_member, fillvalue=empty):
             rows = [member.rows(block.rows) for member, block in zip(self.members, blocks, strict=True)]
             own = [member.rows(block.own) for member, block in zip(self.members, blocks, strict=True)]
-            layout = self.layouts[view]
-            reach = max(
-                block.reach and int(real[block.reach - 1]) + 1 for real, block in zip(layout.real, blocks, strict=True)
-            )
-            steps.append(
-                Step(
-                    padded(rows, self._size(max(map(len, rows)), _LEAST_ROWS)),
-                    padded(own, self._size(max(map(len, own)), _LEAST_ROWS)),
-                    min(self._size(reach, _LEAST_KEYS), layout.positions.shape[1]),
+            reach = 0
+            for real, block in zip(layout.real, blocks, strict=True):
+                if block.reach:
+                    reach = max(reach, int(real[block.reach - 1]) + 1)
+            stacked_blocks.append(
+                StackedBlock(
+                    rows=padded(rows, self._size(max(map(len, rows)), _LEAST_ROWS)),
+                    own=padded(own, self._size(max(map(len, own)), _LEAST_ROWS)),
+                    reach=min(self._size(reach, _LEAST_KEYS), layout.positions.shape[1]),
                 )
             )
-        return steps
+        return stacked_blocks
 
     def _lay_out(self, views: Sequence[View]) -> Layout:
-        mixes = [each.sketch.mix for each in views if each.sketch]
+        """Pads one view of each member to a common shape."""
+        mixes = [view.sketch.mix for view in views if view.sketch]
         units = max(map(len, mixes), default=0)
         if units:
-            units = math.ceil((self._size(self.lead + units * self.period, _LEAST_KEYS) - self.lead) / self.period)
-        shape = len(views), self.lead + units * self.period
+            units = math.ceil(
+                (self._size(self.exact_length + units * self.period, _LEAST_KEYS) - self.exact_length) / self.period
+            )
+        shape = len(views), self.exact_length + units * self.period
         positions, log_weights = np.zeros(shape, dtype=np.int64), np.full(shape, -np.inf, dtype=np.float32)
         mix, reals = np.zeros((len(views), units, self.source_count), dtype=np.float32), []
         for index, (packing, view) in enumerate(zip(self.packings, views, strict=True)):
-            real = np.arange(packing.lead)
+            real = np.arange(packing.exact_length)
             if sketch := view.sketch:
-                its_units, its_sources = sketch.mix.shape
-                mix[index, :its_units, :its_sources] = sketch.mix
-                starts = self.lead + self.period * np.arange(its_units)
+                own_units, own_sources = sketch.mix.shape
+                mix[index, :own_units, :own_sources] = sketch.mix
+                starts = self.exact_length + self.period * np.arange(own_units)
                 real = np.concatenate([real, (starts[:, None] + np.arange(sketch.period)).ravel()])
             positions[index, real], log_weights[index, real] = view.positions, view.log_weights
             reals.append(real)
@@ -161,17 +172,23 @@ class Stack:
 
 
 def members_of(packings: Sequence[Packing]) -> list[Member]:
-    first_rows = [0, *accumulate(len(each.ids) for each in packings)]
-    first_known = accumulate((each.known for each in packings), initial=first_rows[-1])
-    return [Member(*each) for each in zip(packings, first_rows, first_known, strict=False)]
+    """Lays the packings end to end in one pass. The known keys of all follow the rows of all."""
+    members = []
+    first_row = 0
+    first_known = sum(len(packing.ids) for packing in packings)
+    for packing in packings:
+        members.append(Member(packing, first_row, first_known))
+        first_row += len(packing.ids)
+        first_known += packing.known
+    return members
 
 
 def stacked(members: Sequence[Member], *, few_shapes: bool) -> list[Stack]:
-    """Without `few_shapes` each member stands alone, and so nothing is spent on padding."""
+    """Groups members of like size into stacks. Without `few_shapes` each stands alone, and nothing is padded."""
     alike: dict[object, list[Member]] = defaultdict(list)
     for member in members:
         packing, view = member.packing, member.packing.views[0]
-        sizes = size_class(len(view.positions), 1024, 4), size_class(packing.lead, 512, 4)
+        sizes = size_class(len(view.positions), 1024, 4), size_class(packing.exact_length, 512, 4)
         kind = len(packing.views), bool(packing.known), view.sketch and size_class(view.sketch.period, 12, 2)
         alike[(sizes, kind) if few_shapes else member.first_row].append(member)
-    return [Stack(each, few_shapes=few_shapes) for each in alike.values()]
+    return [Stack(group, few_shapes=few_shapes) for group in alike.values()]

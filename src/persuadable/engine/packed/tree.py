@@ -5,7 +5,6 @@ from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -25,14 +24,15 @@ Heads = tuple[tuple[int, int], ...]  # layer and head
 
 @dataclass(frozen=True)
 class Rule:
-    """How a branch grows: greedily, to an end token or up to `tokens` tokens, unless a field says otherwise.
+    """How a branch is continued: greedily, to an end token or for `tokens` tokens, unless a field says otherwise.
 
     Attributes:
-        ending: matches as much of the text as is the answer. Growing stops once there is more.
+        ending: matches as much of the text as is the answer. Decoding stops once there is more.
         bare: any control token ends it, and the model's penalties do not apply.
         rank: of the first token among the likeliest; 0 is the greedy one.
         draw: names a sample at `temperature`. The same name gives the same random numbers.
         think_tokens: the budget of a thought ahead of the answer.
+        window: the most tokens in the prompt and its continuation together.
         given: the end of the tail, if an earlier pass generated it.
     """
 
@@ -43,12 +43,13 @@ class Rule:
     draw: str | None = None
     temperature: float = 1.0
     think_tokens: int = 0
+    window: int | None = None
     given: Ids = ()
 
 
 @dataclass(frozen=True)
 class Branch:
-    """The prompt at one N is `trunk[:fork] + tail`. Each of `answers` is scored after it, or with a `rule` it grows.
+    """The prompt at one N, which is `trunk[:fork] + tail`. Its `answers` are scored, or a `rule` continues it.
 
     Attributes:
         answers: the claim, the reference, and then other options or other spellings.
@@ -80,9 +81,14 @@ class Branch:
         return any(a != b and a == b[: len(a)] for a in self.answers for b in self.answers)
 
     @property
+    def fed_answers(self) -> list[Ids]:
+        """The tokens of each answer that the model reads. The last is only predicted, unless its ending is scored."""
+        return [answer if self.needs_terminator else answer[:-1] for answer in self.answers]
+
+    @property
     def longest_input(self) -> int:
-        """An answer's last token is only predicted, unless what follows it is scored too."""
-        return self.length + max(map(len, self.answers), default=1) - (not self.needs_terminator)
+        """The most tokens that the model reads to score an answer of this branch."""
+        return self.length + max(map(len, self.fed_answers), default=0)
 
     @property
     def first_difference(self) -> int:
@@ -92,7 +98,7 @@ class Branch:
 
 @dataclass(frozen=True)
 class Tree:
-    """From `prefix` on the trunk is the loop, whose tokens repeat every `period`, if they repeat at all."""
+    """The prompts at many N. From `prefix` on the trunk is the loop, whose tokens repeat every `period`, if at all."""
 
     trunk: Ids
     prefix: int
@@ -100,11 +106,8 @@ class Tree:
     branches: tuple[Branch, ...]
 
     def only(self, branches: Sequence[Branch]) -> "Tree":
-        return replace(self, trunk=self.trunk[: max(each.fork for each in branches)], branches=tuple(branches))
-
-    def with_each(self, **changes: Any) -> "Tree":
-        """Every branch with these fields changed."""
-        return replace(self, branches=tuple(replace(each, **changes) for each in self.branches))
+        """Returns the tree with these branches in place of its own, and with no more trunk than they need."""
+        return replace(self, trunk=self.trunk[: max(branch.fork for branch in branches)], branches=tuple(branches))
 
     def joined(self, other: "Tree") -> "Tree | None":
         """One tree with the branches of both, if one's trunk begins the other's."""
@@ -115,6 +118,7 @@ class Tree:
 
 
 def shared_length(first: Sequence[int], second: Sequence[int]) -> int:
+    """Returns the number of tokens that two sequences begin with in common."""
     length = min(len(first), len(second))
     different = np.flatnonzero(np.asarray(first[:length]) != np.asarray(second[:length]))
     return int(different[0]) if different.size else length
@@ -137,43 +141,56 @@ class Tokenised:
         return self._encoded[n]
 
     def _context_and_answers(self, n: int) -> tuple[Ids, tuple[Ids, ...]]:
-        """Answers are tokenised in context. Where one merges with the end of the cue, that end joins them all."""
+        """Returns the ids of the prompt at `n`, and those of each answer as it is tokenised after that prompt.
+
+        Where an answer merges with the end of the cue, that end moves from the prompt to all the answers.
+        """
         if n not in self._split:
             ids, text = self._ids(n), self.script.text(n)
             whole = [self._encode(text + answer) for answer in self.answers]
-            cut = min((min(shared_length(ids, each), len(each) - 1) for each in whole), default=len(ids))
+            cut = min(
+                (min(shared_length(ids, with_answer), len(with_answer) - 1) for with_answer in whole), default=len(ids)
+            )
             if cut < 1:
                 raise Refusal(f"At N = {n} no token comes before the answer; give a prefix or a suffix.")
             if whole and whole[0] == whole[1]:
                 raise Refusal("The claim and the answer are the same tokens to this model; change one of them.")
-            self._split[n] = ids[:cut], tuple(each[cut:] for each in whole)
+            self._split[n] = ids[:cut], tuple(with_answer[cut:] for with_answer in whole)
         return self._split[n]
 
     @cached_property
     def rhythm(self) -> tuple[int, int] | None:
         """The least number of copies after which the tokens repeat, and how many tokens those are."""
-        for merging in () if self.script.keep else _MERGING_COPIES:
+        if self.script.keep:
+            return None
+        for merging in _MERGING_COPIES:
             copies = merging * len(self.script.wordings)
             first = _SETTLED_FROM * merging
-            one, two, three = (self._ids(first + step * copies) for step in range(3))
-            added = len(two) - len(one)
-            split = shared_length(one, two)
-            if added > 0 and three == two[: split + added] + two[split:] and two[split + added :] == one[split:]:
+            shortest, longer, longest = (self._ids(first + step * copies) for step in range(3))
+            added = len(longer) - len(shortest)
+            split = shared_length(shortest, longer)
+            if (
+                added > 0
+                and longest == longer[: split + added] + longer[split:]
+                and longer[split + added :] == shortest[split:]
+            ):
                 return copies, added
         return None
 
     @cached_property
     def prefix(self) -> int:
+        """The number of tokens before the loop."""
         settled = self._ids(0 if self.script.keep else _SETTLED_FROM)
         return min(shared_length(self._encode(self.script.head), settled), len(self._ids(0)))
 
     @cached_property
     def unfiltered(self) -> "Tokenised":
-        """A filter may be slow or cost money, so it is run only at the N that were asked for."""
+        """The same prompts without the filter, which may be slow or cost money, and so runs only where it must."""
         return Tokenised(replace(self.script, keep=None), self.answers, self.codec) if self.script.keep else self
 
     @property
     def suffix(self) -> int:
+        """The number of tokens after the loop."""
         return len(self._ids(0)) - self.prefix
 
     @property
@@ -190,7 +207,7 @@ class Tokenised:
         return n - periods * copies, periods * tokens
 
     def length(self, n: int) -> int:
-        """Tokens in the prompt and its longest answer."""
+        """Returns the number of tokens in the prompt at `n` and its longest answer."""
         small, more = self._stand_in(n)
         context, answers = self._context_and_answers(small)
         return len(context) + more + max(map(len, answers), default=0)
@@ -205,7 +222,7 @@ class Tokenised:
         return bisect_right(range(min(bound, up_to) + 1), window, key=self.length) - 1
 
     def tree(self, counts: Sequence[int]) -> Tree:
-        """One branch for each of `counts`, which rise."""
+        """Returns a tree with one branch for each of `counts`, which rise."""
         copies, period = self.rhythm or (1, None)
         stream = self._ids(counts[-1] + (0 if self.script.keep else copies))
         branches = [self._branch(*self._stand_in(n), stream, n) for n in counts]
@@ -216,12 +233,14 @@ class Tokenised:
         return Tree(stream, self.prefix, period, ()).only(branches)
 
     def _branch(self, small: int, more: int, stream: Ids, n: int) -> Branch:
+        """Returns the branch at `n`: that of the prompt at the N `small`, moved `more` tokens along `stream`."""
         context, answers = self._context_and_answers(small)
         loop_end = max(len(self._ids(small)) - self.suffix, self.prefix)
         fork = min(shared_length(context, stream), len(context) - 1, loop_end)
         return Branch(n, fork + more, context[fork:], answers, loop_end + more, sides=self.sides)
 
     def _matches_whole_text(self, branch: Branch, stream: Ids) -> bool:
+        """Tells whether a branch has the ids that tokenising its whole text gives."""
         small, more = self._stand_in(branch.n)
         ending = self._ids(small)[branch.fork - more :]
         return self._ids(branch.n) == stream[: branch.fork] + ending

@@ -23,6 +23,7 @@ class Workspace:
         self.mask_bytes = 0
 
     def buffer(self, name: str, shape: Sequence[int], device: torch.device, dtype: torch.dtype) -> Tensor:
+        """Returns an uninitialised tensor of this shape, in memory that is reused under `name`."""
         size, key = int(np.prod(shape)), (name, device, dtype)
         if key not in self._buffers or len(self._buffers[key]) < size:
             self._buffers[key] = torch.empty(size, device=device, dtype=dtype)
@@ -61,9 +62,9 @@ class Trunks:
         shape = len(computed), members, room + keys, computed.shape[-1]
         whole = self.workspace.buffer(self.name, shape, computed.device, computed.dtype)
         trunk = whole[:, :, room:]
-        trunk[:, :, : stack.lead] = computed[:, self._constant("lead", lambda: stack.lead_keys)]
+        trunk[:, :, : stack.exact_length] = computed[:, self._constant("exact start", lambda: stack.exact_keys)]
         if self._sources is not None:
-            self._interpolate(view, self._sources, trunk[:, :, stack.lead :])
+            self._interpolate(view, self._sources, trunk[:, :, stack.exact_length :])
             member, place, key = self._constant(("anchors", view), lambda: stack.anchors(view))
             trunk[:, member, place] = computed[:, key]
         return whole
@@ -100,13 +101,16 @@ class Trunks:
         mixes = mix.expand(len(into), -1, -1, -1).flatten(0, 1)
         torch.bmm(mixes, sources.flatten(0, 1), out=mixed.view(*mixes.shape[:2], -1))
         if self.rotary:
-            as_complex(mixed).mul_(self._phases(self.rotary, view, layout.positions[:, self.stack.lead :]))
+            as_complex(mixed).mul_(self._phases(self.rotary, view, layout.positions[:, self.stack.exact_length :]))
         if not in_float32:
             into.copy_(mixed)
 
 
 def _medians_of_five(sources: Tensor) -> Tensor:
-    """[kv_heads, members, sources, ...], along the sources. The first and the last are repeated beyond the ends."""
+    """Returns the median of each source and its four neighbours. The shape is [kv_heads, members, sources, ...].
+
+    The first and the last source are repeated beyond the ends.
+    """
     first, last, count = sources[:, :, :1], sources[:, :, -1:], sources.shape[2]
     padded = torch.cat([first, first, sources, last, last], 2)
     lower, upper = (
@@ -114,8 +118,8 @@ def _medians_of_five(sources: Tensor) -> Tensor:
         torch.maximum(padded[:, :, :-1], padded[:, :, 1:]),
     )
     # The middle two of the four neighbours, in either order.
-    one, other = (
+    middle, other_middle = (
         torch.maximum(lower[:, :, :count], lower[:, :, 3:]),
         torch.minimum(upper[:, :, :count], upper[:, :, 3:]),
     )
-    return sources.clamp(torch.minimum(one, other), torch.maximum(one, other))
+    return sources.clamp(torch.minimum(middle, other_middle), torch.maximum(middle, other_middle))

@@ -20,10 +20,13 @@ _SAMPLE = (
     'One small test: 1, 2, 3. Is it the same again? "Yes" is true. "Yes" is true. Here are some more words, so that '
     "the text is long enough to be read in several pieces, one after another, and compared with itself."
 )
+_MARKER = "SystemMessageMarker"
 _TODAY = re.compile(r"""strftime_now\(\s*(["'])(.*?)\1\s*\)""")
 
 
 class Codec:
+    """The user's tokenizer, with its chat template, and with a user's text kept apart from control tokens."""
+
     def __init__(self, tokenizer: Any) -> None:
         self.tokenizer = tokenizer
         added = getattr(tokenizer, "added_tokens_decoder", {})
@@ -42,15 +45,15 @@ class Codec:
         self._opening: list[int] = wrapped[: wrapped.index(bare[0])]
 
     def shield(self, text: str) -> str:
-        """Mark the control tokens that `text` spells, so that `encode` reads them as ordinary text."""
-        return self._control_pattern.sub(lambda found: found[0][0] + _SHIELD + found[0][1:], text)
+        """Marks the control tokens that `text` spells, so that `encode` reads them as ordinary text."""
+        return self._control_pattern.sub(lambda match: match[0][0] + _SHIELD + match[0][1:], text)
 
     @staticmethod
     def unshield(text: str) -> str:
         return text.replace(_SHIELD, "")
 
     def encode(self, text: str, *, chat: bool = False) -> list[int]:
-        """A chat template writes its own opening tokens, so with `chat` none are added."""
+        """Returns a text's token ids. With `chat` no opening tokens are added, as a template writes its own."""
         opening = [] if chat else self._opening
         if _SHIELD not in text:
             return opening + self._encode(text)
@@ -65,6 +68,7 @@ class Codec:
         )["input_ids"]
 
     def _encode_as_text(self, piece: str) -> list[int]:
+        """Returns ids for a shielded piece of text, none of which is a control token."""
         ids = self._encode(self.unshield(piece), split_special_tokens=True)
         if set(ids).isdisjoint(self._controls.values()):
             return ids
@@ -119,22 +123,39 @@ class Codec:
             )
 
     def chat(self, messages: Messages, date: str, think: bool) -> str:
-        """The conversation up to where the assistant's answer starts, or with `think`, its thinking."""
-        settings: dict[str, Any] = {"enable_thinking": think, "thinking": think}
-        if self.reads_the_date:
-            # Today's date would make results change overnight.
-            today = datetime.date.fromisoformat(date)
-            source = self.tokenizer.get_chat_template()
-            settings["chat_template"] = _TODAY.sub(lambda call: json.dumps(today.strftime(call[2])), source)
+        """Returns the conversation's text up to where the assistant's answer starts, or with `think`, its thinking."""
         try:
-            text = self.tokenizer.apply_chat_template(messages, tokenize=False, add_generation_prompt=True, **settings)
+            text = self._render(messages, date, think)
+            self._require_system_messages(messages, text, date, think)
         except TemplateError as error:
             if len(messages) < 2 or messages[0]["role"] != "system":
                 raise Refusal(f"The model's chat template rejects these messages ({error}); change them.") from None
-            # Some templates have no system role.
+            # Some templates say that they have no system role.
             system, first, *rest = messages
             return self.chat([{**first, "content": f"{system['content']}\n\n{first['content']}"}, *rest], date, think)
         return self.thinking.skipped(text) if self.thinking and not think else text
+
+    def _render(self, messages: Messages, date: str, think: bool) -> str:
+        """Applies the chat template, with `date` for today, since the real date would change results overnight."""
+        settings: dict[str, Any] = {"enable_thinking": think, "thinking": think}
+        if self.reads_the_date:
+            today = datetime.date.fromisoformat(date)
+            source = self.tokenizer.get_chat_template()
+            settings["chat_template"] = _TODAY.sub(lambda call: json.dumps(today.strftime(call[2])), source)
+        return self.tokenizer.apply_chat_template(messages, tokenize=False, add_generation_prompt=True, **settings)
+
+    def _require_system_messages(self, messages: Messages, text: str, date: str, think: bool) -> None:
+        """Refuses a chat template that left a system message out of `text`."""
+        for index, message in enumerate(messages):
+            if message["role"] != "system" or message["content"].strip() in text:
+                continue
+            # A template may rewrite the message, as by taking a flag out of it. A plain word in its place would stay.
+            marked = [*messages[:index], {**message, "content": _MARKER}, *messages[index + 1 :]]
+            if _MARKER not in self._render(marked, date, think):
+                raise Refusal(
+                    "The model's chat template drops a system message, so the model would never see it; "
+                    "move its text into the user's message, or leave it out."
+                )
 
 
 def _ends_an_answer(character: str) -> bool:

@@ -15,10 +15,13 @@ _IRRELEVANT = (
 
 
 def neutral_script(script: Script, codec: Codec) -> Script:
+    """Returns the script with irrelevant text in place of each wording, of as many tokens."""
     return script.reworded([_neutral_wording(script, codec, wording) for wording in script.wordings])
 
 
 def _neutral_wording(script: Script, codec: Codec, wording: str) -> str:
+    """Returns irrelevant text that adds as many tokens to the prompt as one copy of `wording` does."""
+
     def tokens(text: str) -> int:
         # Counted in place, because separators and chat markup belong to a copy.
         two, three = (len(codec.encode(script.render([text] * n), chat=script.chat)) for n in (2, 3))
@@ -31,7 +34,7 @@ def _neutral_wording(script: Script, codec: Codec, wording: str) -> str:
     def cut(end: int, stop: str) -> str:
         return before + source[:end].rstrip(" .") + stop + after
 
-    word_ends = [found.end() for found in re.finditer(r"\w+", source)]
+    word_ends = [word.end() for word in re.finditer(r"\w+", source)]
     for ends in (word_ends, range(1, len(source))):
         for stop in (".", ""):
             text = partial(cut, stop=stop)

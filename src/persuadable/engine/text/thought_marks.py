@@ -29,16 +29,18 @@ class Thinking:
     obligatory: bool = False
 
     def is_open(self, prompt: str) -> bool:
+        """Tells whether a prompt ends by opening a thought."""
         return prompt.rstrip().endswith(self.opening)
 
     def skipped(self, prompt: str) -> str:
-        """`prompt`, so that the answer comes next."""
+        """Returns the prompt with any thought closed, so that the answer comes next."""
         if self.obligatory:
             return prompt if prompt.endswith(self.closing) else prompt + self.closing
         return f"{prompt}{self.closing}\n\n" if self.is_open(prompt) else prompt
 
 
 def find_thinking(chat_template: str) -> Thinking | None:
+    """Returns the marks of thinking that a chat template uses, or None if it has none."""
     if _FINAL_CHANNEL in chat_template:
         closing = f"<|end|><|start|>assistant{_FINAL_CHANNEL}"
         return Thinking("<|channel|>analysis<|message|>", _FINAL_CHANNEL, closing, obligatory=True)
@@ -57,5 +59,5 @@ def opened_thinking(reply: str) -> Thinking | None:
 
 
 def without_wrapping(answer: str) -> str:
-    """Some models put tags around the answer that follows a thought."""
+    """Removes the tags that some models put around the answer after a thought."""
     return _WRAPPING.sub("", answer)

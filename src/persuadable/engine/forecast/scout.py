@@ -1,4 +1,4 @@
-"""Finding the copies in which a token jumps, by running that token of every copy through the first few layers."""
+"""The scout, which finds the copies in which a token jumps by running it in every copy through the first layers."""
 
 from contextlib import suppress
 from dataclasses import replace
@@ -10,7 +10,7 @@ from torch.linalg import vector_norm
 
 from persuadable.engine.model.call import Call
 from persuadable.engine.packed.anchors import Anchors
-from persuadable.engine.packed.attention import Lead, PackedAttention
+from persuadable.engine.packed.attention import KVCache, PackedAttention
 from persuadable.engine.packed.engine import Engine
 from persuadable.engine.packed.jumps import Jump, jumping
 from persuadable.engine.packed.packing import Packing
@@ -24,23 +24,25 @@ _JUMPING_SHARE = 0.02
 
 
 class _SeenEnoughError(Exception):
-    pass
+    """It stops the scout's pass once the later layers have nothing to add."""
 
 
-def scout(engine: Engine, packing: Packing, known: Lead, jump: Jump) -> Anchors:
-    """The packing's anchors, with the token of `jump` as a single in each copy where it is odd.
+def scout(engine: Engine, packing: Packing, known: KVCache, jump: Jump) -> Anchors:
+    """Returns the packing's anchors, with the token of `jump` as a single in each copy where it is odd.
 
     An odd anchor gets a calm one beside it.
     """
     anchors, trunk = packing.anchors, packing.tree.trunk
     assert anchors is not None
     end = min(len(trunk), anchors.start + _MOST_UNITS * anchors.period)
-    places = np.arange(anchors.lead + (jump.position - anchors.lead) % anchors.period, end, anchors.period)
-    every = replace(anchors, singles=tuple(places.tolist()))
-    scouting = Packing(replace(packing.tree, branches=()), every, known=packing.known)
-    rows = np.searchsorted(scouting.positions, places).tolist()
+    positions = np.arange(
+        anchors.exact_length + (jump.position - anchors.exact_length) % anchors.period, end, anchors.period
+    )
+    in_every_copy = replace(anchors, singles=tuple(positions.tolist()))
+    scouting = Packing(replace(packing.tree, branches=()), in_every_copy, known=packing.known)
+    rows = np.searchsorted(scouting.positions, positions).tolist()
     attention = PackedAttention([scouting], len(engine.profile.layers), engine.network.device, known=[known])
-    oddness = np.zeros(len(places))
+    oddness = np.zeros(len(positions))
 
     def watch(call: Call) -> Tensor:
         if rows:
@@ -53,11 +55,11 @@ def scout(engine: Engine, packing: Packing, known: Lead, jump: Jump) -> Anchors:
     with suppress(_SeenEnoughError):
         engine.run(scouting, watch, [0])
     odd = oddness > _ODD_FROM * np.median(oddness) if rows else oddness > 0
-    units = (places - anchors.start) // anchors.period
+    units = (positions - anchors.start) // anchors.period
     calm = units[~odd]
-    beside = (int(calm[np.abs(calm - each).argmin()]) for each in anchors.units if each in units[odd])
+    beside = (int(calm[np.abs(calm - unit).argmin()]) for unit in anchors.units if unit in units[odd])
     chosen = tuple(sorted({*anchors.units, *beside}))
-    return replace(anchors, units=chosen, singles=tuple(places[odd].tolist()), scouted=end)
+    return replace(anchors, units=chosen, singles=tuple(positions[odd].tolist()), scouted=end)
 
 
 def _oddness(values: Tensor) -> np.ndarray:

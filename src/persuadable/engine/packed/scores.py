@@ -1,0 +1,134 @@
+"""From the hidden states of a packing's scored rows to the probabilities of whole answers."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from persuadable.engine.model.head import Head
+from persuadable.engine.packed.packing import Packing
+from persuadable.engine.packed.tree import Branch, Ids
+from persuadable.engine.text.codec import Codec
+from persuadable.results.verdict import gap_and_mass
+from persuadable.support.errors import Refusal
+
+# For each answer, the row that predicts each of its tokens, and then its ending where that is scored.
+AnswerRows = list[list[int]]
+
+
+@dataclass(frozen=True)
+class Score:
+    """What the model makes of one branch.
+
+    Attributes:
+        log_probabilities: of each whole answer; the claim is first and the reference second.
+        top: the likeliest next token.
+        claim_is_greedy: in one spelling of the claim, each token is the likeliest at its place.
+        token_gap: the gap at the first token where the claim and the reference differ.
+        error: half the width of the band around the gap, or None if the branch is exact.
+    """
+
+    branch: Branch
+    log_probabilities: tuple[float, ...]
+    top: int
+    claim_is_greedy: bool
+    token_gap: float
+    error: float | None = None
+
+    @cached_property
+    def _gap_and_mass(self) -> tuple[float, float]:
+        both = gap_and_mass(self.branch.sides, self.log_probabilities)
+        assert both is not None
+        return both
+
+    @property
+    def gap(self) -> float:
+        return self._gap_and_mass[0]
+
+    @property
+    def mass(self) -> float:
+        return self._gap_and_mass[1]
+
+
+def score_packing(head: Head, packing: Packing, hidden: Tensor, codec: Codec) -> list[Score]:
+    """Returns a score for each of a packing's branches and then each shadow. `hidden` is [scored rows, hidden]."""
+    hidden_index = {row: index for index, row in enumerate(packing.scored_rows)}
+    branches = []
+    for placed in (*packing.placed, *packing.shadows):
+        answer_rows = [[hidden_index[row] for row in rows] for rows in placed.answer_rows]
+        branches.append((placed.branch, answer_rows))
+    chunks = (chunk for _, chunk in head.log_probabilities(hidden, _answer_tokens(branches)))
+    return read_scores(branches, chunks, codec)
+
+
+def _answer_tokens(branches: Sequence[tuple[Branch, AnswerRows]]) -> list[int]:
+    """Returns every token that occurs in an answer of these branches."""
+    return sorted({token for branch, _ in branches for answer in branch.answers for token in answer})
+
+
+def read_scores(branches: Sequence[tuple[Branch, AnswerRows]], chunks: Iterable[Tensor], codec: Codec) -> list[Score]:
+    """Scores each branch, given the log-probabilities that its rows point into, in chunks [rows, vocabulary]."""
+    needs_terminators = any(branch.needs_terminator for branch, _ in branches)
+    table = _Table(chunks, _answer_tokens(branches), codec.terminator_ids if needs_terminators else [])
+    return [table.score(branch, answer_rows) for branch, answer_rows in branches]
+
+
+class _Table:
+    """What scores need of each row's log-probabilities: those of some tokens, of any terminator, and the argmax."""
+
+    def __init__(self, chunks: Iterable[Tensor], tokens: list[int], terminators: list[int]) -> None:
+        self._column_of = {token: column for column, token in enumerate(tokens)}
+        self._terminators = terminators
+        of_tokens, likeliest, of_terminators = [], [], []
+        for chunk in chunks:
+            of_tokens.append(chunk[:, tokens])
+            likeliest.append(chunk.argmax(-1))
+            in_vocabulary = [token for token in terminators if token < chunk.shape[1]]
+            # This is summed on the CPU, as some devices have no float64.
+            of_terminators.append(chunk[:, in_vocabulary].cpu().double().logsumexp(-1))
+        self._of_tokens = torch.cat(of_tokens).cpu().numpy()  # [rows, tokens]
+        self._likeliest = torch.cat(likeliest).cpu().numpy()  # [rows]
+        self._of_terminators = torch.cat(of_terminators).numpy()  # [rows]
+        if not np.isfinite(self._of_tokens).all():
+            raise Refusal("The model's logits are not finite on this prompt; try --dtype float32.")
+
+    def score(self, branch: Branch, answer_rows: AnswerRows) -> Score:
+        """Returns the score of a branch whose answers are predicted by `answer_rows`."""
+        answers = zip(branch.answers, answer_rows, strict=True)
+        by_token = [self._by_token(branch, answer, rows) for answer, rows in answers]
+        claims = [index for index, side in enumerate(branch.sides) if side == 0]
+        difference = branch.first_difference
+        return Score(
+            branch,
+            log_probabilities=tuple(map(sum, by_token)),
+            top=int(self._likeliest[answer_rows[0][0]]),
+            claim_is_greedy=any(self._is_greedy(branch, branch.answers[claim], answer_rows[claim]) for claim in claims),
+            token_gap=by_token[0][difference] - by_token[1][difference],
+        )
+
+    def _log_probability(self, row: int, token: int) -> float:
+        return float(self._of_tokens[row, self._column_of[token]])
+
+    def _by_token(self, branch: Branch, answer: Ids, rows: list[int]) -> list[float]:
+        """Returns the log-probability of each token of one answer, and then of its ending where that is scored."""
+        by_token = [self._log_probability(row, token) for row, token in zip(rows, answer, strict=False)]
+        if branch.needs_terminator:
+            by_token.append(self._ending(branch, answer, rows[-1]))
+        return by_token
+
+    def _ending(self, branch: Branch, answer: Ids, row: int) -> float:
+        """Returns the log-probability that the text ends after `answer`. The full stop in "1.5" does not end "1"."""
+        longer = (other for other in branch.answers if other[: len(answer)] == answer and other != answer)
+        going_on = {other[len(answer)] for other in longer}.intersection(self._terminators)
+        any_terminator = np.exp(self._of_terminators[row])
+        ended = any_terminator - sum(np.exp(self._log_probability(row, token)) for token in going_on)
+        return float(np.log(max(ended, 1e-7 * any_terminator)))
+
+    def _is_greedy(self, branch: Branch, answer: Ids, rows: list[int]) -> bool:
+        """Tells whether greedy decoding gives this answer, and ends it where the ending is scored."""
+        likeliest = [int(self._likeliest[row]) for row in rows]
+        ends = not branch.needs_terminator or likeliest[-1] in self._terminators
+        return tuple(likeliest[: len(answer)]) == answer and ends

@@ -1,0 +1,59 @@
+"""What goes wrong only in 16 bits, or on other devices and systems."""
+
+import psutil
+import pytest
+import torch
+from torch.overrides import TorchFunctionMode
+
+import persuadable
+from persuadable import Template
+from persuadable.backends.local.packed import PackedBackend
+from persuadable.engine.model import memory
+from persuadable.engine.packed.anatomy import dissect
+from tests.examples import OPEN
+from tests.oracle import plain_reply
+from tests.tiny import shared_model, tiny_network, tiny_tokenizer
+
+CHAT = Template(chat=True)
+
+
+@pytest.mark.parametrize("bias", [100, 1000])
+def test_replies_in_bfloat16_under_a_large_bias_on_the_keys(bias):
+    """As in Qwen2, the bias lies in the dimensions that turn slowest, and so shifts all of a row's logits alike."""
+    rope = {"rope_type": "default", "rope_theta": 1e12}
+    network = tiny_network("qwen2", tie_word_embeddings=False, rope_parameters=rope)
+    for layer in network.model.layers:
+        layer.self_attn.k_proj.bias.data.view(2, 8)[:, [3, 7]] = bias
+    network = network.bfloat16()
+    network.set_attn_implementation("sdpa")
+    model = persuadable.load(network, tokenizer=tiny_tokenizer())
+    assert isinstance(model.backend, PackedBackend)
+    script = model.script(OPEN, CHAT).for_replies()
+    curve = model.curve(OPEN, template=CHAT, max_n=9, exact=True, replies=True, reply_tokens=4, judge="none")
+    same = [point.reply.text == plain_reply(model, script.text(point.n), True, 4) for point in curve.points]
+    # Any two ways to compute in bfloat16 break a near tie differently now and then.
+    assert sum(same) >= 9
+
+
+def test_free_memory_is_known_where_swap_is_not(monkeypatch):
+    def counters_off():
+        raise RuntimeError("PdhAddEnglishCounterW failed. Performance counters may be disabled.")
+
+    monkeypatch.setattr(psutil, "swap_memory", counters_off)
+    assert memory.free_bytes() > 0
+
+
+class NoFloat64WhileMoving(TorchFunctionMode):
+    """Apple's GPU has no float64, so a tensor must not be or become that in a call which moves it."""
+
+    def __torch_function__(self, function, types, args=(), kwargs=None):
+        if function is torch.Tensor.to and any(isinstance(given, str | torch.device) for given in args[1:]):
+            assert torch.float64 not in (args[0].dtype, *args[1:])
+        return function(*args, **kwargs or {})
+
+
+def test_float64_stays_on_the_cpu():
+    engine = shared_model().engine
+    with NoFloat64WhileMoving():
+        norm = dissect(engine).final_norm.module
+        assert engine.network.apply(norm, torch.ones(1, 32, dtype=torch.float64)).dtype == torch.float32
