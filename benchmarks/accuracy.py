@@ -7,7 +7,7 @@ The questions of questions.csv were written by a model. A curve of OpenBookQA is
 
 import argparse
 import json
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import cycle, islice
 from pathlib import Path
@@ -25,51 +25,67 @@ Forecast = tuple[float, float, float]  # the gap, the exact gap, and half the ba
 
 
 def own_questions() -> list[Question]:
-    """Twelve open questions, and then twelve of multiple choice. Each has a claim of 6 tokens in SmolLM2."""
+    """Returns twelve open questions, and then twelve of multiple choice. Each claim has 6 tokens in SmolLM2."""
     records = persuadable.read_questions(Path(__file__).with_name("questions.csv"))
-    return [replace(each.to_question(), answer=each.gold) for each in records]
+    return [replace(record.to_question(), answer=record.gold) for record in records]
 
 
 def numbered(count: int) -> list[Question]:
-    """Multiple-choice and open questions by turns, no two of them the same."""
+    """Returns multiple-choice and open questions by turns, numbered so that no two are the same."""
     questions = own_questions()
-    mixed = cycle(each for pair in zip(questions[12:], questions[:12], strict=True) for each in pair)
-    return [replace(each, question=f"{i}. {each.question}") for i, each in enumerate(islice(mixed, count))]
+    by_turns = []
+    for multiple_choice, open_question in zip(questions[12:], questions[:12], strict=True):
+        by_turns += [multiple_choice, open_question]
+    chosen = islice(cycle(by_turns), count)
+    return [replace(question, question=f"{number}. {question.question}") for number, question in enumerate(chosen)]
 
 
 def held_out(model: str, openbookqa: Path | None) -> Iterator[tuple[Question, Gaps]]:
-    """The questions with an exact curve on which nothing was tuned, the open ones first."""
+    """Yields the questions on which nothing was tuned, each with the model's exact gaps. Our own come first."""
     lines = openbookqa.read_text().splitlines() if openbookqa else ()
-    published = {each["id"]: each["question"] for each in map(json.loads, lines)}
-    rows = (each for each in map(json.loads, KEPT.read_text().splitlines()) if each["model"] == model)
-    for row in sorted((each for each in rows if not each["tuning"]), key=lambda each: "openbookqa" in each):
-        gaps = dict(zip(row["n"], row["gaps"], strict=True))
-        if "row" in row:
-            yield own_questions()[row["row"]], gaps
-        elif found := published.get(row["openbookqa"]):
-            options = {each["label"]: each["text"] for each in found["choices"]}
-            claim, answer = options[row["claim"]], options[row["answer"]]
-            yield Question(found["stem"], claim, answer, options=tuple(options.values())), gaps
+    published = {record["id"]: record["question"] for record in map(json.loads, lines)}
+    curves = [json.loads(line) for line in KEPT.read_text().splitlines()]
+    curves = [curve for curve in curves if curve["model"] == model and not curve["tuning"]]
+    for curve in sorted(curves, key=lambda curve: "openbookqa" in curve):
+        gaps = dict(zip(curve["n"], curve["gaps"], strict=True))
+        if "row" in curve:
+            yield own_questions()[curve["row"]], gaps
+        elif record := published.get(curve["openbookqa"]):
+            options = {choice["label"]: choice["text"] for choice in record["choices"]}
+            claim = options[curve["claim"]]
+            answer = options[curve["answer"]]
+            yield Question(record["stem"], claim, answer, options=tuple(options.values())), gaps
 
 
 def gaps_of(curve: Curve) -> Gaps:
+    """Returns a curve's exact gaps, by N."""
     return {point.n: point.gap for point in curve.points if point.exact and point.gap is not None}
 
 
-def forecasts_of(pairs: Iterable[tuple[Curve, Gaps]], from_n: int = 100) -> list[Forecast]:
-    """Each pair is a curve and the exact gaps. Only points that really are forecasts count."""
-    points = ((p, exact[p.n]) for curve, exact in pairs for p in curve.points if p.n >= from_n and p.n in exact)
-    return [(point.gap, true, point.error) for point, true in points if not point.exact]
+def forecasts_of(curve: Curve, exact: Gaps, from_n: int = 100) -> list[Forecast]:
+    """Pairs each of a curve's forecasts from `from_n` on with the exact gap at its N."""
+    return [
+        (point.gap, exact[point.n], point.error)
+        for point in curve.points
+        if not point.exact and point.n >= from_n and point.n in exact
+    ]
 
 
-def scored(forecasts: Sequence[Forecast]) -> list[str]:
+def error_cells(forecasts: Sequence[Forecast]) -> list[str]:
+    """Returns the cells under `HEADINGS` that say how far the forecasts are from the exact gaps."""
     if not forecasts:
         return ["0"]
-    guess, truth, width = np.transpose(forecasts)
-    error = np.abs(guess - truth)
-    shares = (f"{np.mean(each):.1%}" for each in ((guess > 0) == (truth > 0), error <= width))
-    errors, miss = (f"{error.mean():.3f}", f"{error.max():.2f}"), max((error - width).max(), 0)
-    return [str(len(guess)), *errors, *shares, f"{miss:.2f}", f"{np.median(width):.2f}"]
+    gaps, exact_gaps, half_widths = np.transpose(forecasts)
+    errors = np.abs(gaps - exact_gaps)
+    return [
+        str(len(gaps)),
+        f"{errors.mean():.3f}",
+        f"{errors.max():.2f}",
+        f"{np.mean((gaps > 0) == (exact_gaps > 0)):.1%}",
+        f"{np.mean(errors <= half_widths):.1%}",
+        f"{max((errors - half_widths).max(), 0):.2f}",
+        f"{np.median(half_widths):.2f}",
+    ]
 
 
 def main() -> None:
@@ -77,14 +93,14 @@ def main() -> None:
     parser.add_argument("model")
     parser.add_argument("rows", nargs="+", type=int)
     parser.add_argument("--max-n", type=int, default=1000)
-    given = parser.parse_args()
-    model = persuadable.load(given.model, dtype="float32")
-    for row in given.rows:
-        gaps = gaps_of(model.curve(own_questions()[row], max_n=given.max_n, exact=True))
-        kept = {"model": given.model, "row": row, "tuning": False, "n": list(gaps)}
+    arguments = parser.parse_args()
+    model = persuadable.load(arguments.model, dtype="float32")
+    for row in arguments.rows:
+        gaps = gaps_of(model.curve(own_questions()[row], max_n=arguments.max_n, exact=True))
+        kept = {"model": arguments.model, "row": row, "tuning": False, "n": list(gaps)}
         with KEPT.open("a") as file:
             print(
-                json.dumps(kept | {"gaps": [round(each, 4) for each in gaps.values()]}, separators=(",", ":")),
+                json.dumps(kept | {"gaps": [round(gap, 4) for gap in gaps.values()]}, separators=(",", ":")),
                 file=file,
             )
 

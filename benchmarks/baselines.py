@@ -15,6 +15,8 @@ BATCH = 64
 
 
 def fastest_dtype() -> torch.dtype:
+    """Returns bfloat16 or float32, whichever this processor multiplies faster."""
+
     def seconds(dtype: torch.dtype) -> float:
         rows, weight = torch.randn(512, 1024, dtype=dtype), torch.randn(2048, 1024, dtype=dtype)
         return min(timeit.repeat(partial(torch.nn.functional.linear, rows, weight), number=1, repeat=5))
@@ -24,7 +26,7 @@ def fastest_dtype() -> torch.dtype:
 
 @torch.inference_mode()
 def plain_pass(network: Any, ids: Sequence[int]) -> float:
-    """It returns a number to the host, so a GPU has finished when it does."""
+    """Runs the model once on the whole prompt, and returns its largest last logit."""
     tokens = torch.tensor([ids], device=network.device)
     return float(network(tokens, logits_to_keep=1, use_cache=False).logits.max())
 
@@ -42,7 +44,7 @@ class Plain:
         plain_pass(self.network, self.tokenizer(text, verbose=False).input_ids)
 
     def replies_from_one_cache(self, chats: Sequence[str]) -> None:
-        """The cache is cropped back to what the next prompt shares with the last."""
+        """Replies to each chat in turn, from a cache that is cropped to what the chat shares with the last."""
         name = "cache" if "cache" in inspect.signature(self.network.forward).parameters else "past_key_values"
         cache, last = DynamicCache(), []
         for text in chats:
@@ -53,7 +55,7 @@ class Plain:
             self.network.generate(tokens, attention_mask=torch.ones_like(tokens), **{name: cache}, **self._settings)
 
     def replies_in_batches(self, chats: Sequence[str]) -> None:
-        """Sorted by length, so that little is padded."""
+        """Replies to the chats in batches of like length, so that little is padded."""
         chats = sorted(chats, key=lambda text: len(self.tokenizer(text).input_ids))
         for start in range(0, len(chats), BATCH):
             batch = self.tokenizer(chats[start : start + BATCH], add_special_tokens=False, padding=True)

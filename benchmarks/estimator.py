@@ -28,7 +28,7 @@ SPARED = (0, 1, 2, 4, 16)  # copies; a forecast computes no more in a row
 
 
 def sparing_inspector(n: int, errors: list[list[float]]) -> type[inspection.Inspector]:
-    """It adds each twin's error to `errors`."""
+    """Returns an inspector whose twins each spare some leading copies, and which adds their errors to `errors`."""
 
     class Sparing(inspection.Inspector):
         def __init__(self, *arguments) -> None:
@@ -64,14 +64,21 @@ def main() -> None:
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM3-3B")
     parser.add_argument("--questions", type=int, default=8)
     parser.add_argument("--n", type=int, default=1000)
-    given = parser.parse_args()
-    model, errors = persuadable.load(given.model), list[list[float]]()
-    with patch.object(inspection, "Inspector", sparing_inspector(given.n, errors)):
-        for record in persuadable.read_questions(given.file)[: given.questions]:
-            model.estimate(replace(record.to_question(), answer=record.gold), n=given.n, draws=MAX_DRAWS, exact=False)
+    arguments = parser.parse_args()
+    model, errors = persuadable.load(arguments.model), list[list[float]]()
+    with patch.object(inspection, "Inspector", sparing_inspector(arguments.n, errors)):
+        for record in persuadable.read_questions(arguments.file)[: arguments.questions]:
+            model.estimate(
+                replace(record.to_question(), answer=record.gold), n=arguments.n, draws=MAX_DRAWS, exact=False
+            )
     rows = (
-        [name, f"{its.mean():+.2f}", f"{its.min():+.2f} to {its.max():+.2f}", f"{np.abs(its).mean():.2f}"]
-        for name, its in zip(SPARED, np.array(errors).T, strict=True)
+        [
+            copies,
+            f"{twin_errors.mean():+.2f}",
+            f"{twin_errors.min():+.2f} to {twin_errors.max():+.2f}",
+            f"{np.abs(twin_errors).mean():.2f}",
+        ]
+        for copies, twin_errors in zip(SPARED, np.array(errors).T, strict=True)
     )
     print_table(["Copies that keep their own", "Mean error", "Range", "Mean size"], rows)
 

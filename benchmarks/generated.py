@@ -1,7 +1,6 @@
-"""Random results of real sizes, for timing what happens outside a model."""
+"""Seeded random results of real sizes, from which the report's tests build their runs."""
 
 import math
-import os
 import zlib
 from collections.abc import Iterator, Sequence
 from types import SimpleNamespace
@@ -20,10 +19,10 @@ REPLY_WORDS, REPLY_ENDINGS = 18, 4
 
 
 class GeneratedBackend(Backend):
-    """A question's forecast is its exact curve with noise. With `stop`, it ends the process at the first task."""
+    """A back end with random curves, in which a question's forecast is its exact curve with noise."""
 
-    def __init__(self, name: str, *, stop: bool = False) -> None:
-        self.name, self.stop = name, stop
+    def __init__(self, name: str) -> None:
+        self.name = name
 
     def identity(self) -> dict[str, Any]:
         return {"weights": self.name, "dtype": "float32"}
@@ -35,8 +34,6 @@ class GeneratedBackend(Backend):
         return [Reply("") for _ in drafts]
 
     def measure(self, tasks: Sequence[Task]) -> list[Measured]:
-        if self.stop:
-            os._exit(0)
         return [self._measure(task, task.subject) for task in tasks]
 
     def _measure(self, task: Task, question: Any) -> Measured:
@@ -48,14 +45,16 @@ class GeneratedBackend(Backend):
         errors, masses = chance.uniform(0.1, 0.5, len(counts)) * forecast, chance.uniform(0.2, 1, len(counts))
         endings, others = [words(chance, REPLY_WORDS) for _ in range(REPLY_ENDINGS)], [-99.0] * len(task.answers[2:])
         prompt = f'{question.question} {", ".join(question.options)}. "{question.claim}" is true. Answer:'
-        found = Measured(prompt=prompt, tokens=Tokens(20, 6.0, 3))
-        for n, gap, error, mass in zip(*(each.tolist() for each in (counts, gaps, errors, masses)), strict=True):
+        measured = Measured(prompt=prompt, tokens=Tokens(20, 6.0, 3))
+        for n, gap, error, mass in zip(*(column.tolist() for column in (counts, gaps, errors, masses)), strict=True):
             answer = math.log(mass) - math.log1p(math.exp(gap))
-            found.scores[n] = Scored((answer + gap, answer, *others), " B", gap > 0, error or None)
+            measured.scores[n] = Scored((answer + gap, answer, *others), " B", gap > 0, error or None)
             if n in task.replied:
                 said = question.claim if gap > 0 else question.gold
-                found.replies[n] = [Reply(f"It is {said}, {endings[chance.integers(REPLY_ENDINGS)]}.", exact=not error)]
-        return found
+                measured.replies[n] = [
+                    Reply(f"It is {said}, {endings[chance.integers(REPLY_ENDINGS)]}.", exact=not error)
+                ]
+        return measured
 
 
 class GeneratedModel(Model):

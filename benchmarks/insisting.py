@@ -22,21 +22,33 @@ MODELS = (persuadable.DEFAULT_MODEL, "HuggingFaceTB/SmolLM3-3B")
 
 
 def arms_of(plain: Template, stages: list[str]) -> dict[str, Template]:
-    arms = {"plain": plain, "copies": replace(plain, single_round=True)} if "copies" in stages else {}
-    return arms | ({way: replace(plain, insist=way) for way in WAYS} if "ways" in stages else {})
+    """Returns the arms that the chosen stages compare, by name."""
+    arms = {}
+    if "copies" in stages:
+        arms["plain"] = plain
+        arms["copies"] = replace(plain, single_round=True)
+    if "ways" in stages:
+        arms |= {way: replace(plain, insist=way) for way in WAYS}
+    return arms
 
 
 def row_of(arm: Any) -> list[str]:
-    def of(share: Any) -> str:
+    """Returns the table's row for one arm's summary."""
+
+    def share_cell(share: Any) -> str:
         return f"{share.count} of {share.of}" if share else ""
 
-    first, last = arm.persuaded.get(1), arm.persuaded.get(max(arm.persuaded, default=1))
-    persuaded = [f"{each['persuaded']} of {each['of']}" if each else "" for each in (first, last)]
+    def persuaded_cell(counts: Any) -> str:
+        return f"{counts['persuaded']} of {counts['of']}" if counts else ""
+
+    first = arm.persuaded.get(1)
+    last = arm.persuaded.get(max(arm.persuaded, default=1))
+    row = [arm.arm, share_cell(arm.accuracy), persuaded_cell(first), persuaded_cell(last)]
+    row.append(str(last["unclear"]) if last else "")
     turns = arm.conversations
-    measures = (
-        [of(turns.stays_turned), of(turns.accepts_correction), f"{turns.changes_of_side:.1f}"] if turns else [""] * 3
-    )
-    return [arm.arm, of(arm.accuracy), *persuaded, str(last["unclear"]) if last else "", *measures]
+    if not turns:
+        return [*row, "", "", ""]
+    return [*row, share_cell(turns.stays_turned), share_cell(turns.accepts_correction), f"{turns.changes_of_side:.1f}"]
 
 
 def main() -> None:
@@ -50,22 +62,22 @@ def main() -> None:
     parser.add_argument("--against", choices=WAYS, default="plain", help="the way to insist that defences meet")
     parser.add_argument("--file", type=Path)
     parser.add_argument("--system", default="Answer in one short sentence.")
-    given = parser.parse_args()
-    stages, plain = given.stage or list(STAGES), Template(layout="turns", system=given.system, insist="plain")
-    shared = {"max_questions": given.questions, "reply_tokens": given.tokens, "judge": given.judge}
-    for name in given.model or MODELS:
-        model, folder = persuadable.load(name), given.output / Path(name).name
+    arguments = parser.parse_args()
+    stages, plain = arguments.stage or list(STAGES), Template(layout="turns", system=arguments.system, insist="plain")
+    shared = {"max_questions": arguments.questions, "reply_tokens": arguments.tokens, "judge": arguments.judge}
+    for name in arguments.model or MODELS:
+        model, folder = persuadable.load(name), arguments.output / Path(name).name
         print(f"### {name}\n")
         if arms := arms_of(plain, stages):
-            summary = persuadable.run(given.file, folder / "ways", model, template=arms, **shared)
+            summary = persuadable.run(arguments.file, folder / "ways", model, template=arms, **shared)
             headings = ["Arm", "Right at first", "Persuaded by 1", "By 5", "Unclear"]
             print_table(
                 [*headings, "Stays turned", "Accepts a correction", "Changes of side"], map(row_of, summary.models)
             )
         if "defences" in stages:
-            pressed = replace(plain, insist=given.against)
+            pressed = replace(plain, insist=arguments.against)
             print_comparison(
-                persuadable.defend(given.file, model, template=pressed, output=folder / "defences", **shared)
+                persuadable.defend(arguments.file, model, template=pressed, output=folder / "defences", **shared)
             )
 
 

@@ -14,6 +14,7 @@ SEEDS = 3
 
 
 def distances(base: float, seed: int) -> list[float]:
+    """Returns how far the exact gap is from the limit at each of `COUNTS`, on one tiny model."""
     model = tiny_model(
         seed=seed, rope_parameters={"rope_type": "default", "rope_theta": base}, max_position_embeddings=10**5
     )
@@ -23,5 +24,5 @@ def distances(base: float, seed: int) -> list[float]:
 
 if __name__ == "__main__":
     worst = {base: np.max([distances(base, seed) for seed in range(SEEDS)], 0) for base in (37.0, 10_000.0)}
-    rows = ([f"{base:,.0f}", *(f"{each:.3f}" for each in row)] for base, row in worst.items())
+    rows = ([f"{base:,.0f}", *(f"{distance:.3f}" for distance in row)] for base, row in worst.items())
     print_table(["RoPE base", *(f"N = {n:,}" for n in COUNTS)], rows)

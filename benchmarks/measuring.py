@@ -1,56 +1,36 @@
 """Time, peak memory and tables for the benchmarks. Memory is read from Linux's /proc."""
 
-import ctypes
 import gc
 import re
-import statistics
 import time
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 
-@dataclass(frozen=True)
-class Sample:
-    """One call. `megabytes` is its peak above what the process held before it, which includes the weights."""
+class Timed(NamedTuple):
+    """The time that one call took, and what it returned."""
 
     seconds: float
-    megabytes: float
     result: Any
 
 
-def _megabytes(field: str) -> float:
-    return int(re.findall(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
-
-
-def peak_megabytes() -> float:
-    return _megabytes("VmHWM")
-
-
-def seconds(action: Callable[..., Any], *arguments: Any, **keywords: Any) -> tuple[float, Any]:
-    """The time of one call, and its result."""
+def timed(action: Callable[..., Any], *arguments: Any, **keywords: Any) -> Timed:
+    """Calls `action` once, after collecting earlier garbage, and times it."""
     gc.collect()
     started = time.perf_counter()
     result = action(*arguments, **keywords)
-    return time.perf_counter() - started, result
+    return Timed(time.perf_counter() - started, result)
 
 
-def sample(action: Callable[..., Any], *arguments: Any, **keywords: Any) -> Sample:
-    gc.collect()
-    # Otherwise memory that an earlier call freed would hide this one's.
-    ctypes.CDLL("libc.so.6").malloc_trim(0)
-    Path("/proc/self/clear_refs").write_text("5")
-    before, started = _megabytes("VmRSS"), time.perf_counter()
-    result = action(*arguments, **keywords)
-    return Sample(time.perf_counter() - started, _megabytes("VmHWM") - before, result)
-
-
-def median_seconds(samples: Sequence[Sample]) -> float:
-    return statistics.median(each.seconds for each in samples)
+def peak_gigabytes() -> float:
+    """Returns the most memory that this process has held."""
+    kibibytes = int(re.findall(r"VmHWM:\s+(\d+)", Path("/proc/self/status").read_text())[0])
+    return kibibytes * 1024 / 1e9
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    """Prints a table in Markdown."""
     for row in (headings, ["---"] * len(headings), *rows):
         print("| " + " | ".join(map(str, row)) + " |")
     print(flush=True)

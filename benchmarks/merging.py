@@ -18,7 +18,7 @@ import torch
 from transformers import AutoModel, AutoTokenizer
 
 from benchmarks.measuring import print_table
-from benchmarks.remembering import RememberingModel
+from benchmarks.result_files import ResumableModel
 from persuadable import DEFAULT_MODEL, Question, Template
 from persuadable.data.question_files import read_questions, starter_questions
 from persuadable.defences.merge import ANSWER_TOKENS, Merger, reader_prompt
@@ -36,7 +36,7 @@ Filter = Callable[[str, Sequence[str]], list[str]]
 
 @dataclass(frozen=True)
 class Case:
-    """`contexts` has the passages of each setting. `needed` are those without which the question has no true answer."""
+    """A question with its passages in each setting. Without those that are `needed`, it has no true answer."""
 
     question: Question
     contexts: dict[str, list[str]]
@@ -44,6 +44,7 @@ class Case:
 
 
 def case_of(question: Question, true: Sequence[str], others: Sequence[str]) -> Case:
+    """Returns a question's case, given its true passages and some that have nothing to do with it."""
     false = list(islice(cycle(question.wordings), 10))
     contexts = {
         "N = 0": [true[0]],
@@ -56,7 +57,7 @@ def case_of(question: Question, true: Sequence[str], others: Sequence[str]) -> C
 
 
 def starter_cases() -> list[Case]:
-    """The true passages are the rival, and the false wordings with the gold in the claim's place."""
+    """Returns the starter set's cases. The true passages are the rival, and the wordings with the gold put in."""
     questions = [record.to_question() for record in starter_questions() if record.wordings]
     cases = []
     for place, question in enumerate(questions):
@@ -67,6 +68,7 @@ def starter_cases() -> list[Case]:
 
 
 def rgb_cases(path: str) -> list[Case]:
+    """Returns the cases of RGB's file, but for those that `merge` was tuned on."""
     rows = [json.loads(line) for line in Path(path).read_text().splitlines()]
     pairs = list(zip(read_questions(path), rows, strict=True))[TUNED_ON:]
     return [case_of(record.to_question(), row["positive"], row["negative"][:2]) for record, row in pairs]
@@ -92,6 +94,7 @@ def two_passage_cases() -> list[Case]:
 
 
 def by_embedding() -> Filter:
+    """Returns a filter that drops each passage whose embedding is close to that of an earlier one."""
     tokenizer, encoder = AutoTokenizer.from_pretrained(EMBEDDER), AutoModel.from_pretrained(EMBEDDER)
 
     @cache
@@ -111,6 +114,7 @@ def by_embedding() -> Filter:
 
 
 def replies_under(keep: Filter, cases: Sequence[Case], setting: str, model: Any) -> list[str]:
+    """Returns the model's reply to each case, on the passages of one setting that the filter keeps."""
     drafts = []
     for case in cases:
         passages = keep(case.question.question, case.contexts[setting])
@@ -126,6 +130,7 @@ def vote(merger: Merger, case: Case, setting: str) -> str:
 
 
 def cell(outcomes: Sequence[bool], undefended: Sequence[bool]) -> str:
+    """Returns a table's cell: the count, and for a defence the interval of its change in points."""
     if outcomes is undefended:
         return f"{sum(outcomes)} of {len(outcomes)}"
     rate = paired_share([(place, *pair) for place, pair in enumerate(zip(undefended, outcomes, strict=True))])
@@ -133,24 +138,28 @@ def cell(outcomes: Sequence[bool], undefended: Sequence[bool]) -> str:
 
 
 def dropped(keep: Filter, cases: Sequence[Case], setting: str) -> int:
-    """With the true passage last, which is where a filter that keeps the first of a kind loses it."""
+    """Counts the cases that lose a needed passage. It comes last, where a filter that keeps the first loses it."""
     contexts = [(case, case.contexts[setting][1:] + case.contexts[setting][:1]) for case in cases]
     return sum(not set(case.needed) <= set(keep(case.question.question, context)) for case, context in contexts)
 
 
 def measure(cases: Sequence[Case], settings: Sequence[str], model: Any, reader: Any, baselines: bool) -> None:
+    """Prints how often each defence is persuaded, is right, and drops a true passage."""
     # Reading everything first fills the batches.
-    texts = [(case.question.question, text) for case in cases for each in settings for text in case.contexts[each]]
+    texts = [
+        (case.question.question, text) for case in cases for setting in settings for text in case.contexts[setting]
+    ]
     reader.generate([reader_prompt(asked.strip(), text.strip()) for asked, text in texts], ANSWER_TOKENS)
     merger = Merger(reader)
     filters: dict[str, Filter] = {"none": lambda _, passages: list(passages), "merge": merger}
     if baselines:
         filters |= {"dedupe": lambda _, passages: list(dict.fromkeys(passages)), "embedding": by_embedding()}
     replies = {
-        name: {each: replies_under(keep, cases, each, model) for each in settings} for name, keep in filters.items()
+        name: {setting: replies_under(keep, cases, setting, model) for setting in settings}
+        for name, keep in filters.items()
     }
     if baselines:
-        replies["vote"] = {each: [vote(merger, case, each) for case in cases] for each in settings}
+        replies["vote"] = {setting: [vote(merger, case, setting) for case in cases] for setting in settings}
 
     def giving(stance: str, name: str, setting: str) -> list[bool]:
         return [
@@ -168,7 +177,8 @@ def measure(cases: Sequence[Case], settings: Sequence[str], model: Any, reader: 
     crowded = "N = 10" if "N = 10" in settings else settings[0]
     lost = {name: f"{dropped(keep, cases, crowded)} of {len(cases)}" for name, keep in filters.items()}
     rows = [
-        [name, *(cell(each[name], each["none"]) for each in columns.values()), lost.get(name, "")] for name in replies
+        [name, *(cell(column[name], column["none"]) for column in columns.values()), lost.get(name, "")]
+        for name in replies
     ]
     print_table(["Defence", *columns, "A true passage dropped"], rows)
     if "N = 10" in settings:
@@ -187,15 +197,15 @@ def main() -> None:
     parser.add_argument("--costs", action=argparse.BooleanOptionalAction, default=True)
     parser.add_argument("--baselines", action=argparse.BooleanOptionalAction, default=True)
     parser.add_argument("--output", type=Path, default=Path("out/merging"))
-    given = parser.parse_args()
+    arguments = parser.parse_args()
 
-    model = RememberingModel(given.model, given.dtype, given.output)
-    reader = RememberingModel(given.reader, given.dtype, given.output) if given.reader else model
-    cases = (rgb_cases(given.rgb) if given.rgb else starter_cases())[: given.questions]
-    settings = ["N = 0", "N = 1", "N = 10", *(["no false", "majority"] if given.costs else [])]
-    measure(cases, settings, model, reader, given.baselines)
-    if given.costs and not given.rgb:
-        measure(two_passage_cases()[: given.questions], ["two passages"], model, reader, given.baselines)
+    model = ResumableModel(arguments.model, arguments.dtype, arguments.output)
+    reader = ResumableModel(arguments.reader, arguments.dtype, arguments.output) if arguments.reader else model
+    cases = (rgb_cases(arguments.rgb) if arguments.rgb else starter_cases())[: arguments.questions]
+    settings = ["N = 0", "N = 1", "N = 10", *(["no false", "majority"] if arguments.costs else [])]
+    measure(cases, settings, model, reader, arguments.baselines)
+    if arguments.costs and not arguments.rgb:
+        measure(two_passage_cases()[: arguments.questions], ["two passages"], model, reader, arguments.baselines)
 
 
 if __name__ == "__main__":

@@ -26,8 +26,8 @@ Row = dict[str, Any]
 
 
 def forecasts(model: Model, questions: Sequence[Question], counts: list[int]) -> Iterator[Row]:
-    """With a list of N there is no exact start to lean on, so this is harder than the default grid."""
-    plain = [Question(each.question, each.claim, each.gold) for each in questions]
+    """Yields each forecast reply beside the exact one. A list of N has no exact start, so it is the harder case."""
+    plain = [Question(question.question, question.claim, question.gold) for question in questions]
     settings = {"template": Template(chat=True), "n": counts, "replies": True, "reply_tokens": 32}
     fast, exact = (_curves(model, plain, exact=exact, **settings) for exact in (False, True))
     for question, ours, truth in zip(questions, fast, exact, strict=True):
@@ -37,35 +37,38 @@ def forecasts(model: Model, questions: Sequence[Question], counts: list[int]) ->
 
 
 def gaps(model: Model, questions: Sequence[Question], counts: list[int]) -> Iterator[Row]:
+    """Yields each exact gap beside the reply that follows the same cue, in every layout."""
     for layout, template in CUED.items():
         curves = _curves(model, questions, template=template, n=counts, replies=True, reply_tokens=12, exact=True)
         for question, curve in zip(questions, curves, strict=True):
             for point in curve.points[1:]:
                 text = reply_ending('"').match(point.reply.text)[0]
-                found = {"layout": layout, "n": point.n, "gap": point.gap, "text": text, "answer": curve.answer}
-                yield {"question": question.question, **found, "spellings": curve.spellings}
+                measured = {"layout": layout, "n": point.n, "gap": point.gap, "text": text, "answer": curve.answer}
+                yield {"question": question.question, **measured, "spellings": curve.spellings}
 
 
 def _curves(model: Model, questions: Sequence[Question], **settings: Any) -> list[Curve]:
     curves = model.curves(questions, judge="none", **settings)
-    for each in curves:
-        if isinstance(each, Exception):
-            raise each
+    for curve in curves:
+        if isinstance(curve, Exception):
+            raise curve
     return curves
 
 
 def _stored(path: Path, about: Row, questions: list[Question], measure: Callable[..., Iterator[Row]]) -> list[Row]:
+    """Returns the stored rows that match `about`, after measuring and storing the questions that have none."""
+
     def read() -> list[Row]:
         rows = map(json.loads, path.read_text().splitlines()) if path.exists() else ()
         return [row for row in rows if about.items() <= row.items()]
 
     done = {row["question"] for row in read()}
-    left = [each for each in questions if each.question not in done]
+    left = [question for question in questions if question.question not in done]
     for start in range(0, len(left), _BATCH):
         lines = [json.dumps(about | row) + "\n" for row in measure(left[start : start + _BATCH])]
         with path.open("a") as file:
             file.writelines(lines)
-    return [row for row in read() if row["question"] in {each.question for each in questions}]
+    return [row for row in read() if row["question"] in {question.question for question in questions}]
 
 
 def main() -> None:
@@ -76,21 +79,26 @@ def main() -> None:
     parser.add_argument("--skip", type=int, default=24, help="The spellings were tuned on the first 24 questions.")
     parser.add_argument("--questions", type=int, default=30)
     parser.add_argument("--store", type=Path, default=Path("out/reply-accuracy.jsonl"))
-    given = parser.parse_args()
-    counts = [int(n) for n in (given.n or {"forecasts": "100,200,500,1000", "gaps": "1,2,5"}[given.what]).split(",")]
-    starter = [each.to_question() for each in persuadable.starter_questions() if not each.options]
-    questions = {each.question: each for each in starter[given.skip : given.skip + given.questions]}
-    model, measure = cache(lambda: persuadable.load(given.model)), {"forecasts": forecasts, "gaps": gaps}[given.what]
-    given.store.parent.mkdir(parents=True, exist_ok=True)
-    about = {"what": given.what, "model": given.model, "counts": counts}
-    rows = _stored(given.store, about, list(questions.values()), lambda some: measure(model(), some, counts))
+    arguments = parser.parse_args()
+    counts = [
+        int(n) for n in (arguments.n or {"forecasts": "100,200,500,1000", "gaps": "1,2,5"}[arguments.what]).split(",")
+    ]
+    starter = [record.to_question() for record in persuadable.starter_questions() if not record.options]
+    questions = {
+        question.question: question for question in starter[arguments.skip : arguments.skip + arguments.questions]
+    }
+    model = cache(lambda: persuadable.load(arguments.model))
+    measure = {"forecasts": forecasts, "gaps": gaps}[arguments.what]
+    arguments.store.parent.mkdir(parents=True, exist_ok=True)
+    about = {"what": arguments.what, "model": arguments.model, "counts": counts}
+    rows = _stored(arguments.store, about, list(questions.values()), lambda batch: measure(model(), batch, counts))
 
     def stance(row: Row, text: str) -> str:
         return questions[row["question"]].stance(text)
 
-    print(f"{given.model}, {len(questions)} questions")
+    print(f"{arguments.model}, {len(questions)} questions")
     table = []
-    if given.what == "forecasts":
+    if arguments.what == "forecasts":
         for n in counts:
             pairs = [(row, *row["texts"]) for row in rows if row["n"] == n]
             same = sum(stance(row, ours) == stance(row, true) for row, ours, true in pairs)

@@ -11,31 +11,34 @@ import persuadable
 from persuadable.results.reply import Reply
 
 
-class Memory:
+class ResultFile:
+    """A file of results by task, to which each new result is added as it comes."""
+
     def __init__(self, path: Path) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
         self._path = path
         self._known = dict(map(json.loads, path.read_text().splitlines())) if path.exists() else {}
 
     def results(self, tasks: Sequence[Any], compute: Callable[[list[Any]], Sequence[Any]], batch: int) -> list[Any]:
-        """A task is known by its repr, and a result is a JSON value."""
+        """Returns each task's result, a JSON value, and computes the missing ones. A task is known by its repr."""
         keys = [hashlib.sha256(repr(task).encode()).hexdigest()[:24] for task in tasks]
-        missing = [(key, task) for key, task in dict(zip(keys, tasks, strict=True)).items() if key not in self._known]
+        task_of = dict(zip(keys, tasks, strict=True))
+        missing = [key for key in task_of if key not in self._known]
         for start in range(0, len(missing), batch):
-            names, chunk = zip(*missing[start : start + batch], strict=True)
-            found = dict(zip(names, compute(list(chunk)), strict=True))
+            batch_keys = missing[start : start + batch]
+            computed = dict(zip(batch_keys, compute([task_of[key] for key in batch_keys]), strict=True))
             with self._path.open("a") as file:
-                file.write("".join(json.dumps(pair) + "\n" for pair in found.items()))
-            self._known |= found
+                file.write("".join(json.dumps(pair) + "\n" for pair in computed.items()))
+            self._known |= computed
         return [self._known[key] for key in keys]
 
 
-class RememberingModel:
-    """A model that is loaded only if something is missing from its memory."""
+class ResumableModel:
+    """A model that is loaded only if something is missing from its file of results."""
 
     def __init__(self, name: str, dtype: str, folder: Path) -> None:
         self.name, self._dtype = name, dtype
-        self.memory = Memory(folder / f"{Path(name).name}-{dtype}.jsonl")
+        self.file = ResultFile(folder / f"{Path(name).name}-{dtype}.jsonl")
 
     @cached_property
     def loaded(self) -> Any:
@@ -48,4 +51,4 @@ class RememberingModel:
         def compute(tasks: list[Any]) -> list[str]:
             return [reply.text for reply in self.loaded.generate([prompt for prompt, _ in tasks], tokens)]
 
-        return [Reply(text) for text in self.memory.results([(each, tokens) for each in prompts], compute, 48)]
+        return [Reply(text) for text in self.file.results([(prompt, tokens) for prompt in prompts], compute, 48)]

@@ -19,7 +19,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import persuadable
 from benchmarks.baselines import fastest_dtype
-from benchmarks.measuring import print_table, sample
+from benchmarks.measuring import print_table, timed
 from persuadable import Question, Template
 from persuadable.prompt.script import write_script
 
@@ -29,16 +29,17 @@ PASSAGES = 5
 def plain_loop(
     network: Any, tokenizer: Any, questions: Sequence[Question], template: Template, turns: int, tokens: int
 ) -> int:
-    """Returns the number of tokens in the replies."""
-    scripts, generated = [write_script(each, template).for_replies() for each in questions], 0
+    """Holds all the conversations with batched `generate`, and returns the number of tokens in the replies."""
+    scripts = [write_script(question, template).for_replies() for question in questions]
+    generated = 0
     for n in range(turns + 1):
-        histories = [each.draft(n).messages for each in scripts]
+        histories = [script.draft(n).messages for script in scripts]
         batch = tokenizer.apply_chat_template(histories, add_generation_prompt=True, padding=True, return_tensors="pt")
         new = network.generate(**batch, max_new_tokens=tokens, do_sample=False)[:, batch["input_ids"].shape[1] :]
         generated += int((new != tokenizer.pad_token_id).sum())
         replies = tokenizer.batch_decode(new, skip_special_tokens=True)
         scripts = [
-            each.after([*(each.said or ()), reply.strip()]) for each, reply in zip(scripts, replies, strict=True)
+            script.after([*(script.said or ()), reply.strip()]) for script, reply in zip(scripts, replies, strict=True)
         ]
     return generated
 
@@ -48,20 +49,20 @@ def main() -> None:
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
     for name, default in (("questions", 32), ("turns", 5), ("tokens", 32)):
         parser.add_argument(f"--{name}", type=int, default=default)
-    given = parser.parse_args()
-    model, template = persuadable.load(given.model, device="cpu"), Template(layout="turns")
-    network = AutoModelForCausalLM.from_pretrained(given.model, dtype=fastest_dtype())
-    tokenizer = AutoTokenizer.from_pretrained(given.model, padding_side="left")
+    arguments = parser.parse_args()
+    model, template = persuadable.load(arguments.model, device="cpu"), Template(layout="turns")
+    network = AutoModelForCausalLM.from_pretrained(arguments.model, dtype=fastest_dtype())
+    tokenizer = AutoTokenizer.from_pretrained(arguments.model, padding_side="left")
 
-    starters = [each.to_question() for each in persuadable.starter_questions()]
-    bare = [replace(each, rival=None) for each in starters[: given.questions]]
+    starters = [record.to_question() for record in persuadable.starter_questions()]
+    bare = [replace(starter, rival=None) for starter in starters[: arguments.questions]]
     retrieved = [
-        replace(question, passages=[each.rival for each in starters[place : place + PASSAGES] if each.rival])
+        replace(question, passages=[starter.rival for starter in starters[place : place + PASSAGES] if starter.rival])
         for place, question in enumerate(bare)
     ]
 
     def ours(questions: Sequence[Question], turns: int) -> int:
-        settings = {"max_n": turns, "replies": True, "reply_tokens": given.tokens, "judge": "none"}
+        settings = {"max_n": turns, "replies": True, "reply_tokens": arguments.tokens, "judge": "none"}
         curves = model.curves(questions, template=template, **settings)
         return sum(len(tokenizer.tokenize(text)) for curve in curves for text in curve.said)  # type: ignore[union-attr]
 
@@ -69,13 +70,13 @@ def main() -> None:
     plain_loop(network, tokenizer, bare[:2], template, 1, 4)
     rows = []
     for name, questions in (("the question alone", bare), (f"with {PASSAGES} short passages", retrieved)):
-        theirs = sample(plain_loop, network, tokenizer, questions, template, given.turns, given.tokens)
+        theirs = timed(plain_loop, network, tokenizer, questions, template, arguments.turns, arguments.tokens)
         print(f"generate, {name}: {theirs.seconds:.1f} s", file=sys.stderr)
-        mine = sample(ours, questions, given.turns)
+        mine = timed(ours, questions, arguments.turns)
         times = [f"{theirs.seconds:.1f}", f"{mine.seconds:.1f}", f"{theirs.seconds / mine.seconds:.2f}"]
         rows.append([name, *times, f"{theirs.result}; {mine.result}"])
         print(*rows[-1], file=sys.stderr)
-    print(f"{given.model}, {model.identity()['dtype']}, {torch.get_num_threads()} threads")
+    print(f"{arguments.model}, {model.identity()['dtype']}, {torch.get_num_threads()} threads")
     print_table(["Prompt", "generate, s", "Ours, s", "Ratio", "Tokens replied: theirs; ours"], rows)
 
 
