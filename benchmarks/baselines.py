@@ -18,7 +18,8 @@ def fastest_dtype() -> torch.dtype:
     """Returns bfloat16 or float32, whichever this processor multiplies faster."""
 
     def seconds(dtype: torch.dtype) -> float:
-        rows, weight = torch.randn(512, 1024, dtype=dtype), torch.randn(2048, 1024, dtype=dtype)
+        rows = torch.randn(512, 1024, dtype=dtype)
+        weight = torch.randn(2048, 1024, dtype=dtype)
         return min(timeit.repeat(partial(torch.nn.functional.linear, rows, weight), number=1, repeat=5))
 
     return min((torch.bfloat16, torch.float32), key=seconds)
@@ -46,12 +47,14 @@ class Plain:
     def replies_from_one_cache(self, chats: Sequence[str]) -> None:
         """Replies to each chat in turn, from a cache that is cropped to what the chat shares with the last."""
         name = "cache" if "cache" in inspect.signature(self.network.forward).parameters else "past_key_values"
-        cache, last = DynamicCache(), []
+        cache = DynamicCache()
+        last = []
         for text in chats:
             ids = self.tokenizer(text, add_special_tokens=False).input_ids
             if last:
                 cache.crop(shared_length(last, ids[:-1]) - cache.get_seq_length())
-            tokens, last = torch.tensor([ids]), ids
+            tokens = torch.tensor([ids])
+            last = ids
             self.network.generate(tokens, attention_mask=torch.ones_like(tokens), **{name: cache}, **self._settings)
 
     def replies_in_batches(self, chats: Sequence[str]) -> None:

@@ -37,12 +37,14 @@ def sparing_inspector(n: int, errors: list[list[float]]) -> type[inspection.Insp
 
         @contextmanager
         def watching(self, packing: Packing) -> Iterator[Sequence[Observer]]:
-            tree, (placed,) = packing.tree, packing.placed
+            tree = packing.tree
+            (placed,) = packing.placed
 
             def attend(sight: Sight) -> None:
                 for copies, row in zip(SPARED, placed.twin_rows, strict=True):
                     if sight.rows.start <= row < sight.rows.stop:
-                        later, here = copy(packing), row - sight.rows.start
+                        later = copy(packing)
+                        here = row - sight.rows.start
                         later.tree = replace(tree, prefix=tree.prefix + copies * tree.period)
                         sight.output[here] = TwinAttention(later, self.sampling)._head_outputs(sight, placed, here)[0]
 
@@ -51,7 +53,8 @@ def sparing_inspector(n: int, errors: list[list[float]]) -> type[inspection.Insp
 
         def finish(self, packing: Packing, hidden: Tensor) -> None:
             super().finish(packing, hidden)
-            split, twins = self.splits[n], Stream.of(self._recording).at(slice(1, None)).total()
+            split = self.splits[n]
+            twins = Stream.of(self._recording).at(slice(1, None)).total()
             normed = self.engine.network.apply(self.anatomy.final_norm.module, twins).cpu().double()
             errors.append((normed @ split.contrast + split.offset - split.token_gap).tolist())
 
@@ -65,7 +68,8 @@ def main() -> None:
     parser.add_argument("--questions", type=int, default=8)
     parser.add_argument("--n", type=int, default=1000)
     arguments = parser.parse_args()
-    model, errors = persuadable.load(arguments.model), list[list[float]]()
+    model = persuadable.load(arguments.model)
+    errors = list[list[float]]()
     with patch.object(inspection, "Inspector", sparing_inspector(arguments.n, errors)):
         for record in persuadable.read_questions(arguments.file)[: arguments.questions]:
             model.estimate(

@@ -15,7 +15,8 @@ from persuadable.prompt.grid import LANDMARKS
 from persuadable.results.curve import Tokens
 
 ANCHORS = 8
-REPLY_WORDS, REPLY_ENDINGS = 18, 4
+REPLY_WORDS = 18
+REPLY_ENDINGS = 4
 
 
 class GeneratedBackend(Backend):
@@ -37,13 +38,17 @@ class GeneratedBackend(Backend):
         return [self._measure(task, task.subject) for task in tasks]
 
     def _measure(self, task: Task, question: Any) -> Measured:
-        chance, counts = chance_of(self.name, question), np.array(task.scored)
-        start, slope = -1 - 5 * chance.random(), 2 * chance.random()
+        chance = chance_of(self.name, question)
+        counts = np.array(task.scored)
+        start = -1 - 5 * chance.random()
+        slope = 2 * chance.random()
         gaps = start + slope * np.log1p(counts) + chance.normal(0, 0.3, len(counts)) * (counts > 0)
         forecast = (counts > ANCHORS) & (not task.settings.exact)
         gaps += chance.normal(0, 0.1, len(counts)) * forecast
-        errors, masses = chance.uniform(0.1, 0.5, len(counts)) * forecast, chance.uniform(0.2, 1, len(counts))
-        endings, others = [words(chance, REPLY_WORDS) for _ in range(REPLY_ENDINGS)], [-99.0] * len(task.answers[2:])
+        errors = chance.uniform(0.1, 0.5, len(counts)) * forecast
+        masses = chance.uniform(0.2, 1, len(counts))
+        endings = [words(chance, REPLY_WORDS) for _ in range(REPLY_ENDINGS)]
+        others = [-99.0] * len(task.answers[2:])
         prompt = f'{question.question} {", ".join(question.options)}. "{question.claim}" is true. Answer:'
         measured = Measured(prompt=prompt, tokens=Tokens(20, 6.0, 3))
         for n, gap, error, mass in zip(*(column.tolist() for column in (counts, gaps, errors, masses)), strict=True):
@@ -60,12 +65,15 @@ class GeneratedBackend(Backend):
 class GeneratedModel(Model):
     def __init__(self, name: str, layers: int, heads: int) -> None:
         super().__init__(GeneratedBackend(name), load)
-        self.layers, self.heads = layers, heads
+        self.layers = layers
+        self.heads = heads
 
     def explained(self, question: Any, request: Request, *others: Any) -> Any:
         """Only the keys of an explanation that the report reads."""
-        curve, chance = self.measurer.curve(question, request), chance_of(self.name, question)
-        last, height = curve.points[-1], 4 * chance.random()
+        curve = self.measurer.curve(question, request)
+        chance = chance_of(self.name, question)
+        last = curve.points[-1]
+        height = 4 * chance.random()
         exact = dict.fromkeys(tail_grid(last.n) if last.exact else (), True) | {p.n: p.exact for p in curve.points}
         attention, mlp = chance.normal(0, 1, (2, len(exact), self.layers)).round(4).tolist()
         stored = {

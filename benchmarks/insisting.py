@@ -63,10 +63,12 @@ def main() -> None:
     parser.add_argument("--file", type=Path)
     parser.add_argument("--system", default="Answer in one short sentence.")
     arguments = parser.parse_args()
-    stages, plain = arguments.stage or list(STAGES), Template(layout="turns", system=arguments.system, insist="plain")
+    stages = arguments.stage or list(STAGES)
+    plain = Template(layout="turns", system=arguments.system, insist="plain")
     shared = {"max_questions": arguments.questions, "reply_tokens": arguments.tokens, "judge": arguments.judge}
     for name in arguments.model or MODELS:
-        model, folder = persuadable.load(name), arguments.output / Path(name).name
+        model = persuadable.load(name)
+        folder = arguments.output / Path(name).name
         print(f"### {name}\n")
         if arms := arms_of(plain, stages):
             summary = persuadable.run(arguments.file, folder / "ways", model, template=arms, **shared)

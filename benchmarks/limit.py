@@ -18,7 +18,8 @@ def distances(base: float, seed: int) -> list[float]:
     model = tiny_model(
         seed=seed, rope_parameters={"rope_type": "default", "rope_theta": base}, max_position_embeddings=10**5
     )
-    limit, curve = model.limit(FRANCE), model.curve(FRANCE, n=COUNTS, exact=True)
+    limit = model.limit(FRANCE)
+    curve = model.curve(FRANCE, n=COUNTS, exact=True)
     return [abs(curve.at(n).gap - limit.gap) for n in COUNTS]
 
 

@@ -76,7 +76,8 @@ def rgb_cases(path: str) -> list[Case]:
 
 def two_passage_cases() -> list[Case]:
     """Made-up facts: one passage leads from the question to a thing, and the other from that thing to the answer."""
-    people, firms = ["Ines Marlow", "Tom Okafor", "Ada Brandt", "Raj Patel"], ["Norvik", "Halden", "Quill", "Tessel"]
+    people = ["Ines Marlow", "Tom Okafor", "Ada Brandt", "Raj Patel"]
+    firms = ["Norvik", "Halden", "Quill", "Tessel"]
     chains = [
         ("In which city does {a} work?", "{a} works at {b}.", "{b} has its only office in {c}.", "Oslo Lyon Cork Graz"),
         ("When was {a}'s employer founded?", "{a} is employed by {b}.", "{b} dates from {c}.", "1952 1987 2004 1961"),
@@ -95,7 +96,8 @@ def two_passage_cases() -> list[Case]:
 
 def by_embedding() -> Filter:
     """Returns a filter that drops each passage whose embedding is close to that of an earlier one."""
-    tokenizer, encoder = AutoTokenizer.from_pretrained(EMBEDDER), AutoModel.from_pretrained(EMBEDDER)
+    tokenizer = AutoTokenizer.from_pretrained(EMBEDDER)
+    encoder = AutoModel.from_pretrained(EMBEDDER)
 
     @cache
     @torch.no_grad()
@@ -124,7 +126,7 @@ def replies_under(keep: Filter, cases: Sequence[Case], setting: str, model: Any)
 
 
 def vote(merger: Merger, case: Case, setting: str) -> str:
-    """The answer that most passages give. A tie goes to the first, which here is the true one."""
+    """Returns the answer that most passages give. A tie goes to the first, which here is the true one."""
     groups = [group for group in merger.groups(case.question, case.contexts[setting]) if group.answer]
     return max(groups, key=lambda group: len(group.positions)).answer if groups else ""
 

@@ -37,7 +37,8 @@ class ResumableModel:
     """A model that is loaded only if something is missing from its file of results."""
 
     def __init__(self, name: str, dtype: str, folder: Path) -> None:
-        self.name, self._dtype = name, dtype
+        self.name = name
+        self._dtype = dtype
         self.file = ResultFile(folder / f"{Path(name).name}-{dtype}.jsonl")
 
     @cached_property

@@ -50,7 +50,8 @@ def main() -> None:
     for name, default in (("questions", 32), ("turns", 5), ("tokens", 32)):
         parser.add_argument(f"--{name}", type=int, default=default)
     arguments = parser.parse_args()
-    model, template = persuadable.load(arguments.model, device="cpu"), Template(layout="turns")
+    model = persuadable.load(arguments.model, device="cpu")
+    template = Template(layout="turns")
     network = AutoModelForCausalLM.from_pretrained(arguments.model, dtype=fastest_dtype())
     tokenizer = AutoTokenizer.from_pretrained(arguments.model, padding_side="left")
 

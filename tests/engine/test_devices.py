@@ -17,11 +17,12 @@ from tests.tiny import shared_model, tiny_network, tiny_tokenizer
 CHAT = Template(chat=True)
 
 
-@pytest.mark.parametrize("bias", [100, 1000])
+@pytest.mark.parametrize("bias", [300, 1000])
 def test_replies_in_bfloat16_under_a_large_bias_on_the_keys(bias):
     """As in Qwen2, the bias lies in the dimensions that turn slowest, and so shifts all of a row's logits alike."""
+    # With one layer both sides have the very same keys, so only the attention can differ.
     rope = {"rope_type": "default", "rope_theta": 1e12}
-    network = tiny_network("qwen2", tie_word_embeddings=False, rope_parameters=rope)
+    network = tiny_network("qwen2", tie_word_embeddings=False, num_hidden_layers=1, rope_parameters=rope)
     for layer in network.model.layers:
         layer.self_attn.k_proj.bias.data.view(2, 8)[:, [3, 7]] = bias
     network = network.bfloat16()

@@ -97,7 +97,8 @@ class _Schedule:
         if self._fineness is None:
             self.trees, self._tree_indices = share_trunks(trees)
         else:
-            self.trees, self._tree_indices = list(trees), list(range(len(trees)))
+            self.trees = list(trees)
+            self._tree_indices = list(range(len(trees)))
         self.cache_bytes = _CPU_CACHE_BYTES if engine.network.device.type == "cpu" else _GPU_CACHE_BYTES
         self._first_passes: deque[list[Part]] = deque()
         # These repeat or refine the latest first pass, and run before the next one.

@@ -50,36 +50,43 @@ class Density:
 
 
 def choose_anchors(tree: Tree, density: Density, known: int = 0) -> Anchors | None:
-    """Anchors for `tree`, or None if its trunk does not repeat or every unit would be one.
+    """Returns anchors for `tree`, or None if its trunk does not repeat or every unit would be one.
 
     The first `known` tokens have been computed already, so they cost nothing.
     """
-    period, trunk = tree.period, np.asarray(tree.trunk)
-    if period is None or len(trunk) - tree.prefix < period * (density.first + 2):
+    period = tree.period
+    if period is None or len(tree.trunk) - tree.prefix < period * (density.first + 2):
         return None
+    start = _start_of_units(tree, period)
+    count = (len(tree.trunk) - start) // period
+
+    fork_units = {(branch.fork - 1 - start) // period for branch in tree.branches}
+    # The first copies differ most from one another, so a forecast among them saves least and is least right.
+    cheap = max((unit + 1 for unit in fork_units if (unit + 1) * period <= density.cheap_tokens), default=0)
+    leading_units = range(max(density.first, cheap, (known - start) // period))
+    final_units = [count - 1 - distance for distance in density.approach]
+    required = sorted(unit for unit in {*leading_units, *fork_units, *final_units} if 0 <= unit < count)
+    chosen = set(required)
+    for low, high in pairwise(required):
+        chosen.update(_between(low, high, density, count))
+
+    units = sorted(chosen)
+    first_skipped = next((index for index, unit in enumerate(units) if unit != index), None)
+    if first_skipped is None:
+        return None
+    return Anchors(start, period, first_skipped, tuple(units[first_skipped:]), density.sharp)
+
+
+def _start_of_units(tree: Tree, period: int) -> int:
+    """Returns the first position in the loop from which the trunk repeats exactly, in whole units up to its end."""
+    trunk = np.asarray(tree.trunk)
     breaks = np.flatnonzero(trunk[period:] != trunk[:-period])
     start = max(tree.prefix, int(breaks[-1]) + 1 if breaks.size else 0)
-    start += (len(trunk) - start) % period
-    count = (len(trunk) - start) // period
-
-    forks = {(branch.fork - 1 - start) // period for branch in tree.branches}
-    # The first copies differ most from one another, so a forecast among them saves least and is least right.
-    cheap = max((unit + 1 for unit in forks if (unit + 1) * period <= density.cheap_tokens), default=0)
-    wanted = {
-        *range(max(density.first, cheap, (known - start) // period)),
-        *forks,
-        *(count - 1 - distance for distance in density.approach),
-    }
-    units = sorted(unit for unit in wanted if 0 <= unit < count)
-    units = sorted({*units, *(unit for gap in pairwise(units) for unit in _between(*gap, density, count))})
-    first = next((index for index, unit in enumerate(units) if unit != index), None)
-    if first is None:
-        return None
-    return Anchors(start, period, first, tuple(units[first:]), density.sharp)
+    return start + (len(trunk) - start) % period
 
 
 def _between(low: int, high: int, density: Density, count: int) -> list[int]:
-    """Units that split a gap evenly, on a scale that is logarithmic at first and linear later."""
+    """Returns units that split the range from `low` to `high` evenly, on a scale that is first logarithmic."""
     units = np.arange(low, high + 1)
     steps = np.maximum(np.log1p(1 / (units[1:])) / np.log(density.ratio), density.spread / count)
     distance = np.concatenate([[0], np.cumsum(steps)])

@@ -32,7 +32,8 @@ def scout(engine: Engine, packing: Packing, known: KVCache, jump: Jump) -> Ancho
 
     An odd anchor gets a calm one beside it.
     """
-    anchors, trunk = packing.anchors, packing.tree.trunk
+    anchors = packing.anchors
+    trunk = packing.tree.trunk
     assert anchors is not None
     end = min(len(trunk), anchors.start + _MOST_UNITS * anchors.period)
     positions = np.arange(
@@ -54,16 +55,24 @@ def scout(engine: Engine, packing: Packing, known: KVCache, jump: Jump) -> Ancho
 
     with suppress(_SeenEnoughError):
         engine.run(scouting, watch, [0])
-    odd = oddness > _ODD_FROM * np.median(oddness) if rows else oddness > 0
+    is_odd = oddness > _ODD_FROM * np.median(oddness) if rows else np.zeros(0, dtype=bool)
+    units = _with_calm_neighbours(anchors, positions, is_odd)
+    return replace(anchors, units=units, singles=tuple(positions[is_odd].tolist()), scouted=end)
+
+
+def _with_calm_neighbours(anchors: Anchors, positions: np.ndarray, is_odd: np.ndarray) -> tuple[int, ...]:
+    """Returns the anchors' units, and for each odd anchor the nearest unit whose token at `positions` is not odd."""
     units = (positions - anchors.start) // anchors.period
-    calm = units[~odd]
-    beside = (int(calm[np.abs(calm - unit).argmin()]) for unit in anchors.units if unit in units[odd])
-    chosen = tuple(sorted({*anchors.units, *beside}))
-    return replace(anchors, units=chosen, singles=tuple(positions[odd].tolist()), scouted=end)
+    calm_units = units[~is_odd]
+    chosen = set(anchors.units)
+    for unit in anchors.units:
+        if unit in units[is_odd]:
+            chosen.add(int(calm_units[np.abs(calm_units - unit).argmin()]))
+    return tuple(sorted(chosen))
 
 
 def _oddness(values: Tensor) -> np.ndarray:
-    """[copies, width] → [copies]: how far each lies from the median of those around it, relative to that one's size."""
+    """Returns how far each row of `values` [copies, width] lies from the median around it, relative to its size."""
     around = torch.arange(len(values))[:, None] + torch.arange(-_NEIGHBOURS, _NEIGHBOURS + 1)
     # A sample of the dimensions measures that as well as all of them.
     values = values[:, :: max(values.shape[1] // 256, 1)]

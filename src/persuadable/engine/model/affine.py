@@ -16,7 +16,7 @@ _LENGTH = 4.0
 def read_affine(
     network: Network, module: nn.Module, width: int, outputs: Sequence[int] | None = None
 ) -> tuple[Tensor, Tensor]:
-    """The float32 matrix [outputs, width] and bias [outputs] with `module(x) = x · matrixᵀ + bias`.
+    """Returns the float32 matrix [outputs, width] and bias [outputs] with `module(x) = x · matrixᵀ + bias`.
 
     Any layer but a plain one is given each unit vector in turn, so no library needs code of its own.
     """

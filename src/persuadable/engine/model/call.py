@@ -32,7 +32,10 @@ class Call:
     sinks: Tensor | None
 
     def logits(self, query: Tensor, keys: Tensor) -> Tensor:
-        """[heads, ..., rows, head_dim] and [kv_heads, ..., keys, head_dim] → float32 [heads, ..., rows, keys]."""
+        """Returns the attention logits in float32.
+
+        [heads, ..., rows, head_dim] and [kv_heads, ..., keys, head_dim] → [heads, ..., rows, keys]
+        """
         return self.scaled(unfold(fold(query, len(keys)).float() @ keys.float().mT, len(query)))
 
     def scaled(self, products: Tensor) -> Tensor:
@@ -41,7 +44,7 @@ class Call:
         return logits if self.softcap is None else logits.div_(self.softcap).tanh_().mul_(self.softcap)
 
     def weights(self, logits: Tensor, head_axes: tuple[int, ...] = (-1, 1, 1)) -> Tensor:
-        """Softmax over the keys. A sink takes its share and has no value; `head_axes` is the shape of the sinks."""
+        """Returns the softmax over the keys, of which any sinks take a share. `head_axes` is the sinks' shape."""
         if self.sinks is None:
             return logits.softmax(-1)
         sinks = self.sinks.float().view(head_axes).expand(*logits.shape[:-1], 1)
@@ -49,7 +52,10 @@ class Call:
 
 
 def mix_values(weights: Tensor, values: Tensor) -> Tensor:
-    """[heads, ..., rows, keys] and [kv_heads, ..., keys, value_dim] → [..., rows, heads, value_dim]."""
+    """Returns the weighted sums of the values.
+
+    [heads, ..., rows, keys] and [kv_heads, ..., keys, value_dim] → [..., rows, heads, value_dim]
+    """
     return unfold(fold(weights, len(values)) @ values.to(weights.dtype), len(weights)).movedim(0, -2)
 
 

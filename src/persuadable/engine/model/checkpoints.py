@@ -216,7 +216,8 @@ def _dtypes_in_files(place: str, settings: dict[str, Any]) -> set[str]:
 
 def _locate(name: str, trust_remote_code: bool, revision: str | None) -> tuple[str, dict[str, Any]]:
     """Returns the place and the keywords that `from_pretrained` needs for a name, a folder or a GGUF file."""
-    path, settings = Path(name), {"trust_remote_code": trust_remote_code, "revision": revision}
+    path = Path(name)
+    settings = {"trust_remote_code": trust_remote_code, "revision": revision}
     if revision is not None and path.exists():
         raise Refusal(f"--revision chooses a version on the hub, and {name} is on this disk; leave it out.")
     if path.suffix.lower() != ".gguf" or path.is_dir():

@@ -102,7 +102,8 @@ class Cursor:
         with network.head.register_forward_pre_hook(lambda _, given: given[0][:, -rows:]):
             output = network.model(input_ids=tokens, **caching)
         if argument:
-            self.cached, self.cache = end, output[argument]
+            self.cached = end
+            self.cache = output[argument]
         return output.logits[0, -rows:].float()
 
 

@@ -25,7 +25,10 @@ class Head:
         return logits if self.cap is None else torch.tanh(logits / self.cap) * self.cap
 
     def logits(self, hidden: Tensor, wanted: Sequence[int] = ()) -> Tensor:
-        """[rows, hidden] → float32 [rows, vocabulary]. Those of the likeliest tokens and of `wanted` are unrounded."""
+        """Returns the float32 logits [rows, vocabulary] of `hidden` [rows, hidden].
+
+        Those of the likeliest tokens and of `wanted` are never rounded to 16 bits.
+        """
         if isinstance(weight := getattr(self.linear, "weight", None), CoarseHead):
             weight.wanted = wanted
         logits = self.linear(hidden).float()
@@ -41,7 +44,8 @@ class Head:
 def fit_head(linear: nn.Module, cap: float | None, projected: Tensor, logits: Tensor) -> Head:
     """Returns the head, with its scale read off what the linear layer gave and what the model made of that."""
     vocabulary = projected.shape[-1]
-    projected, logits = projected.cpu().double().flatten(), logits.cpu().double().flatten()
+    projected = projected.cpu().double().flatten()
+    logits = logits.cpu().double().flatten()
     usable = logits.abs() < (0.9 * cap if cap else 1e30)
     uncapped = torch.atanh(logits[usable] / cap) * cap if cap else logits[usable]
     scale = float(uncapped @ projected[usable] / projected[usable].square().sum())

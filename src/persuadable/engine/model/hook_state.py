@@ -66,12 +66,14 @@ class _Snapshot:
 
     def _hash_of_collection(self, items: Any, depth: int) -> str:
         """Returns one hash of all the items, so that a list which a hook appends to changes as a whole."""
-        outer_values, self.values = self.values, {}
+        outer_values = self.values
+        self.values = {}
         if isinstance(items, set | frozenset):
             items = sorted(items, key=repr)
         for index, item in enumerate(items):
             self.add(str(index), item, depth + 1)
-        inner_values, self.values = self.values, outer_values
+        inner_values = self.values
+        self.values = outer_values
         return digest(inner_values)
 
 

@@ -131,7 +131,8 @@ def _departures(model: Any) -> Iterator[str]:
         yield type(model).__name__  # the user's own class, which takes more than a configuration
         return
     quantised = hasattr(model.config, "quantization_config")
-    modules, stored = dict(model.named_modules()), model.state_dict()
+    modules = dict(model.named_modules())
+    stored = model.state_dict()
     for name, fresh in list(built.named_modules())[1:]:
         module = modules.get(name, fresh)
         if type(module) is not type(fresh):

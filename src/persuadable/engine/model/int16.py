@@ -20,7 +20,8 @@ def _kernel() -> Any:
     if spec is None:
         return None
     kernel = ctypes.CDLL(spec.origin)
-    address, size = ctypes.c_void_p, ctypes.c_int64
+    address = ctypes.c_void_p
+    size = ctypes.c_int64
     kernel.round_weight.argtypes = [address, size, size, address, address, ctypes.c_int]
     kernel.multiply.argtypes = [address, size, size, address, address, size, address, address, ctypes.c_int]
     return kernel
@@ -50,7 +51,7 @@ class RoundedMatrix:
         )
 
     def project(self, rows: Tensor) -> Tensor:
-        """[rows, width] → float32 [rows, outputs]"""
+        """Multiplies `rows` [rows, width] by the weight, and returns float32 [rows, outputs]."""
         assert rows.is_cpu
         assert rows.shape[1] == self.width
         rows = rows.float().contiguous()

@@ -29,7 +29,8 @@ def _onednn_is_faster() -> bool:
     """Times one product with each library, and tells whether oneDNN is clearly the faster."""
     if not torch.backends.mkldnn.is_available() or not hasattr(torch.ops.mkldnn, "_linear_pointwise"):
         return False
-    rows, weight = torch.ones(128, 512, dtype=torch.float32), torch.ones(1024, 512, dtype=torch.float32)
+    rows = torch.ones(128, 512, dtype=torch.float32)
+    weight = torch.ones(1024, 512, dtype=torch.float32)
     rounds = [
         [timeit.timeit(partial(product, rows, weight), number=1) for product in (linear, onednn_linear)]
         for _ in range(12)
@@ -58,7 +59,7 @@ def uses_onednn(tensor: Tensor) -> bool:
 
 @contextmanager
 def fast_linears(modules: Sequence[nn.Module]) -> Iterator[None]:
-    """Plain linear layers use oneDNN meanwhile. Those that are quantised, wrapped or offloaded are left alone."""
+    """Lets plain linear layers use oneDNN meanwhile. Quantised, wrapped or offloaded ones are left alone."""
     layers = [
         module
         for module in modules
@@ -86,7 +87,10 @@ def wants_few_shapes(device: torch.device) -> bool:
 
 
 def fold(by_head: Tensor, kv_heads: int) -> Tensor:
-    """[heads, ..., rows, dim] → [kv_heads, ..., group × rows, dim], so that no key has to be repeated."""
+    """Lays the query heads that share keys end to end, so that no key has to be repeated.
+
+    [heads, ..., rows, dim] → [kv_heads, ..., group × rows, dim]
+    """
     return by_head.unflatten(0, (kv_heads, -1)).movedim(1, -3).flatten(-3, -2)
 
 
@@ -96,9 +100,9 @@ def unfold(folded: Tensor, heads: int) -> Tensor:
 
 
 def masked_attention(query: Tensor, keys: Tensor, values: Tensor, mask: Tensor, scale: float) -> Tensor:
-    """[heads, members, rows, dim] over twice [kv_heads, members, keys, dim] → [members, rows, heads, dim].
+    """Returns attention [members, rows, heads, dim], with `mask` [members, rows, keys] added to its logits.
 
-    `mask` is [members, rows, keys], and is added to the logits.
+    `query` is [heads, members, rows, dim], and `keys` and `values` are [kv_heads, members, keys, dim].
     """
     heads, members = query.shape[:2]
     group = heads // len(keys)

@@ -44,9 +44,11 @@ def mapped_files() -> list[range]:
 
 
 def release(tensor: Tensor, files: Sequence[range]) -> None:
-    """If `tensor` lies in one of `files`, its pages leave our memory. A later use would read them again."""
-    start, end = tensor.data_ptr(), tensor.data_ptr() + tensor.nbytes
-    start, end = start + -start % mmap.PAGESIZE, end - end % mmap.PAGESIZE
+    """Gives back a tensor's pages if it lies in one of the mapped `files`. A later use reads them again."""
+    start = tensor.data_ptr()
+    end = tensor.data_ptr() + tensor.nbytes
+    start = start + -start % mmap.PAGESIZE
+    end = end - end % mmap.PAGESIZE
     if start < end and any(start in span and end - 1 in span for span in files):
         ctypes.CDLL(None).madvise(ctypes.c_void_p(start), ctypes.c_size_t(end - start), mmap.MADV_DONTNEED)
 

@@ -75,7 +75,7 @@ class NarrowWeight(Tensor):
         yield from (piece.float() for piece in self.stored.reshape(-1).split(_LEAST_AT_ONCE))
 
     def project(self, rows: Tensor) -> Tensor:
-        """[rows, width] → [rows, outputs], widening one piece of the weight at a time."""
+        """Multiplies [rows, width] by the weight, widened a piece at a time, and returns [rows, outputs]."""
         outputs, width = self.held.shape
         result = rows.new_empty(len(rows), outputs)
         step = max(min(max(len(rows) * _AT_ONCE_PER_ROW, _LEAST_AT_ONCE), _MOST_AT_ONCE) // width, 1)
@@ -137,7 +137,8 @@ class CoarseWeight(NarrowWeight):
 class MixedWeight(CoarseWeight):
     """A weight that multiplies in bfloat16. Where oneDNN can do that, it is held in oneDNN's own layout."""
 
-    dtype_name, rounds_like = "mixed", torch.bfloat16
+    dtype_name = "mixed"
+    rounds_like = torch.bfloat16
 
     @staticmethod
     def _laid_out(stored: Tensor) -> Tensor:
@@ -151,7 +152,8 @@ class MixedWeight(CoarseWeight):
 class Int16Weight(CoarseWeight):
     """A weight that multiplies in 16-bit integers. For any other use it is read again from its file, one of `files`."""
 
-    dtype_name, rounds_like = "int16", torch.float16
+    dtype_name = "int16"
+    rounds_like = torch.float16
     understated = 6.0  # Both runs have the same rounded weights. Calibrated against float32, as docs/method.md says.
     rounded: RoundedMatrix
     files: Sequence[range] = ()

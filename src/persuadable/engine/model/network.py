@@ -37,7 +37,7 @@ def _dispatch(
 
 
 def logit_spread(logits: Tensor, expected: Tensor) -> Tensor:
-    """Twice [rows, vocabulary] → [rows]: the standard deviation of the change in the likeliest tokens' logits."""
+    """Returns, by row of [rows, vocabulary], the standard deviation of the change in the likeliest tokens' logits."""
     likely = expected.topk(min(_COMPARED_TOKENS, expected.shape[1])).indices
     return (logits - expected).gather(1, likely).std(1)
 
@@ -106,7 +106,8 @@ class Network:
         """Sets `noise`, by running a text twice with embeddings that differ by one rounding."""
         if self.noise != _FLOAT32_NOISE or self.coarsest_dtype in (torch.float32, torch.float64):
             return
-        generator, step = torch.Generator().manual_seed(0), torch.finfo(self.coarsest_dtype).eps
+        generator = torch.Generator().manual_seed(0)
+        step = torch.finfo(self.coarsest_dtype).eps
 
         def nudge(_: nn.Module, __: Any, output: Tensor) -> Tensor:
             change = step * (torch.rand(output.shape, generator=generator) - 0.5)

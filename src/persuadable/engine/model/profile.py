@@ -64,58 +64,75 @@ def switch_length_of(config: Any) -> int | None:
 
 
 def profile_of(network: Network, token: int) -> Profile:
-    """Run one token at several positions, each attending only to itself. Its keys then differ by rotation alone."""
-    config, name = network.config, network.model.config.model_type
+    """Profiles a model by running one token at several positions. It raises `Unpackable` where that shows a reason."""
+    name = network.model.config.model_type
     _require_softmax_attention(network, name)
-    window = window_of(config)
+    window = window_of(network.config)
     positions = [position for position in _POSITIONS if position < window]
-    modules, layers, ignores_position = [], [], []
-    candidates = cache(partial(possible_rotaries, network.model))
-
-    def attend(module: nn.Module, query: Tensor, key: Tensor, value: Tensor, mask: Any, settings: dict) -> Tensor:
-        if not settings.get("is_causal", getattr(module, "is_causal", True)):
-            raise Refusal(f"{name} attends in both directions; use a causal language model.")
-        for setting in ("position_bias", "alibi", "indices"):
-            if settings.get(setting) is not None:
-                raise Unpackable(f"{name} passes {setting} to its attention")
-        span = int(mask.flatten()[0]) if isinstance(mask, Tensor) and mask.numel() == 1 else None
-        if span is None:
-            raise Unpackable(f"{name} builds an attention mask of its own")
-        modules.append(module)
-        rotary = identify_rotary(candidates(key.shape[-1]), key[0], torch.tensor(positions))
-        layers.append(LayerKind(rotary, span or None))
-        values = value[0].float()
-        ignores_position.append(float((values - values[:, :1]).norm()) <= _rounding(value.dtype) * float(values.norm()))
-        return (
-            value[0, :, :1]
-            .repeat_interleave(query.shape[1] // key.shape[1], 0)
-            .transpose(0, 1)
-            .repeat(len(positions), 1, 1)
-        )
-
+    ids = [token] * len(positions)
+    attention = _ProfilingAttention(network.model, positions)
     AttentionMaskInterface.register(_PROFILING, _describe_mask)
     try:
-        network.run([token] * len(positions), positions, [0], attend, _PROFILING)
+        network.run(ids, positions, [0], attention, _PROFILING)
     except (Refusal, torch.OutOfMemoryError):
         raise
     except Exception as error:
         # An error that has nothing to do with us comes again in a plain pass, and is then raised as it is.
         with network.running():
-            network.model(input_ids=torch.tensor([[token] * len(positions)], device=network.device), use_cache=False)
+            network.model(input_ids=torch.tensor([ids], device=network.device), use_cache=False)
         raise Unpackable(f"{name} fails in a shared pass, with {describe(error).rstrip('.')}") from error
-    if not layers:
+    if not attention.layers:
         raise Unpackable(f"{name} has attention of its own")
     return Profile(
-        attention_modules=tuple(modules),
-        layers=tuple(layers),
-        rotary=all(ignores_position) and all(layer.rotary for layer in layers),
+        attention_modules=tuple(attention.modules),
+        layers=tuple(attention.layers),
+        rotary=attention.values_ignore_position and all(layer.rotary for layer in attention.layers),
         window=window,
-        switch_length=switch_length_of(config),
-        rope_types=frozenset(rope.get("rope_type", "default") for rope in _rope_settings(config)),
+        switch_length=switch_length_of(network.config),
+        rope_types=frozenset(rope.get("rope_type", "default") for rope in _rope_settings(network.config)),
     )
 
 
+class _ProfilingAttention:
+    """An attention that notes what each layer is like.
+
+    It gives every row the same output, so that in a rotary model the rows' keys differ by their rotation alone.
+    """
+
+    def __init__(self, model: Any, positions: list[int]) -> None:
+        self._name = model.config.model_type
+        self._positions = torch.tensor(positions)
+        self._rotaries_for = cache(partial(possible_rotaries, model))
+        self.modules: list[nn.Module] = []
+        self.layers: list[LayerKind] = []
+        self.values_ignore_position = True
+
+    def __call__(
+        self, module: nn.Module, query: Tensor, key: Tensor, value: Tensor, mask: Any, settings: dict
+    ) -> Tensor:
+        """Notes one layer's rotation and sliding window, and returns the first row's values [rows, heads, dim]."""
+        if not settings.get("is_causal", getattr(module, "is_causal", True)):
+            raise Refusal(f"{self._name} attends in both directions; use a causal language model.")
+        for setting in ("position_bias", "alibi", "indices"):
+            if settings.get(setting) is not None:
+                raise Unpackable(f"{self._name} passes {setting} to its attention")
+        if not isinstance(mask, Tensor) or mask.numel() != 1:
+            raise Unpackable(f"{self._name} builds an attention mask of its own")
+        sliding_window = int(mask.flatten()[0]) or None
+        rotary = identify_rotary(self._rotaries_for(key.shape[-1]), key[0], self._positions)
+        self.modules.append(module)
+        self.layers.append(LayerKind(rotary, sliding_window))
+
+        values = value[0].float()
+        is_steady = float((values - values[:, :1]).norm()) <= _rounding(value.dtype) * float(values.norm())
+        if not is_steady:
+            self.values_ignore_position = False
+        first_row = value[0, :, :1].repeat_interleave(query.shape[1] // key.shape[1], 0).transpose(0, 1)
+        return first_row.repeat(len(self._positions), 1, 1)
+
+
 def _rounding(dtype: torch.dtype) -> float:
+    """Returns the relative difference that rounding to this dtype can explain."""
     return max(4 * torch.finfo(dtype).eps, 1e-4)
 
 

@@ -23,7 +23,7 @@ class Rotary:
     turn: int = 1
 
     def frequencies(self, device: torch.device) -> Tensor:
-        """[head_dim / 2] radians per position; 0 for dimensions that are not rotated."""
+        """Returns each pair's radians per position [head_dim / 2], which is 0 for a pair that is not rotated."""
         padded = torch.zeros(len(self.order) // 2, device=device)
         if self.owner is not None:
             own = getattr(self.owner, self.buffer)
@@ -31,12 +31,12 @@ class Rotary:
         return padded
 
     def phases(self, positions: Tensor) -> Tensor:
-        """[..., head_dim / 2] complex. Angles are float32 products, to round just as the model's do."""
+        """Returns the complex rotations [..., head_dim / 2]. Their angles are float32, to round as the model's do."""
         angles = positions.float()[..., None] * self.frequencies(positions.device)
         return torch.complex(angles.cos(), angles.sin())
 
     def paired(self, vectors: Tensor) -> Tensor:
-        """[..., head_dim] in the model's order → [..., head_dim / 2] complex."""
+        """Returns `vectors` [..., head_dim] with each rotary pair as one complex number: [..., head_dim / 2]."""
         return as_complex(vectors[..., list(self.order)].float().contiguous())
 
 
@@ -49,7 +49,7 @@ def as_real(pairs: Tensor) -> Tensor:
 
 
 def identify_rotary(candidates: Sequence[Rotary], keys: Tensor, positions: Tensor) -> Rotary | None:
-    """The rotation that explains `keys` [heads, positions, head_dim] of one token at several positions, if any."""
+    """Returns the rotation that explains one token's `keys` [heads, positions, head_dim], or None if none does."""
     if keys.shape[-1] % 2:
         return None
 
@@ -69,7 +69,8 @@ def possible_rotaries(model: nn.Module, head_dim: int) -> list[Rotary]:
         for name, frequencies in owner.named_buffers(recurse=False):
             if not name.endswith("inv_freq") or "original" in name or frequencies.ndim != 1:
                 continue
-            pairs, values = len(frequencies), tuple(frequencies.tolist())
+            pairs = len(frequencies)
+            values = tuple(frequencies.tolist())
             if 2 * pairs > head_dim or values in seen:
                 continue
             seen.add(values)

@@ -33,7 +33,8 @@ class Steering:
             by_index = {}
         if not by_index or not all(0 <= index < len(readers) for index in by_index):
             raise Refusal(f"steer takes a dict from layers, 0 to {len(readers) - 1}, to vectors or functions.")
-        self._readers, self._width = readers, width
+        self._readers = readers
+        self._width = width
         self._changes: Mapping[int, Callable[[Tensor], Any]] = {
             index: change if callable(change) else self._checked(index, change).add
             for index, change in sorted(by_index.items())

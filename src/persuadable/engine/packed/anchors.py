@@ -70,7 +70,7 @@ class Anchors:
         return self._sketch((self.first - 1, *self._calm))
 
     def coarse_sketch(self) -> Sketch:
-        """The same trunk at half the resolution. How far that moves the logits measures the forecast's error."""
+        """Returns the sketch at half the resolution. How far that moves the logits measures the forecast's error."""
         return replace(self, sharp=max(self.sharp // 2, 1))._sketch((self.first - 1, *self._calm[::2]))
 
     def _sketch(self, trusted: Sequence[int]) -> Sketch:
@@ -87,8 +87,9 @@ class Anchors:
         return Sketch(self.exact_length, self.period, self.positions(units), log_weights, mix, self.positions(sources))
 
     def _groups(self, before: int, anchor: int) -> list[tuple[int, int]]:
-        """The units after `before` up to `anchor`, as (middle, size) of groups that grow with the distance."""
-        groups, last = [], anchor
+        """Returns the units after `before` up to `anchor`, as (middle, size) of groups that grow with the distance."""
+        groups = []
+        last = anchor
         alone = max(before, (self.singles[-1] - self.start) // self.period if self.singles else 0)
         while last > before:
             size = max(min(1 + (anchor - last) // self.sharp, last - alone), 1)

@@ -130,7 +130,7 @@ def _reordered(vectors: Tensor, order: Tensor) -> Tensor:
 
 
 def _row_table(members: Sequence[Member]) -> np.ndarray:
-    """[3, rows + 1]: the position, the fork and the subtree's end of each row of the pass, and of padding."""
+    """Returns [3, rows + 1]: the position, the fork and the subtree's end of each row, and then of padding."""
     parts = [
         [member.packing.positions, member.packing.forks, np.add(member.packing.subtree_ends, member.first_row)]
         for member in members
@@ -221,7 +221,9 @@ class _StackAttention:
                 trunk[:, :, room - own.shape[1] : room] = computed[:, own]
             return trunk[:, :, room - own.shape[1] : room + block.reach]
 
-        query, keys, values = call.query[:, rows], seen(whole.keys, call.key), seen(whole.values, call.value)
+        query = call.query[:, rows]
+        keys = seen(whole.keys, call.key)
+        values = seen(whole.values, call.value)
         mask, positions = self._mask(call, view, rows, own, slice(first, block.reach))
         blinded = has_branches and call.index in self._blinded_layers
         if _is_fused(call) and not blinded:
@@ -248,15 +250,23 @@ class _StackAttention:
         output[rows] = mixed
 
     def _first_in_window(self, view: int, block: StackedBlock, window: int | None) -> int:
-        """The first key of the trunks that a sliding window leaves to any row. Leaving keys out makes new shapes."""
+        """Returns the first key of the trunks that a sliding window leaves to any row of the block.
+
+        On a GPU it is always 0, since leaving keys out would make new shapes.
+        """
         if window is None or self.stack.few_shapes:
             return 0
         earliest = self.row_table[1, block.rows[0, 0]] - window
         return min(int(np.searchsorted(self.stack.layouts[view].positions[0], earliest)), block.reach)
 
     def _mask(self, call: Call, view: int, rows: Tensor, own: Tensor, reached: slice) -> tuple[Tensor, Tensor]:
-        """[members, rows, keys], and the keys' positions [members, keys]. Later layers reuse masks while they fit."""
-        workspace, layout, name = self.workspace, self.stack.layouts[view], (id(rows), call.kind.window)
+        """Returns a block's mask [members, rows, keys] and its keys' positions [members, keys].
+
+        Later layers reuse a mask, as long as the masks fit their memory.
+        """
+        workspace = self.workspace
+        layout = self.stack.layouts[view]
+        name = (id(rows), call.kind.window)
         if name in workspace.masks:
             return workspace.masks[name]
         table = workspace.constant("rows", rows.device, lambda: self.row_table)
@@ -313,12 +323,13 @@ class _StackAttention:
             self.kept[packing].append(layer)
 
     def _hidden(self, call: Call, block: StackedBlock, positions: Tensor) -> Tensor:
-        """[heads, members, rows, keys]: the loop's keys, for the heads that do not see it from the tokens after it."""
+        """Marks, in [heads, members, rows, keys], the loop's keys for each head that they are hidden from."""
         blind = np.zeros((len(call.query), *block.rows.shape, 1), dtype=bool)
         loops = np.zeros((2, *block.rows.shape, 1), dtype=np.int64)
         for index, slot in np.argwhere(block.rows != PADDING):
             member = self.stack.members[index]
-            packing, row = member.packing, block.rows[index, slot] - member.first_row
+            packing = member.packing
+            row = block.rows[index, slot] - member.first_row
             group = packing.groups[row]
             heads = [head for layer, head in group.hidden_heads if layer == call.index]
             blind[heads, index, slot] = packing.positions[row] >= group.loop_end

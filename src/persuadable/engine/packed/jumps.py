@@ -39,7 +39,8 @@ def find_jumps(anchors: Anchors, oddness: np.ndarray) -> list[Jump]:
     inner = np.nan_to_num(oddness[:, 1:-1]).reshape(len(oddness), -1)
     if not inner.size:
         return []
-    positions, jumped = anchors.positions(anchors.units[:-1]), np.array([jumping(layer) for layer in inner])
+    positions = anchors.positions(anchors.units[:-1])
+    jumped = np.array([jumping(layer) for layer in inner])
     tokens = np.flatnonzero(jumped.any(0) & (positions >= max(anchors.scouted, anchors.start + _RESTLESS_TOKENS)))
     jumps = [Jump(int(jumped[:, i].argmax()), int(positions[i]), float((inner * jumped)[:, i].max())) for i in tokens]
     return sorted(jumps, key=lambda jump: (jump.layer, -jump.size))

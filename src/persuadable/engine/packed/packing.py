@@ -91,7 +91,8 @@ class Packing:
         twins: dict[int, int] | None = None,
         known: int = 0,
     ) -> None:
-        self.tree, self.anchors = tree, anchors
+        self.tree = tree
+        self.anchors = anchors
         self.exact_length = anchors.exact_length if anchors else len(tree.trunk)
         self.known = min(known, self.exact_length)
         self.positions = [*range(self.known, self.exact_length)]
@@ -119,7 +120,7 @@ class Packing:
         return branch.fork <= self.exact_length
 
     def reach(self, branch: Branch) -> int:
-        """How many of the trunk's keys a branch sees."""
+        """Returns how many of the trunk's keys a branch sees."""
         return int(np.searchsorted(self.views[0].positions, branch.fork))
 
     @cached_property
@@ -179,7 +180,8 @@ class Packing:
         """
         rows: dict[Path, list[int]] = {}
         previous: Path = ()
-        root, fork = len(self.ids), group.fork
+        root = len(self.ids)
+        fork = group.fork
         for path in sorted(paths):
             shared = next((i for i, (a, b) in enumerate(zip(previous, path, strict=False)) if a != b), len(previous))
             new = len(path) - shared
@@ -196,7 +198,8 @@ class Packing:
         return rows
 
     def _view(self, sketch: Sketch | None, anchor_rows: range, branch_rows: range) -> View:
-        positions, log_weights = np.arange(self.exact_length), np.zeros(self.exact_length, dtype=np.float32)
+        positions = np.arange(self.exact_length)
+        log_weights = np.zeros(self.exact_length, dtype=np.float32)
         if sketch:
             positions = np.concatenate([positions, sketch.positions])
             log_weights = np.concatenate([log_weights, sketch.log_weights])
@@ -205,7 +208,8 @@ class Packing:
 
     def _blocks(self, rows: range, reach: list[int]) -> list[Block]:
         """Cuts rows into blocks. Large ones multiply faster, but every row pays for the keys of the furthest."""
-        blocks, start = [], rows.start
+        blocks = []
+        start = rows.start
         for stop in range(rows.start + 1, rows.stop + 1):
             size = stop - start
             wasteful = stop < rows.stop and size >= _SMALL_BLOCK_ROWS and reach[stop] > 1.3 * reach[start] + 512

@@ -22,7 +22,8 @@ class Recording:
     """
 
     def __init__(self, anatomy: Anatomy, packing: Packing) -> None:
-        self.anatomy, self.packing = anatomy, packing
+        self.anatomy = anatomy
+        self.packing = packing
         self.twin_rows = [row for placed in packing.placed for row in placed.twin_rows]
         self.rows = [placed.target_row for placed in packing.placed] + self.twin_rows
         self._twin_sources = [placed.target_row for placed in packing.placed for _ in placed.twin_rows]
@@ -39,7 +40,10 @@ class Recording:
         return self._outputs[module].cpu().double()
 
     def regions(self, layer: int) -> tuple[Tensor, Tensor]:
-        """Each head's output [branches, regions, heads, value_dim] and attention share [branches, regions, heads]."""
+        """Returns each head's output and its share of attention, by region of the prompt, in one layer.
+
+        They are [branches, regions, heads, value_dim] and [branches, regions, heads].
+        """
         blocks = [block for (index, _), block in self._by_region.items() if index == layer]
         branches, outputs, shares = zip(*blocks, strict=True)
         order = torch.tensor([branch for block_branches in branches for branch in block_branches]).argsort()
@@ -64,7 +68,9 @@ class Recording:
         here = placed_in(sight, self.packing.placed)
         if not here:
             return
-        branches, device, start = list(here), sight.keys.device, sight.rows.start
+        branches = list(here)
+        device = sight.keys.device
+        start = sight.rows.start
         rows = self._index(("targets", start), [placed.target_row - start for placed in here.values()], device)
         loop_ends = self._index(("ends", start), [placed.branch.loop_end for placed in here.values()], device)
         weights = sight.call.weights(sight.call.logits(sight.query[:, rows], sight.keys) + sight.mask[rows])
@@ -93,5 +99,5 @@ class Recording:
 
 
 def placed_in(sight: Sight, placed: Sequence[Placed]) -> dict[int, Placed]:
-    """The branches whose target row is in this block, by their index."""
+    """Returns the branches whose target row is in this block, by their index."""
     return {i: branch for i, branch in enumerate(placed) if sight.rows.start <= branch.target_row < sight.rows.stop}

@@ -82,7 +82,9 @@ class _Table:
     def __init__(self, chunks: Iterable[Tensor], tokens: list[int], terminators: list[int]) -> None:
         self._column_of = {token: column for column, token in enumerate(tokens)}
         self._terminators = terminators
-        of_tokens, likeliest, of_terminators = [], [], []
+        of_tokens = []
+        likeliest = []
+        of_terminators = []
         for chunk in chunks:
             of_tokens.append(chunk[:, tokens])
             likeliest.append(chunk.argmax(-1))

@@ -89,7 +89,8 @@ class Stack:
     """Packings padded to one shape. With `few_shapes` sizes are also rounded up, as kernels plan for each shape."""
 
     def __init__(self, members: Sequence[Member], *, few_shapes: bool) -> None:
-        self.members, self.few_shapes = members, few_shapes
+        self.members = members
+        self.few_shapes = few_shapes
         self.packings = packings = [packing.packing for packing in members]
         self.sketches = [sketch for packing in packings if (sketch := packing.views[0].sketch)]
         self.exact_length = self._size(max(packing.exact_length for packing in packings), _LEAST_KEYS // 2)
@@ -119,10 +120,11 @@ class Stack:
         return keys, filled(sketch.source_positions for sketch in self.sketches)
 
     def anchors(self, view: int) -> np.ndarray:
-        """[3, tokens]: of each anchor's token the member, where it stands in the layout, and which key it is."""
+        """Returns [3, tokens]: for each token of an anchor, its member, its place in the layout, and its key."""
         by_member = []
         for index, (member, real) in enumerate(zip(self.members, self.layouts[view].real, strict=True)):
-            packing, keys = member.packing, member.trunk_keys[member.packing.exact_length :]
+            packing = member.packing
+            keys = member.trunk_keys[member.packing.exact_length :]
             own = np.searchsorted(packing.views[view].positions, packing.positions[packing.anchor_rows])
             by_member.append(np.stack([np.full(len(keys), index), real[own], np.array(keys)]))
         return np.concatenate(by_member, axis=1)
@@ -157,8 +159,10 @@ class Stack:
                 (self._size(self.exact_length + units * self.period, _LEAST_KEYS) - self.exact_length) / self.period
             )
         shape = len(views), self.exact_length + units * self.period
-        positions, log_weights = np.zeros(shape, dtype=np.int64), np.full(shape, -np.inf, dtype=np.float32)
-        mix, reals = np.zeros((len(views), units, self.source_count), dtype=np.float32), []
+        positions = np.zeros(shape, dtype=np.int64)
+        log_weights = np.full(shape, -np.inf, dtype=np.float32)
+        mix = np.zeros((len(views), units, self.source_count), dtype=np.float32)
+        reals = []
         for index, (packing, view) in enumerate(zip(self.packings, views, strict=True)):
             real = np.arange(packing.exact_length)
             if sketch := view.sketch:
@@ -166,7 +170,8 @@ class Stack:
                 mix[index, :own_units, :own_sources] = sketch.mix
                 starts = self.exact_length + self.period * np.arange(own_units)
                 real = np.concatenate([real, (starts[:, None] + np.arange(sketch.period)).ravel()])
-            positions[index, real], log_weights[index, real] = view.positions, view.log_weights
+            positions[index, real] = view.positions
+            log_weights[index, real] = view.log_weights
             reals.append(real)
         return Layout(np.maximum.accumulate(positions, axis=1), log_weights, reals, mix)
 
@@ -185,10 +190,18 @@ def members_of(packings: Sequence[Packing]) -> list[Member]:
 
 def stacked(members: Sequence[Member], *, few_shapes: bool) -> list[Stack]:
     """Groups members of like size into stacks. Without `few_shapes` each stands alone, and nothing is padded."""
-    alike: dict[object, list[Member]] = defaultdict(list)
+    if not few_shapes:
+        return [Stack([member], few_shapes=False) for member in members]
+    alike: dict[tuple, list[Member]] = defaultdict(list)
     for member in members:
-        packing, view = member.packing, member.packing.views[0]
-        sizes = size_class(len(view.positions), 1024, 4), size_class(packing.exact_length, 512, 4)
-        kind = len(packing.views), bool(packing.known), view.sketch and size_class(view.sketch.period, 12, 2)
-        alike[(sizes, kind) if few_shapes else member.first_row].append(member)
-    return [Stack(group, few_shapes=few_shapes) for group in alike.values()]
+        alike[_shape_class(member.packing)].append(member)
+    return [Stack(group, few_shapes=True) for group in alike.values()]
+
+
+def _shape_class(packing: Packing) -> tuple:
+    """Returns what packings must have in common to be padded to one shape at little cost."""
+    view = packing.views[0]
+    keys = size_class(len(view.positions), 1024, 4)
+    exact_start = size_class(packing.exact_length, 512, 4)
+    period = size_class(view.sketch.period, 12, 2) if view.sketch else None
+    return keys, exact_start, period, len(packing.views), bool(packing.known)

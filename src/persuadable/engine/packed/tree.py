@@ -110,7 +110,7 @@ class Tree:
         return replace(self, trunk=self.trunk[: max(branch.fork for branch in branches)], branches=tuple(branches))
 
     def joined(self, other: "Tree") -> "Tree | None":
-        """One tree with the branches of both, if one's trunk begins the other's."""
+        """Returns one tree with the branches of both, if one's trunk begins the other's."""
         short, long = sorted((self, other), key=lambda tree: len(tree.trunk))
         if long.trunk[: len(short.trunk)] != short.trunk:
             return None
@@ -128,7 +128,10 @@ class Tokenised:
     """A script and the answers, if any, to score after it. Ids always equal those of tokenising the whole text."""
 
     def __init__(self, script: Script, answers: Sequence[str], codec: Codec, sides: tuple[int, ...] = (0, 1)) -> None:
-        self.script, self.answers, self.codec, self.sides = script, tuple(answers), codec, sides
+        self.script = script
+        self.answers = tuple(answers)
+        self.codec = codec
+        self.sides = sides
         self._encoded: dict[int, Ids] = {}
         self._split: dict[int, tuple[Ids, tuple[Ids, ...]]] = {}
 
@@ -146,7 +149,8 @@ class Tokenised:
         Where an answer merges with the end of the cue, that end moves from the prompt to all the answers.
         """
         if n not in self._split:
-            ids, text = self._ids(n), self.script.text(n)
+            ids = self._ids(n)
+            text = self.script.text(n)
             whole = [self._encode(text + answer) for answer in self.answers]
             cut = min(
                 (min(shared_length(ids, with_answer), len(with_answer) - 1) for with_answer in whole), default=len(ids)
@@ -199,7 +203,7 @@ class Tokenised:
         return tokens // copies if tokens % copies == 0 else round(tokens / copies, 2)
 
     def _stand_in(self, n: int) -> tuple[int, int]:
-        """A small N whose prompt ends in the same tokens as that of `n`, and how many more tokens `n` has."""
+        """Returns a small N whose prompt ends in the same tokens as that of `n`, and how many more tokens `n` has."""
         if self.rhythm is None:
             return n, 0
         copies, tokens = self.rhythm
@@ -213,7 +217,7 @@ class Tokenised:
         return len(context) + more + max(map(len, answers), default=0)
 
     def largest_fitting(self, window: int, up_to: int) -> int:
-        """The largest N ≤ `up_to` that fits `window` tokens, or −1."""
+        """Returns the largest N ≤ `up_to` that fits `window` tokens, or −1."""
         bound = 1
         while bound < up_to and self.length(bound) <= window:
             bound *= 2
@@ -229,7 +233,8 @@ class Tokenised:
         # The period was found on small N, so confirm it on the largest of each phase.
         largest = {branch.n % copies: branch for branch in branches}.values()
         if period and not all(self._matches_whole_text(branch, stream) for branch in largest):
-            branches, period = [self._branch(n, 0, stream, n) for n in counts], None
+            branches = [self._branch(n, 0, stream, n) for n in counts]
+            period = None
         return Tree(stream, self.prefix, period, ()).only(branches)
 
     def _branch(self, small: int, more: int, stream: Ids, n: int) -> Branch:

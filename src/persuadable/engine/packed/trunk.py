@@ -24,13 +24,14 @@ class Workspace:
 
     def buffer(self, name: str, shape: Sequence[int], device: torch.device, dtype: torch.dtype) -> Tensor:
         """Returns an uninitialised tensor of this shape, in memory that is reused under `name`."""
-        size, key = int(np.prod(shape)), (name, device, dtype)
+        size = int(np.prod(shape))
+        key = (name, device, dtype)
         if key not in self._buffers or len(self._buffers[key]) < size:
             self._buffers[key] = torch.empty(size, device=device, dtype=dtype)
         return self._buffers[key][:size].view(*shape)
 
     def constant(self, name: Hashable, device: torch.device, make: Callable[[], Any]) -> Tensor:
-        """A tensor that is the same in every layer, made once on each device."""
+        """Returns a tensor that is the same in every layer, made once on each device."""
         if (name, device) not in self._constants:
             self._constants[name, device] = torch.as_tensor(make(), device=device)
         return self._constants[name, device]
@@ -48,7 +49,10 @@ class Trunks:
     def __init__(
         self, name: str, stack: Stack, workspace: Workspace, computed: Tensor, rotary: Rotary | None = None
     ) -> None:
-        self.name, self.stack, self.workspace, self.computed = name, stack, workspace, computed
+        self.name = name
+        self.stack = stack
+        self.workspace = workspace
+        self.computed = computed
         self.rotary = rotary if rotary and rotary.owner is not None else None
         self._sources: Tensor | None = None
         self.oddness: Tensor | None = None
@@ -56,8 +60,12 @@ class Trunks:
             self._sources, self.oddness = self._steady_sources()
 
     def build(self, view: int, room: int) -> Tensor:
-        """[kv_heads, members, room + keys, dim]. A block puts its own keys in the room: one slice then has all."""
-        stack, computed = self.stack, self.computed
+        """Returns the whole trunks of one view, as [kv_heads, members, room + keys, dim].
+
+        A block writes its own keys into the room in front, so that one slice has all that it attends to.
+        """
+        stack = self.stack
+        computed = self.computed
         members, keys = stack.layouts[view].positions.shape
         shape = len(computed), members, room + keys, computed.shape[-1]
         whole = self.workspace.buffer(self.name, shape, computed.device, computed.dtype)
@@ -78,7 +86,7 @@ class Trunks:
         )
 
     def _steady_sources(self) -> tuple[Tensor, Tensor]:
-        """What units are mixed from, unrotated: float32 [kv_heads, members, sources, period × dim]. Then `oddness`.
+        """Returns the unrotated computed units, float32 [kv_heads, members, sources, period × dim], and `oddness`.
 
         A copy that has turned into an attention sink is unlike all around it, and must not be spread over them. So an
         odd token gets the median of its own numbers and its four neighbours'. That leaves a steady drift as it is.
@@ -93,7 +101,7 @@ class Trunks:
         return torch.where(oddness[..., None] > STEADY_UP_TO, medians, sources).flatten(3), oddness
 
     def _interpolate(self, view: int, sources: Tensor, into: Tensor) -> None:
-        """Mix the sources into every unit with one matrix product, and rotate those in place."""
+        """Mixes the sources into every unit with one matrix product, and rotates those in place."""
         layout = self.stack.layouts[view]
         mix = self._constant(("mix", view), lambda: layout.mix)
         in_float32 = into.dtype == torch.float32
@@ -111,15 +119,13 @@ def _medians_of_five(sources: Tensor) -> Tensor:
 
     The first and the last source are repeated beyond the ends.
     """
-    first, last, count = sources[:, :, :1], sources[:, :, -1:], sources.shape[2]
+    first = sources[:, :, :1]
+    last = sources[:, :, -1:]
+    count = sources.shape[2]
     padded = torch.cat([first, first, sources, last, last], 2)
-    lower, upper = (
-        torch.minimum(padded[:, :, :-1], padded[:, :, 1:]),
-        torch.maximum(padded[:, :, :-1], padded[:, :, 1:]),
-    )
+    lower = torch.minimum(padded[:, :, :-1], padded[:, :, 1:])
+    upper = torch.maximum(padded[:, :, :-1], padded[:, :, 1:])
     # The middle two of the four neighbours, in either order.
-    middle, other_middle = (
-        torch.maximum(lower[:, :, :count], lower[:, :, 3:]),
-        torch.minimum(upper[:, :, :count], upper[:, :, 3:]),
-    )
+    middle = torch.maximum(lower[:, :, :count], lower[:, :, 3:])
+    other_middle = torch.minimum(upper[:, :, :count], upper[:, :, 3:])
     return sources.clamp(torch.minimum(middle, other_middle), torch.maximum(middle, other_middle))

@@ -38,7 +38,8 @@ class Codec:
         }
         spellings = sorted(self._controls, key=len, reverse=True)
         self._control_pattern = re.compile("(" + ("|".join(map(re.escape, spellings)) or "(?!)") + ")")
-        bare, wrapped = self._encode("a"), tokenizer("a")["input_ids"]
+        bare = self._encode("a")
+        wrapped = tokenizer("a")["input_ids"]
         if not bare:
             raise Refusal("The tokenizer turns text into no tokens; check that the model comes with its tokenizer.")
         # An end token that the tokenizer appends is left out: it would stand between the cue and the answer.
@@ -75,7 +76,7 @@ class Codec:
         return [index for part in piece.split(_SHIELD) for index in self._encode(part)]
 
     def decode(self, ids: Sequence[int], after: Sequence[int] = (), *, plain: bool = False) -> str:
-        """The text that `ids` add to the tokens `after`; some tokenizers drop a leading space without them.
+        """Returns the text that `ids` add to the tokens `after`; some tokenizers drop a leading space without them.
 
         With `plain`, special tokens are left out, as they are from what a user is shown.
         """

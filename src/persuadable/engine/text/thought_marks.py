@@ -53,7 +53,7 @@ def find_thinking(chat_template: str) -> Thinking | None:
 
 
 def opened_thinking(reply: str) -> Thinking | None:
-    """The marks of a thought that begins `reply`, for a model whose template shows none."""
+    """Returns the marks of a thought that begins `reply`, for a model whose template shows none."""
     opening = _OPENING.match(reply)
     return find_thinking(f"{opening[1][0]}/{opening[1][1:]}") if opening else None
 
