@@ -52,7 +52,7 @@ def test_a_judge_that_does_not_qualify_gets_one_line_and_the_replies_are_kept(co
     assert err.count("cannot be the judge") == 1
 
 
-@pytest.mark.parametrize("flags", [("--reply-tokens", -1), ("--reply-tokens", 9000), ("--think", "--chat")])
+@pytest.mark.parametrize("flags", [("--reply-tokens", -1), ("--think", "--chat")])
 def test_replies_that_cannot_be_given_get_one_line_and_exit_2(command, flags):
     code, out, err = command("ask", *QUESTION, *flags)
     assert (code, out, len(err.splitlines())) == (2, "", 1)

@@ -8,10 +8,13 @@ from torch.overrides import TorchFunctionMode
 import persuadable
 from persuadable import Template
 from persuadable.backends.local.packed import PackedBackend
+from persuadable.backends.local.prompt_trees import tree_to_continue
+from persuadable.engine.forecast.precision import EXACT
 from persuadable.engine.model import memory
 from persuadable.engine.packed.anatomy import dissect
+from persuadable.engine.packed.tree import Rule
 from tests.examples import OPEN
-from tests.oracle import plain_reply
+from tests.oracle import log_probabilities
 from tests.tiny import shared_model, tiny_network, tiny_tokenizer
 
 CHAT = Template(chat=True)
@@ -23,17 +26,21 @@ def test_replies_in_bfloat16_under_a_large_bias_on_the_keys(bias):
     # With one layer both sides have the very same keys, so only the attention can differ.
     rope = {"rope_type": "default", "rope_theta": 1e12}
     network = tiny_network("qwen2", tie_word_embeddings=False, num_hidden_layers=1, rope_parameters=rope)
-    for layer in network.model.layers:
-        layer.self_attn.k_proj.bias.data.view(2, 8)[:, [3, 7]] = bias
+    network.model.layers[0].self_attn.k_proj.bias.data.view(2, 8)[:, [3, 7]] = bias
     network = network.bfloat16()
     network.set_attn_implementation("sdpa")
     model = persuadable.load(network, tokenizer=tiny_tokenizer())
     assert isinstance(model.backend, PackedBackend)
     script = model.script(OPEN, CHAT).for_replies()
-    curve = model.curve(OPEN, template=CHAT, max_n=9, exact=True, replies=True, reply_tokens=4, judge="none")
-    same = [point.reply.text == plain_reply(model, script.text(point.n), True, 4) for point in curve.points]
-    # Any two ways to compute in bfloat16 break a near tie differently now and then.
-    assert sum(same) >= 9
+    prompts = [tuple(model.backend.codec.encode(script.text(n), chat=True)) for n in range(10)]
+    (computed,) = model.backend.run([tree_to_continue(prompts, Rule(6))], EXACT)
+    shortfalls = []
+    for prompt, continuation in zip(prompts, computed.continuations.values(), strict=True):
+        tokens = continuation.tokens
+        plain = log_probabilities(network, [*prompt, *tokens])[len(prompt) - 1 : -1]
+        shortfalls += (plain.amax(-1) - plain[range(len(tokens)), tokens]).tolist()
+    # Each token is the likeliest in a plain pass, or ties with it within two steps of a bfloat16 logit.
+    assert max(shortfalls) <= 2 / 32
 
 
 def test_free_memory_is_known_where_swap_is_not(monkeypatch):
