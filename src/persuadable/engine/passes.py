@@ -60,7 +60,7 @@ def compute(
         if watcher or _has_interventions(trees):
             engine.require_packable()
         _warn_once(f"{HOOK_CAUSE}, so each N takes a pass of its own.")
-        return compute_with_cache(cache_mode, engine.codec, trees)
+        return [compute_with_cache(cache_mode, engine.codec, tree) for tree in trees]
 
     schedule = _Schedule(engine, trees, precision, watcher)
     # Under longrope, the keys of a start depend on how long the text is that follows.

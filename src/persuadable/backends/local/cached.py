@@ -25,8 +25,12 @@ class CachedBackend(LocalBackend):
         super().__init__(name, network, Traits(codec, window, self._mode.switch_length, notes=(note,)))
 
     def run(self, trees: Sequence[Tree], precision: Precision) -> list[Computed]:
+        results = []
         with ONE_PASS_AT_A_TIME:
-            return compute_with_cache(self._mode.for_current_hooks(), self.codec, trees)
+            mode = self._mode.for_current_hooks()
+            for tree in trees:
+                results.append(compute_with_cache(mode, self.codec, tree))
+        return results
 
 
 def _in_words(mode: CacheMode) -> str:

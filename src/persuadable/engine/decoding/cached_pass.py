@@ -1,6 +1,7 @@
 """Trees without a packed pass: the trunk is read once into the model's own cache, which each branch copies."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import groupby
 
@@ -31,36 +32,33 @@ class Computed:
         )
 
 
-def compute_with_cache(mode: CacheMode, codec: Codec, trees: Sequence[Tree]) -> list[Computed]:
-    """Returns the exact result of each tree, using only the model's own attention and cache."""
-    results = []
-    try:
-        with mode.network.running():
-            for tree in trees:
-                results.append(_compute_tree(mode, codec, tree))
-    except torch.OutOfMemoryError:
-        raise Refusal("The prompt does not fit the device's memory; ask for a smaller N.") from None
-    return results
-
-
-def _compute_tree(mode: CacheMode, codec: Codec, tree: Tree) -> Computed:
+def compute_with_cache(mode: CacheMode, codec: Codec, tree: Tree) -> Computed:
     """Reads along the trunk, and at each fork scores or continues the branches there from a copy of the cache."""
     scores: dict[Branch, Score] = {}
     continuations: dict[Branch, Continuation] = {}
     settings = GenerationSettings(mode.network.model, codec)
     trunk = Cursor(mode)
-    for (fork, tail), same_prompt in groupby(sorted(tree.branches, key=_prompt_of), _prompt_of):
-        branches = list(same_prompt)
-        trunk.advance(tree.trunk[len(trunk.ids) : fork])
-        cursor = trunk.fork()
-        logits = _read_tail_and_answers(cursor, tail, branches)
-        for branch in branches:
-            if branch.rule:
-                continuations[branch] = Continuation(branch, tree.trunk, settings)
-                _decode(continuations[branch], cursor.fork(), logits[()])
-            else:
-                scores[branch] = _score(branch, logits, codec)
+    with _refusing_out_of_memory(), mode.network.running():
+        for (fork, tail), same_prompt in groupby(sorted(tree.branches, key=_prompt_of), _prompt_of):
+            branches = list(same_prompt)
+            trunk.advance(tree.trunk[len(trunk.ids) : fork])
+            cursor = trunk.fork()
+            logits = _read_tail_and_answers(cursor, tail, branches)
+            for branch in branches:
+                if branch.rule:
+                    continuations[branch] = Continuation(branch, tree.trunk, settings)
+                    _decode(continuations[branch], cursor.fork(), logits[()])
+                else:
+                    scores[branch] = _score(branch, logits, codec)
     return Computed.of(tree, scores, continuations)
+
+
+@contextmanager
+def _refusing_out_of_memory() -> Iterator[None]:
+    try:
+        yield
+    except torch.OutOfMemoryError:
+        raise Refusal("The prompt does not fit the device's memory; ask for a smaller N.") from None
 
 
 def _prompt_of(branch: Branch) -> tuple[int, Ids]:
