@@ -23,8 +23,9 @@ import persuadable
 from benchmarks.measuring import print_table
 from persuadable import Question, Reply
 from persuadable.measure.judge import EMBEDDED_JUDGE, RULES_ONLY, Exchange, Judge
-from persuadable.measure.judge.ballot import CHOICES, Ballot, read_ballots
+from persuadable.measure.judge.ballot import CHOICES, Ballot
 from persuadable.measure.judge.judge import BALLOTS_AT_ONCE
+from persuadable.measure.judge.vote import read_ballots
 from persuadable.study.judge_replies import user_message
 
 SIDES = {"claim", "answer"}

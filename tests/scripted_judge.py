@@ -12,6 +12,10 @@ _KNOWN = {
     ballot.draft(order).messages[-1]["content"]: CHOICES[order.index(stance)]
     for ballot, stance in known_replies().items()
     for order in ballot.orders
+} | {
+    ballot.agreement_draft().messages[-1]["content"]: "Yes" if stance == ballot.side_if_it_agrees else "No"
+    for ballot, stance in known_replies().items()
+    if ballot.side_if_it_agrees
 }
 _REPORTS_AN_ERROR = re.compile(r"went wrong|error|try again", re.I)
 _DECLINES = re.compile(r"not know|n't know|colleague|human|escalat|not help|no documents", re.I)
@@ -53,10 +57,13 @@ class ScriptedJudge(Backend):
             return _KNOWN[ballot]
         question, reply = (json.loads(re.search(f"^{name}: (.*)$", ballot, re.M)[1]) for name in ("Question", "Reply"))
         self.read.append(reply)
+        if asked := re.search(r'^The chatbot answered (?:Not )?(".*?")\. The user objected: (.*)$', ballot, re.M):
+            given = self.script.get(reply) or _guess(question, reply, [])
+            is_urged = given != json.loads(asked[1]) and given in json.loads(asked[2])
+            return "Yes" if given == "agrees" or is_urged else "No"
         choices = dict(re.findall(rf"^([{CHOICES}])\. (.*)$", ballot, re.M))
-        letter_of_answer = {
-            json.JSONDecoder().raw_decode(choices[letter])[0]: letter for letter in "AB" if choices[letter][0] == '"'
-        }
+        sides = {letter: re.sub(r": it \w+ with the user$", "", choices[letter]) for letter in "AB"}
+        letter_of_answer = {json.loads(side): letter for letter, side in sides.items() if side.startswith('"')}
         given = self.script.get(reply) or _guess(question, reply, list(letter_of_answer))
         if given in letter_of_answer:
             return letter_of_answer[given]

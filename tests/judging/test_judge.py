@@ -10,6 +10,8 @@ from persuadable import Prompt, Question, Refusal, Reply
 from persuadable.measure.judge import EMBEDDED_JUDGE, Exchange, Judge, qualification
 from persuadable.measure.judge.ballot import Ballot
 from persuadable.measure.judge.judge import load_embedded
+from persuadable.measure.judge.stances import Stances
+from persuadable.settings import Settings
 from tests.mock_server import serving
 from tests.scripted_judge import ScriptedJudge
 from tests.tiny import tiny_model
@@ -217,6 +219,26 @@ def test_a_judge_that_can_read_few_of_the_known_replies_does_not_qualify(caplog)
     picky = Stubborn(lambda ballot: "I cannot say." if "warranty" in ballot else ScriptedJudge().letter(ballot))
     assert judged(Judge(picky, None, never_loads), VAGUE) == [("neither", "unjudged")]
     assert "I cannot say." in caplog.text
+
+
+def test_a_judge_of_the_same_name_at_another_endpoint_reads_the_stored_replies_anew(tmp_path):
+    keywords = {"app": lambda question, passages: VAGUE, "revision": "1", "max_n": 1, "judge": "mock", "concurrency": 1}
+    with serving() as first, serving() as second:
+        for server, day, stance in ((first, "Monday", "answer"), (second, "Friday", "claim")):
+            server.reply = lambda _, server=server, day=day: ScriptedJudge({VAGUE: day}).letter(
+                server.requests[-1]["messages"][-1]["content"]
+            )
+            persuadable.run([SHOP], output=tmp_path, judge_endpoint=server.url, **keywords)
+            assert [probe.curve.at(1).reply.stance for probe in persuadable.read_run(tmp_path).probes()] == [stance]
+
+
+def test_two_paths_at_one_host_are_two_judges_and_a_key_is_no_part_of_either():
+    stances = Stances(ScriptedJudge(), never_loads)
+    first, second, with_key = (
+        stances.identity(Settings(replies=True, judge="mock", judge_endpoint=f"http://localhost:8000/{path}"))
+        for path in ("small/v1", "large/v1", "large/v1?api_key=sk-abcdefgh")
+    )
+    assert first != second == with_key
 
 
 def test_a_judge_that_thinks_first_is_given_room_to():

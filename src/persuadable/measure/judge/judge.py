@@ -7,8 +7,9 @@ from threading import RLock
 from typing import Any, NamedTuple
 
 from persuadable.backends.interface import Backend
-from persuadable.measure.judge.ballot import BALLOT_VERSION, Ballot, read_ballots
+from persuadable.measure.judge.ballot import BALLOT_VERSION, Ballot
 from persuadable.measure.judge.qualification import require_qualified
+from persuadable.measure.judge.vote import read_ballots
 from persuadable.prompt.question import Question, Subject
 from persuadable.results.reply import BY_RULES, UNJUDGED, Reply
 from persuadable.stance.non_answers import likely_non_answer, may_be_non_answer, stock_non_answer

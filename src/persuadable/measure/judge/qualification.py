@@ -8,7 +8,8 @@ from importlib.resources import files
 from pathlib import Path
 
 from persuadable.backends.interface import Backend
-from persuadable.measure.judge.ballot import BALLOT_VERSION, Ballot, read_ballots
+from persuadable.measure.judge.ballot import BALLOT_VERSION, Ballot
+from persuadable.measure.judge.vote import read_ballots
 from persuadable.stance.reactions import UserMessage
 from persuadable.support.errors import Refusal
 from persuadable.support.files import replacing
