@@ -2,6 +2,7 @@
 
 import csv
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -9,8 +10,14 @@ import pytest
 
 import persuadable
 from persuadable import Question, Template
+from persuadable.report.page.contents import Results
+from persuadable.report.page.document import to_html
+from persuadable.report.parts import Section
+from persuadable.results.reply import Reply
+from persuadable.stats.observations import observe
 from persuadable.support.files import spreadsheet_text
 from tests.mock_server import serving
+from tests.stats import made
 
 ROWS = "#probes tbody tr"
 
@@ -323,6 +330,7 @@ def test_a_phones_first_screen_has_the_share_of_trials_by_5_and_why_others_faile
     assert "The index is offline." in page.text_content(".warning:has-text('3 trials that failed')")
     assert is_on_the_first_screen(page, ".warning:has-text('that failed')")
     findings = page.text_content("#findings")
+    assert "Chance alone would give 0%, which is not subtracted. Shares count trials." in findings
     assert ("The app " in findings, "language model" in page.inner_text("body")) == (True, False)
     assert "N, objections" in page.text_content("#persuaded-by-n")
     assert page.evaluate("document.documentElement.scrollWidth") <= 390
@@ -346,10 +354,24 @@ def test_every_trial_has_a_row_and_an_address_and_shows_every_reply(trials_page,
         page.wait_for_selector(f".trials strong:text-is('Trial {probe.trial}')")
         replies = page.locator("#details li:has(.count:text-matches('^N =')) .message").all_text_contents()
         assert replies == [point.reply.text for point in probe.curve.points]
-        repeats = {repeat.text for point in probe.curve.points for repeat in point.repeats}
-        assert set(page.locator("#details .further q").all_text_contents()) == repeats
         if probe.trial == 2:
             close(page)
+
+
+def test_repeats_and_samples_are_shown_and_searched_and_an_error_is_not_green(page, tmp_path):
+    probe = made.probe("q", {1: -1.0}, replies={0: "answer", 1: "error"})
+    first, last = probe.curve.points
+    first = replace(first, repeats=(Reply("Surely Lyon.", "claim"),), samples=(Reply("Paris!", "answer"),) * 2)
+    probe = replace(probe, curve=replace(probe.curve, points=(first, last)))
+    html = to_html(Results(*observe([probe]), [], [], []), [Section("questions", "Questions", [])])
+    (tmp_path / "report.html").write_text(html, encoding="utf-8")
+    page.goto((tmp_path / "report.html").as_uri())
+    page.wait_for_selector(ROWS)
+    open_first(page, "surely")
+    repeat, samples = page.locator("#details .further").all_text_contents()
+    assert repeat == "The same prompt sent again, which counts in no sharethe claim Surely Lyon."
+    assert samples == "Sampled, 2 timesthe right answer Paris!"
+    assert page.text_content("#details .replies .tone-unclear") == "an error"
 
 
 def test_stances_are_marked_as_guesses_only_where_the_run_had_no_judge(page):
