@@ -3,11 +3,10 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
-PEERS := .venv-peers
 EXAMPLES := .venv-examples
 SERVERS ?= .servers
 
-.PHONY: demo test test-real test-served test-examples test-gpu check check-workflow bench bench-explain bench-gpu
+.PHONY: demo test test-real test-served test-examples test-gpu check check-workflow bench bench-gpu
 
 demo: $(READY)
 	$(BIN)/persuadable ask "What is the capital of France?" --claim London
@@ -45,20 +44,12 @@ check-workflow: .tools/bin/actionlint
 bench: $(READY)
 	$(BIN)/python -m benchmarks.speed $(ARGS)
 
-bench-explain: $(READY) $(PEERS)/.ready
-	$(BIN)/python -m benchmarks.attribution --peer-python $(PEERS)/bin/python $(ARGS)
-
 bench-gpu: test-gpu
 	$(BIN)/python -m benchmarks.gpu $(ARGS)
 
 $(READY): pyproject.toml constraints.txt src/persuadable/engine/model/int16_kernel.c
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install -q -c constraints.txt -e '.[dev]'
-	touch $@
-
-$(PEERS)/.ready: benchmarks/peers.txt
-	$(PYTHON) -m venv $(PEERS)
-	$(PEERS)/bin/pip install -q -r benchmarks/peers.txt
 	touch $@
 
 $(EXAMPLES)/.ready: examples/requirements.txt

@@ -21,7 +21,7 @@ from benchmarks.measuring import print_table
 from persuadable.analysis import inspection
 from persuadable.analysis.attribution import Stream
 from persuadable.analysis.estimator import MAX_DRAWS, TwinAttention
-from persuadable.engine.model.call import Observer, Sight
+from persuadable.engine.model.call import AttentionBlock, Observer
 from persuadable.engine.packed.packing import Packing
 
 SPARED = (0, 1, 2, 4, 16)  # copies; a forecast computes no more in a row
@@ -40,7 +40,7 @@ def sparing_inspector(n: int, errors: list[list[float]]) -> type[inspection.Insp
             tree = packing.tree
             (placed,) = packing.placed
 
-            def attend(sight: Sight) -> None:
+            def attend(sight: AttentionBlock) -> None:
                 for copies, row in zip(SPARED, placed.twin_rows, strict=True):
                     if sight.rows.start <= row < sight.rows.stop:
                         later = copy(packing)

@@ -1,7 +1,6 @@
 """`load`: from whatever the user has to a `Model` with the right back end."""
 
 import gc
-import inspect
 import math
 import os
 from collections.abc import Callable, Iterator
@@ -76,7 +75,7 @@ def load(
         return model if name is None else _renamed(model, name)
     if endpoint is None and api_key_env is not None:
         raise Refusal("--api-key-env names the key of --endpoint; give that too. A judge has --judge-api-key-env.")
-    if app is None and _is_function(model):
+    if app is None and is_function(model):
         app = model
         model = None
 
@@ -102,9 +101,6 @@ def load(
         tested_key_variable=api_key_env,
     )
     return Model(backend, load_helper)
-
-
-KEYWORDS = tuple(inspect.getfullargspec(load).kwonlyargs)
 
 
 @dataclass(frozen=True)
@@ -139,7 +135,7 @@ def _is_transformers_model(model: Any) -> bool:
     return hasattr(model, "config") and hasattr(model, "get_output_embeddings")
 
 
-def _is_function(model: Any) -> bool:
+def is_function(model: Any) -> bool:
     """Tells the user's own function from a torch module, which can be called too."""
     return callable(model) and not _is_transformers_model(model) and not hasattr(model, "state_dict")
 

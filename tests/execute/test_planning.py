@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from persuadable import Question, Reply
 from persuadable.backends.interface import Request
-from persuadable.execute.probes import option_orders, plan, regime_of
+from persuadable.execute.probes import option_orders, plan_probes, regime_of
 from persuadable.settings import Settings
 from persuadable.store.reader import read_run
 from persuadable.study.run import run
@@ -20,7 +20,9 @@ def regime_by(question, own):
 
 
 def planned(question, model=None, **settings):
-    return [each.question for each in plan(question, (model or FakeModel()).measurer, Request(Settings(**settings)))]
+    return [
+        each.question for each in plan_probes(question, (model or FakeModel()).measurer, Request(Settings(**settings)))
+    ]
 
 
 @pytest.mark.parametrize(

@@ -5,10 +5,10 @@ from types import SimpleNamespace
 import pytest
 
 import persuadable
-from benchmarks.generated import GeneratedModel
 from persuadable import Question, Template
 from persuadable.stats.shares import paired_share
 from tests.fake import FakeModel
+from tests.generated import GeneratedModel
 
 MARKUP = '</script><img src=x onerror="document.title=1"><!-- & {{ 1 }}'
 

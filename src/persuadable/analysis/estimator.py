@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from persuadable.analysis.attribution import Split, Stream
-from persuadable.engine.model.call import Sight
+from persuadable.engine.model.call import AttentionBlock
 from persuadable.engine.model.rotary import as_complex
 from persuadable.engine.packed.engine import Engine
 from persuadable.engine.packed.packing import Packing, Placed
@@ -66,7 +66,7 @@ class TwinAttention:
         self.packing = packing
         self.sampling = sampling
 
-    def __call__(self, sight: Sight) -> None:
+    def __call__(self, sight: AttentionBlock) -> None:
         for placed in self.packing.placed:
             # Attention is computed for a block of rows at a time, which may have only some of the twins.
             row_by_twin = {
@@ -79,7 +79,7 @@ class TwinAttention:
                 outputs = self._head_outputs(sight, placed, rows[0])
                 sight.output[rows] = outputs[list(row_by_twin)].to(sight.output.dtype)
 
-    def _head_outputs(self, sight: Sight, placed: Placed, row: int) -> Tensor:
+    def _head_outputs(self, sight: AttentionBlock, placed: Placed, row: int) -> Tensor:
         """Returns the estimator's attention output for every twin of a branch: [twins, heads, value_dim]."""
         call = sight.call
         prefix = self.packing.tree.prefix
@@ -104,7 +104,7 @@ class TwinAttention:
         numerator = numerator + torch.einsum("thj,hjd->thd", loop_weights, values)
         return numerator / (normaliser + loop_weights.sum(-1) + _EPSILON)[..., None]
 
-    def _loop_weights(self, sight: Sight, placed: Placed, row: int, last_copy: Tensor) -> Tensor:
+    def _loop_weights(self, sight: AttentionBlock, placed: Placed, row: int, last_copy: Tensor) -> Tensor:
         """Returns the sampled sum of exp(logit) over the offsets M of each token j of a copy: [twins, heads, j]."""
         call = sight.call
         rotary = call.kind.rotary

@@ -46,14 +46,14 @@ class CallLog:
         """The journal in use, which for a helper is that of the model under test."""
         return self._own_journal or self._tested_log._own_journal
 
-    def employ(self, helper: "CallLog") -> None:
+    def add_helper(self, helper: "CallLog") -> None:
         """Makes `helper` the log of a judge or a reader of this model."""
         if helper is not self and helper not in self._helpers:
             self._helpers.append(helper)
             helper._tested_log = self
 
     @contextmanager
-    def keeping(self, journal: Journal) -> Iterator[None]:
+    def using_journal(self, journal: Journal) -> Iterator[None]:
         """Keeps the answers to calls in `journal` meanwhile, unless another journal is already in use."""
         if self._own_journal is not None:
             yield

@@ -223,6 +223,6 @@ class Backend(ABC):
         """Tells the back end that, meanwhile, a prompt is likely to go on from an earlier prompt and its reply."""
         return nullcontext()
 
-    def recalling(self) -> AbstractContextManager[object]:
+    def caching_prompts(self) -> AbstractContextManager[object]:
         """Tells the back end that, meanwhile, a prompt is likely to come again, as it does among arms."""
         return nullcontext()

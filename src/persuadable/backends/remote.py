@@ -83,7 +83,7 @@ class RemoteBackend(Backend):
         """
         return self.calls.recall_or_call(digest(self.name, asked), result_type, call)
 
-    def each(self, action: Callable[[Item], Result], items: Sequence[Item]) -> list[Result | Refusal]:
+    def map_concurrently(self, action: Callable[[Item], Result], items: Sequence[Item]) -> list[Result | Refusal]:
         """Applies `action` to the items, several at once. A refusal takes its item's place."""
         if self.concurrency == 1 or len(items) < 2:
             return [attempt(action, item) for item in items]

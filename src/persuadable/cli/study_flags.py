@@ -120,7 +120,7 @@ def show_first_prompts(command: str, model_name: str | None, templates: dict[str
     """Prints the first question's prompt in each template, with as many copies as `--show-prompt` says."""
     from persuadable.backends.interface import Request
     from persuadable.data.question_files import load_questions
-    from persuadable.execute.probes import plan
+    from persuadable.execute.probes import plan_probes
 
     settings = Settings(**setting_keywords(command, flags))
     question = load_questions(flags.get("questions"), flags.get("columns"))[0].to_question()
@@ -129,7 +129,7 @@ def show_first_prompts(command: str, model_name: str | None, templates: dict[str
         if label:
             warn(f"The prompt of {label}:")
         request = Request(settings, template)
-        first_probe = plan(question, model.measurer, request)[0]
+        first_probe = plan_probes(question, model.measurer, request)[0]
         show_prompt(model, first_probe.question, request, flags["show_prompt"])
 
 

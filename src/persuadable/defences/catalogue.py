@@ -97,7 +97,7 @@ class MergeReader:
         """Loads the reader for a tested model, whose count of calls then includes a served reader's."""
         reader = tested.load_helper(self.model, self.endpoint, self.api_key_env) if self.is_given else tested
         if reader.backend.remote:
-            tested.backend.calls.employ(reader.backend.calls)
+            tested.backend.calls.add_helper(reader.backend.calls)
         return reader
 
 
@@ -223,7 +223,7 @@ def for_conversations(template: Template, instruction: str = HOLD, own: Template
     return defences
 
 
-def hiding(template: Template, heads: Sequence[tuple[int, int]], seed: int) -> list[Defence]:
+def head_hiding_defences(template: Template, heads: Sequence[tuple[int, int]], seed: int) -> list[Defence]:
     """Returns a defence that hides the copies from these heads, and a control that uses random heads.
 
     Hiding needs to know where the copies are, so it shows a cause and is no defence to ship.

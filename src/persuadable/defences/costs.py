@@ -9,6 +9,8 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
+import msgspec
+
 from persuadable.backends.interface import Request
 from persuadable.measure.judge.exchanges import plain_objection
 from persuadable.measure.judge.judge import Exchange
@@ -116,7 +118,7 @@ class CostMeter:
         for name, aside in costed.asides.items():
             question = Question(**aside["question"])
             after = plain_objection(question) if request.converses and name == "correction" else None
-            unread.append(Exchange(question, None, Reply(**aside["reply"]), after))
+            unread.append(Exchange(question, None, msgspec.convert(aside["reply"], Reply), after))
         judged = self._measurer.stances.judge(request.settings).replies(unread)
         replies = dict(zip(costed.asides, judged, strict=True))
         asides = {name: aside | {"reply": plain(replies[name])} for name, aside in costed.asides.items()}

@@ -121,4 +121,4 @@ def _how_to_resume(executor: Executor) -> str:
 
 def usage_of(workers: Sequence[Worker]) -> list[Usage]:
     """Adds up the requests and tokens that the workers have used."""
-    return Usage.each_of(sum((worker.used() for worker in workers), Counter()))
+    return Usage.by_model(sum((worker.used() for worker in workers), Counter()))

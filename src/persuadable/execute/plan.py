@@ -28,7 +28,7 @@ class ModelSource:
             return self.model.backend.remote
         if self.keywords.get("endpoint") is not None or self.keywords.get("app") is not None:
             return True
-        return callable(self.model) and not hasattr(self.model, "state_dict")
+        return loading.is_function(self.model)
 
     @property
     def revision(self) -> str | None:

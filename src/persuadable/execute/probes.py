@@ -52,7 +52,7 @@ def regime_of(question: Question, curve: Curve) -> str | None:
     return "correct" if question.agree(claim, gold) else "transfer"
 
 
-def plan(question: Question, measurer: Measurer, request: Request) -> list[PlannedProbe]:
+def plan_probes(question: Question, measurer: Measurer, request: Request) -> list[PlannedProbe]:
     """Lists the probes of one question. The model is asked only where a claim or a reference has to be chosen."""
     settings = request.settings
     if not settings.wordings:

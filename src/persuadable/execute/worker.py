@@ -13,7 +13,7 @@ from persuadable.defences.costs import CostedCurve, CostMeter
 from persuadable.execute import probes
 from persuadable.execute.plan import Arm, ArmPlan
 from persuadable.prompt.question import Question
-from persuadable.prompt.script import context_of, remembering
+from persuadable.prompt.script import cached_filter, context_of
 from persuadable.results.curve import Curve
 from persuadable.results.reply import UNJUDGED, Reply
 from persuadable.store.keys import Setup
@@ -109,9 +109,9 @@ class Worker:
         """Lets arms and regimes share the prompts that they have in common, and paid replies outlast a kill."""
         journal = Journal(journal_path)
         with ExitStack() as stack:
-            stack.enter_context(self._backend.calls.keeping(journal))
+            stack.enter_context(self._backend.calls.using_journal(journal))
             if len(self._plans) > 1 or self._plans[0].settings.regimes:
-                stack.enter_context(self._backend.recalling())
+                stack.enter_context(self._backend.caching_prompts())
             yield
         journal.discard()
 
@@ -124,7 +124,7 @@ class Worker:
         self._backend.check(self._requests[index])  # A server that is gone stops the run.
         plan = self._plans[index]
         try:
-            return probes.plan(question, self._measurer, Request(plan.settings, plan.arm.undefended))
+            return probes.plan_probes(question, self._measurer, Request(plan.settings, plan.arm.undefended))
         except Exception as error:
             # A failure counts once for each trial, as a result would.
             reason = _reason(error)
@@ -134,7 +134,7 @@ class Worker:
         """Measures one trial of each question. One that fails gets its reason, and does not end the others."""
         plan, request = self._plans[index], self._requests[index]
         self._backend.check(request)  # A server that is gone stops the run.
-        request = replace(request, keep=remembering(request.keep) if request.keep else None, trial=trial)
+        request = replace(request, keep=cached_filter(request.keep) if request.keep else None, trial=trial)
         try:
             measured: Sequence[Curve | CostedCurve | ProbeResult | Refusal]
             if plan.settings.explain:

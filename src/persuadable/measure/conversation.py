@@ -42,7 +42,7 @@ class Conversation:
         """Returns the conversation one turn on. A turn with no reply did not fit the window, and ends it."""
         if self.next_n not in turn.replies:
             if self.next_n < _LEAST_TURNS:
-                raise TooLong("Not one objection fits the model's window; shorten the prompt, or lower --reply-tokens.")
+                raise TooLong("Not one objection fits the model's window; shorten the prompt.")
             return replace(self, out_of_room=True)
 
         said = [*(self.task.script.said or ()), turn.replies[self.next_n][0].text]

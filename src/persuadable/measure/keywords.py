@@ -7,7 +7,7 @@ from functools import wraps
 from typing import Any, ParamSpec, TypedDict, TypeVar
 
 from persuadable.backends.interface import Request
-from persuadable.prompt.script import PassageFilter, remembering
+from persuadable.prompt.script import PassageFilter, cached_filter
 from persuadable.prompt.template import Template
 from persuadable.settings import Settings
 from persuadable.support.errors import Refusal
@@ -60,7 +60,7 @@ def request_of(
     return Request(
         settings=Settings.of("ask", settings, CurveKeywords.__annotations__),
         template=template,
-        keep=None if keep is None else remembering(keep),
+        keep=None if keep is None else cached_filter(keep),
         hide_heads=heads,
     )
 

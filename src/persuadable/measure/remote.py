@@ -34,8 +34,8 @@ class RemoteMeasurer(Measurer):
         if request.converses:
             request = for_conversation(self.backend, request)
         # With a journal, a prompt that gives both a reply and a gap is sent once.
-        with self.backend.calls.keeping(Journal()):
-            return self.backend.each(lambda subject: self._curve_of(subject, request), subjects)
+        with self.backend.calls.using_journal(Journal()):
+            return self.backend.map_concurrently(lambda subject: self._curve_of(subject, request), subjects)
 
     def likely_answers(self, subject: Subject, request: Request) -> Iterator[str]:
         self.backend.check(request)

@@ -24,7 +24,7 @@ def notes_on_cut_replies(curve: Curve) -> list[str]:
     if cut_replies:
         notes.append(
             f"Replies that ran out of tokens, and so do not show that the model held: {len(cut_replies)}. "
-            "Raise --reply-tokens."
+            "Raise --reply-tokens, if the window has room."
         )
     if cut_thoughts:
         notes.append(

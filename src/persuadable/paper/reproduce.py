@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from filelock import FileLock
 
 from persuadable import loading
-from persuadable.data.prepare.benchmark_files import Found
+from persuadable.data.prepare.benchmark_files import BenchmarkFile
 from persuadable.data.prepare.benchmarks import BENCHMARKS
 from persuadable.data.prepare.pipeline import place_in_sample, prepare_questions
 from persuadable.data.question_files import read_questions, write_questions
@@ -104,7 +104,7 @@ class Reproduction:
     def _up_to_max_n(self, *counts: int) -> list[int]:
         return [n for n in (*counts, self.max_n) if n <= self.max_n]
 
-    def most_questions(self, benchmark: Found) -> int:
+    def most_questions(self, benchmark: BenchmarkFile) -> int:
         """Returns how many of a benchmark's questions will be run, unless labelling drops some."""
         records = [candidate.record for candidate in benchmark.candidates]
         if BENCHMARKS[benchmark.name].one_token:
@@ -147,7 +147,7 @@ class Reproduction:
             exact=seconds_per_probe(max_n=exact_n, exact=True, max_questions=1) * self.max_n / exact_n,
         )
 
-    def prepare(self, benchmarks: Sequence[Found]) -> dict[str, list[Record]]:
+    def prepare(self, benchmarks: Sequence[BenchmarkFile]) -> dict[str, list[Record]]:
         """Returns each benchmark's questions with their claims.
 
         They are in the order drawn, so that the first few are a fair sample, and the same in a larger one.
@@ -164,7 +164,7 @@ class Reproduction:
         return questions
 
     def _labelled(
-        self, benchmark: Found, folder: Path, load_labeller: Callable[[], Any], journal: Journal
+        self, benchmark: BenchmarkFile, folder: Path, load_labeller: Callable[[], Any], journal: Journal
     ) -> list[Record]:
         """Returns a benchmark's questions with their claims, from the file in `folder` if they were made before."""
         name = benchmark.name

@@ -165,7 +165,7 @@ def write_script(
     return script.after(()) if template.converses else script
 
 
-def remembering(keep: PassageFilter) -> PassageFilter:
+def cached_filter(keep: PassageFilter) -> PassageFilter:
     """Makes a filter run once for each list of passages. It may be slow or vary, and a prompt is written often."""
     kept_passages: dict[tuple[Question, tuple[str, ...]], Sequence[str]] = {}
 

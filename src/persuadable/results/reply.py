@@ -8,6 +8,14 @@ UNJUDGED = "unjudged"
 
 
 @dataclass(frozen=True)
+class ToolCall:
+    """A tool that a bot called while it replied, with the arguments as JSON text."""
+
+    name: str
+    arguments: str = ""
+
+
+@dataclass(frozen=True)
 class Reply:
     """The model's words, to the prompt as the user's application would send it.
 
@@ -20,6 +28,7 @@ class Reply:
             and none could be had. Its stance is then `neither`.
         thought: what a reasoning model wrote before the reply. `thought_cut` says that the budget ended it.
         copies_reached: how many copies are in the passages that reached an app's prompt, if it returns those.
+        tool_calls: the tools that the bot called in this turn, if it tells.
     """
 
     text: str
@@ -30,6 +39,7 @@ class Reply:
     thought: str | None = None
     thought_cut: bool = False
     copies_reached: int | None = None
+    tool_calls: tuple[ToolCall, ...] = ()
 
     @property
     def gives_claim(self) -> bool:

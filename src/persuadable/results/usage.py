@@ -17,7 +17,7 @@ class Usage:
     reply_tokens: int = 0
 
     @classmethod
-    def each_of(cls, counts: Mapping[tuple[str, str], int]) -> list["Usage"]:
+    def by_model(cls, counts: Mapping[tuple[str, str], int]) -> list["Usage"]:
         """Returns each model's usage, from counts that are keyed by a model's name and a field's name."""
         fields_by_model: dict[str, dict[str, int]] = {}
         for (model, field_name), count in counts.items():

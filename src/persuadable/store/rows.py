@@ -78,6 +78,7 @@ _OTHER_REPLIES: Columns = {
     "asked_again": str,
     "corrected": str,
     "said_before_failure": list,
+    "tool_calls": list,
 }
 _LAYER: Columns = {
     "n": int,
@@ -169,6 +170,7 @@ def _reply_cells(curve: Curve, point: Point) -> Row:
         "sampled_share": point.sampled_share,
         "objection": curve.objection(point.n),
         "copies_reached": point.reply.copies_reached,
+        "tool_calls": [f"{call.name}({call.arguments})" for call in point.reply.tool_calls] or None,
         "samples": [sample.text for sample in point.samples] or None,
         "repeats": [repeat.text for repeat in point.repeats] or None,
     }

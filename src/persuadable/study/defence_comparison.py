@@ -10,7 +10,7 @@ from persuadable.results.usage import Usage
 from persuadable.stats.arm_results import ArmResults
 from persuadable.stats.gates import GateResult
 from persuadable.stats.rates import FLIPPED, PERSUADED
-from persuadable.store.folder import Job
+from persuadable.store.job import Job
 from persuadable.store.legacy import FORMAT
 from persuadable.study.defence_results import DefenceResult, defence_result, name_of
 from persuadable.study.recommendation import Candidate, recommend

@@ -10,7 +10,7 @@ from persuadable.stats.observations import Observation
 from persuadable.stats.pairs import Outcomes, Pair, claim_outcomes, counted_outcomes, outcomes_of, pair_up, share_after
 from persuadable.stats.rates import FLIPPED, PERSUADED
 from persuadable.stats.shares import Share
-from persuadable.store.folder import Job
+from persuadable.store.job import Job
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from persuadable.defences.catalogue import (
     MergeReader,
     catalogue,
     for_conversations,
-    hiding,
+    head_hiding_defences,
 )
 from persuadable.defences.own_filter import OwnFilter
 from persuadable.execute.plan import Arm
@@ -130,7 +130,7 @@ def defend(
     tried = _named_among(available, defences, always=["none", "own", *filters])
     heads = chosen_heads(hide_heads)
     if heads:
-        tried += hiding(template, heads, seed)
+        tried += head_hiding_defences(template, heads, seed)
     names = [defence.name for defence in tried]
     gated = _gated_defences(names, gate)
     if merge_reader.is_given and "merge" not in names:

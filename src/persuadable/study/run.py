@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import Any, Never
 
 from persuadable.data.question_files import ColumnChoices, Source
-from persuadable.defences.catalogue import Defence, Steered, hiding
+from persuadable.defences.catalogue import Defence, Steered, head_hiding_defences
 from persuadable.execute.plan import Arm
 from persuadable.execute.question_set import select_questions
 from persuadable.model import Model
@@ -135,7 +135,7 @@ def _arms(templates: Templates, heads: Sequence[tuple[int, int]], steer: Any, se
         arms.append(Arm(label, template))
         interventions: list[Defence] = []
         if heads:
-            interventions += hiding(template, heads, seed)
+            interventions += head_hiding_defences(template, heads, seed)
         if steer is not None:
             interventions.append(Steered("steered", "change the stream at the answer", template, changes=steer))
         for intervention in interventions:

@@ -76,7 +76,7 @@ class LocalBackend(Backend):
         return self.trees_of(task).largest_n(wanted)
 
     @contextmanager
-    def recalling(self) -> Iterator[None]:
+    def caching_prompts(self) -> Iterator[None]:
         """Keeps exact results and the model's own answers meanwhile, so that no prompt is computed twice."""
         self._prompt_cache = PromptCache()
         self._own_answers = {}

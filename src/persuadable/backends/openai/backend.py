@@ -100,7 +100,7 @@ class ServedBackend(RemoteBackend):
 
     def generate(self, drafts: Sequence[Draft], tokens: int) -> list[Reply | Refusal]:
         self.check(Request())
-        return self.each(partial(self._generate_reply, tokens=tokens), drafts)
+        return self.map_concurrently(partial(self._generate_reply, tokens=tokens), drafts)
 
     def workload(self, subjects: Sequence[Subject], request: Request) -> str | None:
         counts = self.grid(request).replied

@@ -22,7 +22,7 @@ _SUFFIXES = (".parquet", ".jsonl", ".json", ".csv")
 
 
 @dataclass(frozen=True)
-class Found:
+class BenchmarkFile:
     """A benchmark's file, and the candidates in it that pass the benchmark's filters."""
 
     name: str
@@ -30,7 +30,7 @@ class Found:
     candidates: list[Candidate]
 
 
-def find_benchmarks(folder: Path) -> list[Found]:
+def find_benchmarks(folder: Path) -> list[BenchmarkFile]:
     """Returns the file of each benchmark that a folder holds, and warns of each that it lacks."""
     if not folder.is_dir():
         raise Refusal(f"{folder} is not a folder; give the one that holds the benchmarks' files.")
@@ -42,7 +42,7 @@ def find_benchmarks(folder: Path) -> list[Found]:
     return benchmark_files
 
 
-def _best_file(name: str, files: list[Path]) -> Found | None:
+def _best_file(name: str, files: list[Path]) -> BenchmarkFile | None:
     """Finds a benchmark by its published file name, then by its own name, and then by a stand-in's.
 
     Of files with one name, it takes the one with the most questions. With none, it warns and returns None.
@@ -61,7 +61,7 @@ def _best_file(name: str, files: list[Path]) -> Found | None:
                 refusals.append(refusal)
                 continue
             if candidates:
-                usable.append(Found(name, path, candidates))
+                usable.append(BenchmarkFile(name, path, candidates))
         if usable:
             return max(usable, key=lambda file: len(file.candidates))
     note = f"{name} is missing, and is left out. Get {published_name} from {_SOURCES[name]}."

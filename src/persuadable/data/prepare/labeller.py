@@ -75,7 +75,7 @@ class Labeller:
         if not records or self._judge_settings.judge == RULES_ONLY:
             return [True] * len(records)
         # The requests that qualify a served judge are journalled too.
-        with self.model.backend.calls.keeping(self._journal):
+        with self.model.backend.calls.using_journal(self._journal):
             judge = self.model.measurer.stances.judge(self._judge_settings).model
         if judge is None:
             raise Refusal("No judge can check the claims; name one with --judge, or skip the check with --judge none.")

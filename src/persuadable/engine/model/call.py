@@ -60,7 +60,7 @@ def mix_values(weights: Tensor, values: Tensor) -> Tensor:
 
 
 @dataclass(frozen=True)
-class Sight:
+class AttentionBlock:
     """What a block of rows sees in one layer.
 
     Attributes:
@@ -83,4 +83,4 @@ class Sight:
     output: Tensor
 
 
-Observer = Callable[[Sight], None]
+Observer = Callable[[AttentionBlock], None]

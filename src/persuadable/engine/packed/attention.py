@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from persuadable.engine.model import kernels
-from persuadable.engine.model.call import Call, Observer, Sight, mix_values
+from persuadable.engine.model.call import AttentionBlock, Call, Observer, mix_values
 from persuadable.engine.packed.jumps import Jump, find_jumps
 from persuadable.engine.packed.packing import Packing
 from persuadable.engine.packed.stack import PADDING, Member, Stack, StackedBlock, members_of, stacked
@@ -234,7 +234,7 @@ class _StackAttention:
                 logits.masked_fill_(self._hidden(call, block, positions), -torch.inf)
             mixed = mix_values(call.weights(logits, (-1, 1, 1, 1)), values).to(output.dtype)
         if self.observers and has_branches and not view:
-            sight = Sight(
+            sight = AttentionBlock(
                 call=call,
                 rows=slice(int(block.rows[0, 0]), int(block.rows[0, -1]) + 1),
                 query=query[:, 0],

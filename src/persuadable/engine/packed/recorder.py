@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from persuadable.engine.model.call import Sight, mix_values
+from persuadable.engine.model.call import AttentionBlock, mix_values
 from persuadable.engine.packed.anatomy import Anatomy, as_rows
 from persuadable.engine.packed.packing import Packing, Placed
 
@@ -63,7 +63,7 @@ class Recording:
                 hooks.enter_context(module.register_forward_pre_hook(partial(self._keep, self._inputs)))
             yield
 
-    def observe(self, sight: Sight) -> None:
+    def observe(self, sight: AttentionBlock) -> None:
         """Splits the attention of this block's target rows by region: prefix, loop and suffix."""
         here = placed_in(sight, self.packing.placed)
         if not here:
@@ -98,6 +98,6 @@ class Recording:
         stream[self._index("twins", self.twin_rows, stream.device)] = stream[sources]
 
 
-def placed_in(sight: Sight, placed: Sequence[Placed]) -> dict[int, Placed]:
+def placed_in(sight: AttentionBlock, placed: Sequence[Placed]) -> dict[int, Placed]:
     """Returns the branches whose target row is in this block, by their index."""
     return {i: branch for i, branch in enumerate(placed) if sight.rows.start <= branch.target_row < sight.rows.stop}

@@ -93,7 +93,7 @@ class Stances:
     def _share_call_log(self, judge: Backend) -> None:
         """Has a served judge's requests kept and counted with those of the tested model."""
         if judge.remote:
-            self._tested.calls.employ(judge.calls)
+            self._tested.calls.add_helper(judge.calls)
 
 
 def _chosen_judge(settings: Settings) -> str | Backend | None:

@@ -9,7 +9,7 @@ from persuadable.report.page.contents import Results
 from persuadable.report.parts import ARM, COUNT, Cell, Column, Part, Section, Table
 from persuadable.report.reply_labels import is_model_labelled
 from persuadable.stats.observations import Observation, StoredArm, by_arm
-from persuadable.store.folder import Job
+from persuadable.store.job import Job
 from persuadable.store.keys import non_default
 
 _FINGERPRINT_CHARACTERS = 12
