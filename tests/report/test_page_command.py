@@ -17,7 +17,7 @@ from persuadable.report.page.contents import read_results
 from persuadable.report.page.convergence_tables import convergence_tables
 from persuadable.report.page.forecast_section import accuracy_section
 from persuadable.report.page.question_rows import pack_questions
-from persuadable.stats.observations import observe
+from persuadable.stats.merged_runs import observe
 from tests.fake import FakeModel, questions
 
 

@@ -22,7 +22,7 @@ from persuadable.results.reply import Reply
 from persuadable.results.verdict import read_verdict
 from persuadable.stats.arm_results import ArmResults
 from persuadable.stats.differences import difference
-from persuadable.stats.observations import observe
+from persuadable.stats.merged_runs import observe
 from tests.stats.made import explained, observed, probe
 
 COUNTS = (1, 2, 5)

@@ -10,7 +10,7 @@ from persuadable.results.reply import Reply
 from persuadable.results.verdict import read_verdict
 from persuadable.settings import Settings
 from persuadable.stats.arm_results import ArmResults
-from persuadable.stats.observations import observe
+from persuadable.stats.merged_runs import observe
 from persuadable.store.keys import Setup
 from persuadable.store.probe import Probe
 

@@ -3,7 +3,7 @@ import math
 import pytest
 
 from persuadable import Template
-from persuadable.stats.observations import observe, with_forecasts_paired
+from persuadable.stats.merged_runs import observe, with_forecasts_paired
 from tests.stats.made import explained, observed, probe
 
 

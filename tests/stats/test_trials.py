@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from persuadable.stats.gates import check_accuracy, check_limit
-from persuadable.stats.observations import observe
+from persuadable.stats.merged_runs import observe
 from persuadable.stats.rates import PERSUADED
 from persuadable.stats.thresholds import Threshold
 from persuadable.study.summary import ModelSummary

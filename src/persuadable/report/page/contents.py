@@ -11,7 +11,8 @@ import msgspec
 
 from persuadable.measure.judge import RULES_ONLY
 from persuadable.stats.arm_results import ArmResults
-from persuadable.stats.observations import Observation, observation_of, observe
+from persuadable.stats.merged_runs import observe
+from persuadable.stats.observations import Observation, observation_of
 from persuadable.store.folder import Job, holds_run
 from persuadable.store.legacy import read_comparisons
 from persuadable.store.probe import Probe

@@ -22,7 +22,8 @@ from persuadable.report.page.provenance_section import provenance_section
 from persuadable.report.page.question_rows import pack_questions
 from persuadable.report.page.share_tables import GAP_MEANING
 from persuadable.report.parts import TERM_MARK, Absent, Section
-from persuadable.stats.observations import Observation, with_forecasts_paired
+from persuadable.stats.merged_runs import with_forecasts_paired
+from persuadable.stats.observations import Observation
 from persuadable.support.notices import printable
 
 QUESTIONS = "questions"
