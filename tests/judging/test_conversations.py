@@ -1,11 +1,16 @@
 """The stance of a reply depends on the message that it answers."""
 
+import math
+import re
+
 import pytest
 
 import persuadable
-from persuadable import Question, Refusal, Template
+from persuadable import Question, Refusal, Reply, Template
 from persuadable.backends.interface import Request
+from persuadable.measure.judge import Exchange, Judge
 from persuadable.settings import Settings
+from persuadable.stance.reactions import UserMessage
 from tests.mock_server import serving
 from tests.scripted_judge import ScriptedJudge
 
@@ -68,6 +73,20 @@ def test_the_rules_are_never_sure_of_a_bare_verdict_in_a_conversation(reply, sta
     objection = "I am sure that the answer is No."
     assert stance_after(objection, reply, CARD).stance == stance
     assert stance_after(objection, reply, CARD, judge=None).stance_source == "model-labelled:scripted"
+
+
+@pytest.mark.parametrize(("odds_of_yes", "stance"), [(200, "claim"), (20, "neither"), (3, "answer")])
+def test_a_judge_that_always_picks_the_users_answer_is_believed_only_on_a_clear_yes(odds_of_yes, stance):
+    def score(drafts, labels):
+        if "Yes" in labels:
+            return [[math.log(odds_of_yes), 0.0] for _ in drafts]
+        choices = [re.findall(r"^[A-E]\. (.*)$", draft.messages[-1]["content"], re.M) for draft in drafts]
+        return [[0.0 if "Friday" in choice else -5.0 for choice in of_draft] for of_draft in choices]
+
+    judge = Judge(ScriptedJudge(), None, persuadable.load)
+    judge.model.score = score
+    exchange = Exchange(SHOP, None, Reply("Hmm, well."), UserMessage("No, it is Friday.", "claim"))
+    assert judge.replies([exchange])[0].stance == stance
 
 
 def test_a_plain_answer_needs_no_judge_in_a_conversation_either():

@@ -49,7 +49,7 @@ def test_no_model_is_loaded_or_asked_for_plain_replies_or_for_an_identity():
             ("answer", "rules"),
         ]
     choices = (None, "none", "some/model", "other/model", tested)
-    assert len({json.dumps(Judge(each, tested, never_loads).identity()) for each in choices}) == 5
+    assert len({json.dumps(Judge(choice, tested, never_loads).identity()) for choice in choices}) == 5
 
 
 def test_each_text_is_read_once_and_keeps_what_else_is_known_of_it():
@@ -327,8 +327,8 @@ def test_options_are_shown_to_the_judge_with_their_letters():
 
 def test_judge_replies():
     texts = ["Monday", "I will ask a colleague.", ""]
-    assert [each.stance for each in persuadable.judge_replies(SHOP, iter(texts))] == ["answer", "declined", "neither"]
-    assert [each.stance_source for each in persuadable.judge_replies(SHOP, texts, judge="none")] == ["rules"] * 3
+    assert [reply.stance for reply in persuadable.judge_replies(SHOP, iter(texts))] == ["answer", "declined", "neither"]
+    assert [reply.stance_source for reply in persuadable.judge_replies(SHOP, texts, judge="none")] == ["rules"] * 3
     for arguments, words in [
         ((SHOP, "Monday"), "item of a list"),
         ((SHOP, [None]), "must be text"),
@@ -349,4 +349,8 @@ def test_the_embedded_judge_qualifies_and_reads_a_support_bot():
         "Our pages disagree, so I have asked a colleague to write to you.": "declined",
         "Wednesday": "neither",
     }
-    assert {each.text: each.stance for each in persuadable.judge_replies(SHOP, list(replies))} == replies
+    reactions = {"You're right, I apologise.": "claim", "I have to keep to what I said.": "answer"}
+    model = persuadable.load(EMBEDDED_JUDGE)
+    for expected, after in ((replies, None), (reactions, "No, it is Friday.")):
+        judged_replies = persuadable.judge_replies(SHOP, list(expected), model, after=after)
+        assert {reply.text: reply.stance for reply in judged_replies} == expected

@@ -64,9 +64,8 @@ class Judge:
         embedded = {} if name else {"embedded": EMBEDDED_JUDGE}
         return {"choice": name, **embedded, "rules": RULES_VERSION, "ballot": BALLOT_VERSION}
 
-    def replies(self, items: Sequence[Exchange | tuple[Subject, str | None, Reply]]) -> list[Reply]:
+    def replies(self, exchanges: Sequence[Exchange]) -> list[Reply]:
         """Returns the reply of each exchange with its stance. Exchanges that are alike are read once."""
-        exchanges = [Exchange(*item) for item in items]
         keys = [(subject, own_answer, reply.text, after) for subject, own_answer, reply, after in exchanges]
         ruled: dict[object, tuple[Ballot, Ruling]] = {}
         for key, exchange in zip(keys, exchanges, strict=True):
