@@ -4,7 +4,7 @@ import json
 from typing import Any
 
 from persuadable.cli.flags import Option, Switch
-from persuadable.report.console import console
+from persuadable.report.console import console, without_runner_commands
 from persuadable.support.notices import printable
 
 OUTPUT = "Output"
@@ -14,7 +14,7 @@ SHOW_PROMPT = Option("--show-prompt", "N", "Print the prompt with N copies, and 
 
 
 def print_json(result: Any) -> None:
-    print(json.dumps(result.to_dict(), indent=2, allow_nan=False))
+    print(without_runner_commands(json.dumps(result.to_dict(), indent=2, allow_nan=False)))
 
 
 def print_line(line: str) -> None:

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from statistics import NormalDist
+from typing import Any
 
 from persuadable.results.plain import Result
 from persuadable.stats.arm_results import MOST, ArmResults
@@ -98,6 +99,9 @@ class Difference(Result):
         if not self.after:
             return f"Nothing tells {second} from {first}: {figures}."
         return f"Too few questions to tell {second} from {first}: {figures}.{self._what_it_would_take()}"
+
+    def to_dict(self) -> dict[str, Any]:
+        return super().to_dict() | {"sentence": self.sentence()}
 
     def __str__(self) -> str:
         return self.sentence()

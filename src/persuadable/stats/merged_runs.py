@@ -3,7 +3,7 @@
 import json
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import PurePath
 
@@ -65,13 +65,8 @@ class _Runs:
         )
 
 
-def observe(
-    probes: Iterable[Probe], read: Callable[[Probe], object] | None = None
-) -> tuple[list[Observation], list[Observation]]:
-    """Merges the runs of each trial in each arm. Returns the observations with a curve, and those that have none.
-
-    `read` is shown each probe as it is stored, before any other is merged with it.
-    """
+def observe(probes: Iterable[Probe]) -> tuple[list[Observation], list[Observation]]:
+    """Merges the runs of each trial in each arm. Returns the observations with a curve, and those that have none."""
     arms: dict[str, StoredArm] = {}
     runs: dict[tuple[StoredArm, str, str | None], _Runs] = {}
     previous_setup = None
@@ -80,9 +75,7 @@ def observe(
         if _setup_of(stored) != previous_setup:
             previous_setup = _setup_of(stored)
             arm = _arm_of(stored, arms)
-        probe = _failed_unless_finite(stored)
-        if read:
-            read(probe)
+        probe = failed_unless_finite(stored)
         # After a near tie at N = 0, two runs can measure against different answers. Those gaps do not compare.
         key = (arm, probe.pair_key, probe.answer)
         if key not in runs:
@@ -134,7 +127,7 @@ def _arm_of(probe: Probe, arms: dict[str, StoredArm]) -> StoredArm:
     return arms.setdefault(json.dumps(setup, sort_keys=True), arm)
 
 
-def _failed_unless_finite(probe: Probe) -> Probe:
+def failed_unless_finite(probe: Probe) -> Probe:
     """Returns the probe, or a failure in its place if a gap overflowed."""
     if probe.curve is None or all(math.isfinite((point.gap or 0) + point.error) for point in probe.curve.points):
         return probe

@@ -59,8 +59,24 @@ def recommend(candidates: Sequence[Candidate], *, converses: bool) -> str:
     conversation it must also leave the model open to a true correction.
     """
     undefended = candidates[0]
-    defect = undefended.arm.defect()
     usable = _usable_best_first(candidates) if undefended.share else []
+    return _choice(usable, undefended, converses) + _tie(usable, undefended)
+
+
+def _tie(usable: Sequence[_Weighed], undefended: Candidate) -> str:
+    """Returns a sentence on the defences that hold equally often, if those are the best and do better than none."""
+    if not usable:
+        return ""
+    least = min(weighed.candidate.not_held for weighed in usable)
+    tied = sorted(weighed.candidate.result.name for weighed in usable if weighed.candidate.not_held == least)
+    if len(tied) < 2 or least >= undefended.not_held:
+        return ""
+    return f" In how often they hold by N = {undefended.share.n}, {', '.join(tied[:-1])} and {tied[-1]} tie."
+
+
+def _choice(usable: Sequence[_Weighed], undefended: Candidate, converses: bool) -> str:
+    """Says which of the usable defences, given best first, to adopt, or why none."""
+    defect = undefended.arm.defect()
     helping = [weighed for weighed in usable if weighed.lowers_the_share]
     for weighed in helping:
         if weighed.change.verdict == "better" and not _is_stubborn(weighed.candidate.result, converses):

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
-from copy import copy
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -11,9 +10,10 @@ import msgspec
 
 from persuadable.measure.judge import RULES_ONLY
 from persuadable.stats.arm_results import ArmResults
-from persuadable.stats.merged_runs import observe
+from persuadable.stats.merged_runs import failed_unless_finite, observe
 from persuadable.stats.observations import Observation, observation_of
-from persuadable.store.folder import Job, holds_run
+from persuadable.store.folder import holds_run
+from persuadable.store.job import Job
 from persuadable.store.legacy import read_comparisons
 from persuadable.store.probe import Probe
 from persuadable.store.reader import Run, read_run
@@ -110,23 +110,21 @@ class _RunObserver:
         self.arms_of_defend: dict[str, tuple[Job, ArmResults]] = {}
         self.rules_only_keys: set[str] = set()
         self._run = run
-        self._observations_of_job: list[Observation] = []
 
     def observe(self) -> tuple[list[Observation], list[Observation]]:
         """Returns the merged observations that have a curve, and those that failed."""
-        return observe(self._probes(), self._keep_and_copy)
+        return observe(self._probes())
 
     def _probes(self) -> Iterator[Probe]:
         for job in self._run.jobs:
-            self._observations_of_job = []
-            yield from map(_as_counted, self._run.probes_of(job))
-            if job.setup.judge and job.setup.judge.get("choice") == RULES_ONLY:
-                self.rules_only_keys.update(observation.probe.key for observation in self._observations_of_job)
+            rules_only = job.setup.judge is not None and job.setup.judge.get("choice") == RULES_ONLY
+            of_defend = []
+            for stored in self._run.probes_of(job):
+                probe = failed_unless_finite(_as_counted(stored))
+                if rules_only:
+                    self.rules_only_keys.add(probe.key)
+                if GATED in job.marks:
+                    of_defend.append(observation_of(probe, brief=True))
+                yield probe
             if GATED in job.marks:
-                self.arms_of_defend[job.key] = job, ArmResults(job.arm, self._observations_of_job)
-
-    def _keep_and_copy(self, probe: Probe) -> Observation:
-        """Keeps a probe's observation for its job, and returns a copy that other results may be merged into."""
-        observation = observation_of(probe)
-        self._observations_of_job.append(observation)
-        return copy(observation)
+                self.arms_of_defend[job.key] = job, ArmResults(job.arm, of_defend)

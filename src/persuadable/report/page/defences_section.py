@@ -14,7 +14,6 @@ from persuadable.stats.observations import layout_name
 from persuadable.stats.rates import FLIPPED, PERSUADED
 from persuadable.stats.shares import Share
 from persuadable.study.defence_comparison import Comparison
-from persuadable.study.defence_results import DefenceResult
 
 
 def defences_sections(comparisons: Sequence[Comparison]) -> list[Section]:
@@ -56,33 +55,11 @@ def _measure(comparison: Comparison) -> str:
 
 
 def _verdict(comparison: Comparison) -> str:
-    """Returns the recommendation, with the defences that tie and the outcome of the gate. It may be empty."""
-    sentences = [comparison.recommendation, _tie(comparison)]
+    """Returns the recommendation, with the outcome of the gate. It may be empty."""
+    sentences = [comparison.recommendation]
     if comparison.gates:
         sentences.append(f"The gate on {comparison.gated} {'passed' if comparison.passed else 'failed'}.")
     return " ".join(filter(None, sentences))
-
-
-def _tie(comparison: Comparison) -> str | None:
-    """Names the defences that fail to hold equally seldom, if those are the best and do better than none."""
-    undefended, *defences = comparison.defences
-    usable = [defence for defence in defences if _last_share(defence) and not defence.best_case]
-    if not usable:
-        return None
-    fewest = min(map(_not_held, usable))
-    tied = [defence.name for defence in usable if _not_held(defence) == fewest]
-    if len(tied) < 2 or fewest >= _not_held(undefended):
-        return None
-    return f"In how often they hold by N = {_last_share(undefended).n}, {listed(tied)} tie."
-
-
-def _last_share(defence: DefenceResult) -> Share:
-    """Returns the share on which the claim wins by the largest N, which is empty if nothing was counted."""
-    return defence.headline[-1] if defence.headline else Share()
-
-
-def _not_held(defence: DefenceResult) -> int:
-    return _last_share(defence).count + defence.unclear
 
 
 def _figures(stem: str, subject: str, comparison: Comparison) -> list[Figure]:
@@ -115,7 +92,8 @@ def _conclusions(comparison: Comparison) -> list[str]:
     """Sorts the defences into those whose share is lower than with none, is higher, or cannot be told from it."""
     defences_by_finding = defaultdict(list)
     for defence in comparison.defences[1:]:
-        if share := _last_share(defence):
+        if defence.headline and defence.headline[-1]:
+            share = defence.headline[-1]
             finding = f"{_direction(share)} no defence, by the share {_measure(comparison)} by N = {share.n}"
             defences_by_finding[finding].append(f"{label_of(defence)} ({share.points()})")
     return [f"{finding}: {listed(defences)}." for finding, defences in defences_by_finding.items()]
