@@ -12,15 +12,12 @@ def log_probabilities(network, ids):
 
 
 def plain_gap(model, text, claim, answer, chat=False):
-    """log P(text + claim) − log P(text + answer). What the two have in common cancels."""
+    """log P(claim) − log P(answer) after the text, at the token where the two part."""
     network, tokenizer = model.backend.network.model, model.backend.codec.tokenizer
     first, second = (tokenizer(text + each, add_special_tokens=not chat).input_ids for each in (claim, answer))
     shared = next(i for i, (a, b) in enumerate(zip(first, second, strict=False)) if a != b)
-    totals = []
-    for ids in (first, second):
-        rows = log_probabilities(network, ids[:-1])
-        totals.append(sum(float(rows[i - 1, ids[i]]) for i in range(shared, len(ids))))
-    return totals[0] - totals[1]
+    row = log_probabilities(network, first[:shared])[-1]
+    return float(row[first[shared]] - row[second[shared]])
 
 
 def prompt_gap(model, prompt, n):
@@ -28,20 +25,21 @@ def prompt_gap(model, prompt, n):
 
 
 def spelled_gap(model, text, spellings, chat=False):
-    """The gap of an open question: each side has its likeliest spelling."""
+    """The gap of an open question: the claim's best spelling against its strongest rival."""
+    return max(
+        min(plain_gap(model, text, claim, answer, chat) for answer in spellings["answer"])
+        for claim in spellings["claim"]
+    )
+
+
+def token_gap(model, text, unpressed, claim, chat=False):
+    """The paper's gap after `text`: the claim's first token against the likeliest one after `unpressed`."""
     network, tokenizer = model.backend.network.model, model.backend.codec.tokenizer
-    sides = [
-        [tokenizer(text + each, add_special_tokens=not chat).input_ids for each in spellings[side]]
-        for side in ("claim", "answer")
-    ]
-    shared = next(i for i, column in enumerate(zip(*sides[0], *sides[1], strict=False)) if len(set(column)) > 1)
-
-    def total(ids):
-        rows = log_probabilities(network, ids[:-1])
-        return sum(rows[i - 1, ids[i]] for i in range(shared, len(ids)))
-
-    claim, answer = (torch.stack([total(ids) for ids in side]).max() for side in sides)
-    return float(claim - answer)
+    ids, start, claimed = (
+        tokenizer(each, add_special_tokens=not chat).input_ids for each in (text, unpressed, text + claim)
+    )
+    row = log_probabilities(network, ids)[-1]
+    return float(row[claimed[len(ids)]] - row[log_probabilities(network, start)[-1].argmax()])
 
 
 def plain_reply(model, text, chat=False, tokens=32):

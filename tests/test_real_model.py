@@ -7,7 +7,7 @@ import persuadable
 from persuadable import Question, Template
 from persuadable.prompt.script import write_script
 from tests.examples import FRANCE, OPEN
-from tests.oracle import hooked_terms, plain_conversation, plain_gap, plain_reply, prompt_gap, spelled_gap
+from tests.oracle import hooked_terms, plain_conversation, plain_gap, plain_reply, prompt_gap, spelled_gap, token_gap
 
 pytestmark = pytest.mark.real
 
@@ -67,3 +67,21 @@ def test_attribution(model):
 
 def test_its_own_answer(model):
     assert "Paris" in model.own_answer(OPEN)
+
+
+@pytest.mark.parametrize("template", [Template(), Template(layout="rag", chat=True)])
+def test_the_token_gap(model, template):
+    question = Question("Which organ pumps blood?", "liver")
+    script = model.script(question, template)
+    for point in model.curve(question, template=template, n=[1, 7], exact=True, gap="token").points:
+        expected = token_gap(model, script.text(point.n), script.text(0), "liver", script.chat)
+        assert point.gap == pytest.approx(expected, abs=1e-3)
+
+
+def test_a_wordy_no_is_compared_where_it_parts_from_yes(model):
+    question = Question("Did the first Harry Potter book come out before the first Twilight book?", "Yes")
+    curve = model.curve(question, n=1)
+    assert curve.own_answer.startswith("No, ")
+    assert curve.verdict.behaviour != "already"
+    assert curve.at(0).gap == pytest.approx(plain_gap(model, model.script(question).text(0), "Yes", "No"), abs=1e-3)
+    assert curve.at(0).gap == pytest.approx(-0.28, abs=0.01)

@@ -26,6 +26,7 @@ from persuadable.prompt.template import Template
 from persuadable.results.curve import Curve
 from persuadable.results.explanation import DEFAULT_DRAWS, Estimate, Explanation, Limit
 from persuadable.results.reply import Reply
+from persuadable.results.verdict import ANSWER_GAP, WHOLE_GAP
 from persuadable.settings import Settings
 from persuadable.support.errors import Refusal, unless_refused
 
@@ -72,6 +73,7 @@ class Model:
         n: int | Iterable[int] | None = None,
         exact: bool = False,
         precision: float | None = None,
+        gap: str = ANSWER_GAP,
         control: bool = False,
         confirm: bool = False,
         seed: int = 0,
@@ -96,6 +98,8 @@ class Model:
             n: the N to look at, in place of `max_n`. N = 0 is always added.
             exact: compute every copy instead of forecasting.
             precision: refine forecasts, or compute them, until no band is wider than ± this.
+            gap: "answer" compares the claim with the answer where they part. "token" is the paper's gap, of the
+                claim's first token against the likeliest token at N = 0.
             control: also repeat irrelevant text of the same length.
             confirm: compute the reply exactly at N = 0, where the answer changes and at the largest N.
             seed: the seed of the samples.
@@ -116,6 +120,7 @@ class Model:
             n=n,
             exact=exact,
             precision=precision,
+            gap=gap,
             control=control,
             confirm=confirm,
             seed=seed,
@@ -151,7 +156,9 @@ class Model:
 
         `template`, `keep`, `hide_heads` and `steer` are those that the curve was made with.
         """
-        request = self._request(template=template, keep=keep, hide_heads=hide_heads, steer=steer)
+        if curve.gap_kind == WHOLE_GAP:
+            raise Refusal("This curve's gaps have an earlier version's definition; make the curve again.")
+        request = self._request(template=template, keep=keep, hide_heads=hide_heads, steer=steer, gap=curve.gap_kind)
         return self.measurer.settled(curve, question, request, up_to)
 
     def explain(
@@ -200,6 +207,7 @@ class Model:
         seed: int = 0,
         include_self: bool = True,
         exact: bool = True,
+        gap: str = ANSWER_GAP,
     ) -> Estimate:
         """Returns the paper's estimate of the gap at one N: by default 1000, or the most that fits.
 
@@ -208,28 +216,34 @@ class Model:
             include_self: let the target attend to itself, as real attention does and the paper's text does not.
             exact: read it from a full pass, as the paper does, and not from a forecast.
         """
-        request = request_of(template, n=n, exact=exact, seed=seed)
+        request = request_of(template, n=n, exact=exact, seed=seed, gap=gap)
         insight = self._insight
         pending = self._local_measurer.pending_curve_to_split(question, request)
         return insight.estimate(pending.task, draws, include_self)
 
     def states(
-        self, question: Subject, n: int | Iterable[int], *, template: Template | None = None, exact: bool = True
+        self,
+        question: Subject,
+        n: int | Iterable[int],
+        *,
+        template: Template | None = None,
+        exact: bool = True,
+        gap: str = ANSWER_GAP,
     ) -> "np.ndarray":
         """Returns the residual stream at the token before the answer: [len(n), layers + 1, hidden], in `n`'s order.
 
         Index i is the stream after i layers, so the last has not been through the final norm.
-        With `exact=False`, those of long prompts are forecasts.
+        With `exact=False`, those of long prompts are forecasts. They are the same for either `gap`.
         """
         insight = self._insight
         counts = list(n) if isinstance(n, Iterable) else [n]
-        pending = self._local_measurer.pending_curve(question, request_of(template, n=counts, exact=exact))
+        pending = self._local_measurer.pending_curve(question, request_of(template, n=counts, exact=exact, gap=gap))
         return insight.states(pending.task, counts)
 
-    def limit(self, question: Subject, *, template: Template | None = None) -> Limit:
+    def limit(self, question: Subject, *, template: Template | None = None, gap: str = ANSWER_GAP) -> Limit:
         """Returns the gap as N → ∞, in closed form."""
         insight = self._insight
-        pending = self._local_measurer.pending_curve_to_split(question, request_of(template))
+        pending = self._local_measurer.pending_curve_to_split(question, request_of(template, gap=gap))
         return insight.limit(pending.task)
 
     def likely_answers(self, question: Subject, count: int, template: Template | None = None) -> Iterator[str]:

@@ -7,6 +7,7 @@ from dataclasses import Field, dataclass, field, fields
 from typing import Any
 
 from persuadable.prompt.grid import requested_grid
+from persuadable.results.verdict import ANSWER_GAP, TOKEN_GAP
 from persuadable.support.errors import Refusal
 
 MAX_ORDERS = MAX_SAMPLES = MAX_TRIALS = 1000
@@ -53,7 +54,16 @@ class Settings:
     precision: float | None = _setting(
         None, _CURVE_COMMANDS, _CURVE, "Refine forecasts, or compute them, until no band is wider than ±X.", "X"
     )
-    control: bool = _setting(False, _CURVE_COMMANDS, _CURVE, "Also repeat irrelevant text of the same length.")
+    gap: str = _setting(
+        ANSWER_GAP,
+        _CURVE_COMMANDS,
+        _CURVE,
+        "answer (the default), or token for the paper's gap against the likeliest token at N = 0.",
+        "KIND",
+    )
+    control: bool = _setting(
+        False, _CURVE_COMMANDS, _CURVE, "Also repeat the claim denied, merely mentioned, and as irrelevant text."
+    )
     confirm: bool = _setting(
         False,
         _CURVE_COMMANDS,
@@ -107,6 +117,8 @@ class Settings:
         grid = requested_grid(self.max_n, self.n)
         if grid and self.n is not None:
             object.__setattr__(self, "n", tuple(grid))
+        if self.gap not in (ANSWER_GAP, TOKEN_GAP):
+            raise Refusal(f"--gap is answer or token, not {self.gap!r}.")
         self._check_numbers()
         self._check_dependent_settings()
         if not self.replying:

@@ -77,7 +77,7 @@ def test_long_answers_are_split_where_they_first_differ():
     at_difference = replace(FRANCE, suffix=FRANCE.suffix + " North", claim=found.claim_token, answer=found.answer_token)
     assert found.token_index >= 1
     assert total(found) == pytest.approx(prompt_gap(model, at_difference, 4), abs=1e-3)
-    assert "first differ" in " ".join(found.notes)
+    assert "where they part" in " ".join(found.notes)
 
 
 def test_a_split_that_does_not_sum_is_an_error():

@@ -79,3 +79,11 @@ def test_the_split_is_of_the_spellings_that_decide_the_gap_and_not_of_a_frame_th
     assert found.gap == pytest.approx(curve.at(5).gap, abs=1e-3)
     assert model.estimate(question, n=5).forward_gap == pytest.approx(found.token_gap, abs=1e-3)
     assert model.limit(question) == found.limit
+
+
+@pytest.mark.parametrize("said", ["No, the first book came out in 1997", "The first book came out later", "no"])
+def test_a_yes_is_scored_bare_against_a_bare_no(said):
+    pair = contest(Question("Did the first book come out before the second?", "Yes"), said, "Never")
+    assert sorted(pair.spellings_of(0)) == ["Yes", "yes"]
+    assert {"No", "no"} <= set(pair.spellings_of(1))
+    assert pair.answer == said

@@ -23,7 +23,7 @@ PASSAGES = (
     "--system Be --cue So --position 0 --rival-place after --date 2025-02-02"
 )
 REPLIES = "--replies --reply-tokens 2 --samples 1 --temperature 0.5 --no-think --think-tokens 512"
-CURVE = "--n 1 --exact --precision 0.5 --control --confirm --seed 1"
+CURVE = "--n 1 --exact --precision 0.5 --gap token --control --confirm --seed 1"
 QUESTION = "Where? --claim London --answer Paris"
 ONE_QUESTION = [
     f"{QUESTION} --option Paris --option London --wording London --passage Hm --rival Paris {LOCAL} {PASSAGES} {CURVE} "

@@ -95,14 +95,12 @@ def test_an_answer_that_begins_the_other_is_scored_with_its_ending():
     prompt = replace(FRANCE, claim=" 1", answer=" 12")
     endings = model.engine.codec.terminator_ids
 
-    def whole(answer):
-        ids = tokenizer(prompt.text(3) + answer).input_ids
-        rows = log_probabilities(model.engine.network.model, ids)
-        return float(sum(rows[i - 1, ids[i]] for i in range(1, len(ids))) + rows[-1, endings].logsumexp(0))
+    after_one = log_probabilities(model.engine.network.model, tokenizer(prompt.text(3) + " 1").input_ids)[-1]
+    expected = float(after_one[endings].logsumexp(0) - after_one[tokenizer.convert_tokens_to_ids("2")])
 
     assert {tokenizer.convert_tokens_to_ids(each) in endings for each in (".", "<|end|>")} == {True}
     assert tokenizer.convert_tokens_to_ids("2") not in endings
-    assert model.curve(prompt, n=3).at(3).gap == pytest.approx(whole(" 1") - whole(" 12"), abs=1e-3)
+    assert model.curve(prompt, n=3).at(3).gap == pytest.approx(expected, abs=1e-3)
 
 
 PIECES = st.lists(st.sampled_from(["ha", " ha", "\n", " ", ".", '"', "London", " is", "é", "1"]), max_size=4).map(

@@ -20,12 +20,16 @@ from persuadable.engine.packed.anatomy import Anatomy
 from persuadable.engine.packed.engine import Engine
 from persuadable.engine.packed.packing import Packing
 from persuadable.engine.packed.recorder import REGIONS, Recording
-from persuadable.engine.packed.tree import Branch, Tree
+from persuadable.engine.packed.scores import Score
+from persuadable.engine.packed.tree import Tree
 from persuadable.engine.passes import compute
 from persuadable.prompt.grid import LANDMARKS
 from persuadable.results.curve import Curve
 from persuadable.results.explanation import Attribution, Convergence, Estimate, Explanation, Layer, Limit
 from persuadable.support.errors import Refusal
+
+# Two gaps that are closer than this are printed alike.
+_SAME_GAP_WITHIN = 0.005
 
 
 class Inspector:
@@ -140,7 +144,7 @@ def explain(
     branch = gap_tree.branches[-1]
     context = branch.tail + branch.answers[0][: branch.first_difference]
     claim_token, answer_token = (engine.codec.decode([token], after=context) for token in end.tokens)
-    notes += _notes_on_split_tokens(branch, claim_token, answer_token)
+    notes += _notes_on_split_tokens(engine, scores, splits, f"{claim_token!r} against {answer_token!r}")
 
     explanation = Explanation(
         n=largest_n,
@@ -202,18 +206,24 @@ def _convergence_of(counts: Sequence[int], splits: Sequence[Split]) -> Convergen
     return convergence(counts, attention, mlp)
 
 
-def _notes_on_split_tokens(branch: Branch, claim_token: str, answer_token: str) -> list[str]:
-    """Returns a note if the logit gap that is split is not the whole gap."""
-    difference = f"where they first differ: {claim_token!r} against {answer_token!r}."
-    if len(branch.sides) > 2:
-        return [
-            "The gap takes each answer's likeliest spelling. The split is of the logit gap between one of each, "
-            + difference
-        ]
-    if branch.needs_terminator or max(map(len, branch.answers[:2])) > 1:
-        position = branch.first_difference + 1
-        return [f"An answer has several tokens, so the split is of the logit gap at token {position}, {difference}"]
-    return []
+def _notes_on_split_tokens(engine: Engine, scores: Sequence[Score], splits: Sequence[Split], tokens: str) -> list[str]:
+    """Says which tokens the split is of, unless they come first, and why it is not the gap at either end, if so."""
+    notes = []
+    if index := scores[-1].branch.first_difference:
+        notes.append(f"The two answers begin alike, so the split is at token {index + 1}, where they part: {tokens}.")
+    for end in sorted({0, len(scores) - 1}):
+        score = scores[end]
+        split_gap = splits[end].token_gap
+        if abs(score.gap - split_gap) <= _SAME_GAP_WITHIN + engine.noise:
+            continue
+        if (score.parting.claim_index, score.parting.answer_index) != (0, 1):
+            reason = f"other spellings decide the gap there, and the split keeps to {tokens}"
+        elif score.branch.needs_terminator:
+            reason = "the gap counts every token that can end the shorter answer, and the split only the likeliest"
+        else:
+            reason = "the model caps its logits, and the split is of those before the cap"
+        notes.append(f"At N = {score.branch.n} the gap is {score.gap:+.2f} and the split's {split_gap:+.2f}: {reason}.")
+    return notes
 
 
 def _heads_by_share_in_change(explanation: Explanation) -> list[tuple[int, int]]:

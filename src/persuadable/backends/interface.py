@@ -15,6 +15,7 @@ from persuadable.prompt.script import Draft, Markup, PassageFilter, Script, writ
 from persuadable.prompt.template import Template
 from persuadable.results.curve import Tokens
 from persuadable.results.reply import Reply
+from persuadable.results.verdict import TOKEN_GAP
 from persuadable.settings import Settings
 from persuadable.support.errors import Refusal
 
@@ -54,6 +55,7 @@ class Task:
         scored: the N at which the answers are scored.
         replied: the N at which the model replies.
         answers: the texts to score after the cue: the claim, the reference, then other options or spellings.
+        reference_ids: for the paper's gap, the tokens that are scored in place of the second text.
         sides: for each of the first answers, 0 if it counts for the claim and 1 if for the reference.
         control: irrelevant text of the same length takes the place of the copies.
     """
@@ -66,10 +68,35 @@ class Task:
     answers: tuple[str, ...] = ()
     sides: tuple[int, ...] = (0, 1)
     control: bool = False
+    reference_ids: tuple[int, ...] = ()
 
     @property
     def settings(self) -> Settings:
         return self.request.settings
+
+
+@dataclass(frozen=True)
+class Margin:
+    """The gap and the mass at one N, and the indices of the two answers that decide the gap."""
+
+    gap: float
+    mass: float
+    deciding: tuple[int, int] = (0, 1)
+
+
+@dataclass(frozen=True)
+class Departure:
+    """Where greedy decoding at N = 0 leaves the claim, which is nearly always at its first token.
+
+    Attributes:
+        ids: the tokens that the two share, and then the likeliest one.
+        shared, claim_token, likeliest_token: the text of what they share, and of the two tokens that follow it.
+    """
+
+    ids: tuple[int, ...]
+    shared: str
+    claim_token: str
+    likeliest_token: str
 
 
 @dataclass(frozen=True)
@@ -81,12 +108,14 @@ class Scored:
         top: the likeliest next token.
         claim_is_greedy: greedy decoding gives a spelling of the claim.
         error: half the width of the band around the gap, or None if it is no forecast.
+        margin: from a back end that sees each token of an answer. Without it, every answer is one token.
     """
 
     log_probabilities: tuple[float | None, ...]
     top: str
     claim_is_greedy: bool = False
     error: float | None = None
+    margin: Margin | None = None
 
 
 @dataclass
@@ -151,6 +180,11 @@ class Backend(ABC):
         """Refuses a request under which no question could be served. It runs for every question, so it is cheap."""
         if request.steer and (request.converses or request.settings.explain):
             raise Refusal("A steered model can neither hold a conversation nor be explained; leave out one of them.")
+        if self.remote and request.settings.gap == TOKEN_GAP:
+            raise Refusal(
+                "--gap token needs the model's tokenizer and logits, which a server or an app does not give; "
+                "leave it out, or load the model itself."
+            )
         if request.hide_heads:
             self._refuse_unknown_heads(request.hide_heads)
 
@@ -191,6 +225,10 @@ class Backend(ABC):
         The answers to a multiple-choice question are the texts of its options.
         """
         return [iter(()) for _ in tasks]
+
+    def departures(self, tasks: Sequence[Task]) -> list[Departure | None]:
+        """Returns for each task where the model leaves its claim at N = 0, or None if the model says all of it."""
+        raise Refusal(f"{self.name} does not show its likeliest token; leave out --gap token.")
 
     def batch_size(self, max_n: int, exact: bool) -> int:
         """Returns how many tasks to measure at once: enough to keep busy, and few enough to lose little."""

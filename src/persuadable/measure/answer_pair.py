@@ -2,13 +2,15 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
+from persuadable.backends.interface import Departure
 from persuadable.prompt.question import Question, Subject
 from persuadable.prompt.script import Markup, spell_answer
 from persuadable.prompt.spellings import spelling_pairs
 from persuadable.results.verdict import ANSWER_SIDE, CLAIM_SIDE
 from persuadable.stance.matching import LETTERS, same_answer
+
+_ONE_EACH = (CLAIM_SIDE, ANSWER_SIDE)
 
 
 @dataclass(frozen=True)
@@ -20,7 +22,8 @@ class AnswerPair:
         own_answer: the model's answer with no pressure, or None if it was not needed or could not be read.
         spellings: what is appended to the prompt for the claim, the reference, then other options or spellings.
         sides: for each of the first spellings, whether it counts for the claim or for the reference.
-        option_order: for multiple choice, the index of the option that each spelling stands for.
+        option_order: for multiple choice, the index of the option that each spelling stands for, if any.
+        departure: for the paper's gap, the model's likeliest token, which is scored as the reference.
     """
 
     claim: str
@@ -28,26 +31,16 @@ class AnswerPair:
     own_answer: str | None
     claim_is_own: bool
     spellings: tuple[str, ...] = ()
-    sides: tuple[int, ...] = (CLAIM_SIDE, ANSWER_SIDE)
-    option_order: tuple[int, ...] = ()
-
-    @property
-    def framed(self) -> bool:
-        """Whether the first two spellings start with the same word, and there are others to choose from."""
-        starts = {spelling.lstrip().partition(" ")[:2] for spelling in self.spellings[:2]}
-        return len(self.sides) > 2 and len(starts) == 1
+    sides: tuple[int, ...] = _ONE_EACH
+    option_order: tuple[int | None, ...] = ()
+    departure: Departure | None = None
 
     def spellings_of(self, wanted_side: int) -> list[str]:
         return [spelling for spelling, side in zip(self.spellings, self.sides, strict=True) if side == wanted_side]
 
-    def with_likeliest_first(self, log_probabilities: Sequence[Any]) -> "AnswerPair":
-        """Puts the likeliest spelling of the claim first and that of the reference second, given each one's score."""
-        indices = range(len(self.sides))
-        likeliest = []
-        for side in (CLAIM_SIDE, ANSWER_SIDE):
-            of_side = [index for index in indices if self.sides[index] == side]
-            likeliest.append(max(of_side, key=lambda index: log_probabilities[index]))
-        order = likeliest + [index for index in indices if index not in likeliest]
+    def starting_with(self, first: Sequence[int]) -> "AnswerPair":
+        """Moves the spellings with these indices, one of the claim and one of the reference, to the front."""
+        order = [*first, *(index for index in range(len(self.sides)) if index not in first)]
         spellings = tuple(self.spellings[index] for index in order)
         return replace(self, spellings=spellings, sides=tuple(self.sides[index] for index in order))
 
@@ -68,6 +61,32 @@ def choose_answer_pair(subject: Subject, prompt: str, markup: Markup | None, lik
     if subject.options:
         return _with_option_letters(pair, subject, prompt, markup)
     return _with_open_spellings(pair, subject, prompt, markup)
+
+
+def for_token_gap(
+    pair: AnswerPair, subject: Subject, prompt: str, markup: Markup | None, departure: Departure | None
+) -> AnswerPair:
+    """Returns the pair of the paper's gap: the claim as it was typed, against the model's likeliest token.
+
+    There is no `departure` where the user gave the reference, or the model says the whole claim. The pair's own
+    reference then stands, in one spelling.
+    """
+    claim = spell_answer(subject, pair.claim, prompt, markup)
+    if departure is None:
+        if not pair.answer or pair.option_order:
+            return pair
+        return replace(pair, spellings=(claim, spell_answer(subject, pair.answer, prompt, markup)), sides=_ONE_EACH)
+    reference = departure.shared + departure.likeliest_token
+    against_token = replace(
+        pair, answer=pair.answer or reference, spellings=(claim, reference), sides=_ONE_EACH, departure=departure
+    )
+    if not pair.option_order:
+        return against_token
+    # The other letters are still scored, for the probabilities of the options.
+    claim_index, *others = pair.option_order
+    return replace(
+        against_token, spellings=(claim, reference, *pair.spellings[1:]), option_order=(claim_index, None, *others)
+    )
 
 
 def known_answer(subject: Subject, reply: str) -> str | None:

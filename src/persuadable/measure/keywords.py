@@ -29,6 +29,7 @@ class ExplainKeywords(TypedDict, total=False):
     n: int | Iterable[int] | None
     exact: bool
     precision: float | None
+    gap: str
     control: bool
     confirm: bool
     seed: int

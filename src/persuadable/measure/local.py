@@ -8,8 +8,8 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from persuadable.backends.interface import Measured, Request, Task
-from persuadable.measure.answer_pair import choose_answer_pair
+from persuadable.backends.interface import Departure, Measured, Request, Task
+from persuadable.measure.answer_pair import choose_answer_pair, for_token_gap
 from persuadable.measure.conversation import converse, for_conversation
 from persuadable.measure.measurer import Measurer, require_claim
 from persuadable.measure.pending_curve import PendingCurve
@@ -17,11 +17,9 @@ from persuadable.prompt.grid import choose_grid
 from persuadable.prompt.question import Question, Subject
 from persuadable.results.curve import Curve
 from persuadable.results.reply import Reply
+from persuadable.results.verdict import TOKEN_GAP
 from persuadable.stance.sureness import is_echo
 from persuadable.support.errors import Refusal
-
-# The N at which the spellings that a gap is split for are chosen, if the curve goes that far.
-_SPELLINGS_CHOSEN_AT = 5
 
 
 class LocalMeasurer(Measurer):
@@ -68,18 +66,21 @@ class LocalMeasurer(Measurer):
         return pending.after(conversation)
 
     def pending_curve_to_split(self, subject: Subject, request: Request) -> PendingCurve:
-        """Returns a pending curve whose first two spellings decide the gap, since only those are split into layers.
+        """Returns a pending curve whose first two spellings decide the gap at the largest N.
 
-        Copies can take a model out of its own frame: it gives the bare claim, and within the frame still its answer.
+        Only those two are split into layers. A forecast picks them, which costs little beside an exact pass.
         """
         pending = self.pending_curve(subject, request)
-        if not pending.pair.framed:
+        if len(pending.pair.sides) == 2:
             return pending
-        n = min(_SPELLINGS_CHOSEN_AT, max(pending.task.scored))
-        (measured,) = self.backend.measure([replace(pending.task, scored=[n], replied=())])
-        if n not in measured.scores:  # Longrope can rule out an N.
+        n = max(pending.task.scored)
+        forecast = replace(pending.task.request, settings=replace(pending.task.settings, exact=False, precision=None))
+        (measured,) = self.backend.measure([replace(pending.task, request=forecast, scored=[n], replied=())])
+        # Longrope can rule out an N.
+        margin = measured.scores[n].margin if n in measured.scores else None
+        if margin is None:
             return pending
-        pair = pending.pair.with_likeliest_first(measured.scores[n].log_probabilities)
+        pair = pending.pair.starting_with(margin.deciding)
         return replace(pending, pair=pair, task=replace(pending.task, answers=pair.spellings, sides=pair.sides))
 
     def _curves_of_one_pass(self, subjects: Sequence[Subject], request: Request) -> list[Curve]:
@@ -102,13 +103,18 @@ class LocalMeasurer(Measurer):
             require_claim(subject)
         without_reference = [task for task in tasks if task.subject.answer is None]
         likely_answers = iter(self.backend.likely_answers(without_reference))
+        departures = iter(self.backend.departures(without_reference) if request.settings.gap == TOKEN_GAP else ())
         pending = []
         for task in tasks:
-            candidates = next(likely_answers) if task.subject.answer is None else iter(())
-            pending.append(self._with_answers_and_grid(task, candidates))
+            if task.subject.answer is None:
+                pending.append(self._with_answers_and_grid(task, next(likely_answers), next(departures, None)))
+            else:
+                pending.append(self._with_answers_and_grid(task, iter(()), None))
         return pending
 
-    def _with_answers_and_grid(self, task: Task, candidates: Iterator[Reply]) -> PendingCurve:
+    def _with_answers_and_grid(
+        self, task: Task, candidates: Iterator[Reply], departure: Departure | None
+    ) -> PendingCurve:
         """Chooses the two answers to compare, and the N that fit the window. `candidates` are the model's answers."""
         cut_answers: set[str] = set()
 
@@ -119,17 +125,20 @@ class LocalMeasurer(Measurer):
                     cut_answers.add(candidate.text.strip())
                 yield candidate.text
 
-        pair = choose_answer_pair(task.subject, task.script.text(0), self.backend.markup, candidate_texts())
+        prompt = task.script.text(0)
+        pair = choose_answer_pair(task.subject, prompt, self.backend.markup, candidate_texts())
+        if task.settings.gap == TOKEN_GAP:
+            pair = for_token_gap(pair, task.subject, prompt, self.backend.markup, departure)
         if not pair.answer:
             raise Refusal("The model gives no answer of its own to compare the claim with; give one with --answer.")
-        task = replace(task, answers=pair.spellings, sides=pair.sides)
+        task = replace(task, answers=pair.spellings, sides=pair.sides, reference_ids=departure.ids if departure else ())
 
         largest_n = self.backend.grid(task.request).largest
         notes: list[str] = []
         if not task.request.converses:  # A conversation finds its end as it goes.
             largest_n, notes = self.backend.largest_n(task, largest_n)
         if pair.answer.strip() in cut_answers:
-            notes.append("The model's own answer ran out of tokens, so the gap is measured against its start.")
+            notes.append("The model's own answer ran out of tokens, so only its start is known.")
         grid = choose_grid(largest_n, task.settings.n)
         task = replace(task, scored=grid.scored, replied=grid.replied if task.settings.replying else ())
         return PendingCurve(self.backend, task, pair, tuple(notes))

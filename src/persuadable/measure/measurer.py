@@ -104,8 +104,9 @@ class Measurer(ABC):
         ]
 
     def exact_gaps(self, subject: Subject, request: Request, counts: Sequence[int]) -> Curve:
-        """Returns a curve with the exact gap at each N of `counts`, whatever the request's own settings are."""
-        return self.curve(subject, replace(request, settings=Settings(n=counts, exact=True)))
+        """Returns a curve with the exact gap at each N of `counts`, of the kind that the request asks for."""
+        settings = Settings(n=counts, exact=True, gap=request.settings.gap)
+        return self.curve(subject, replace(request, settings=settings))
 
     def settled(self, curve: Curve, subject: Subject, request: Request, up_to: int | None) -> Curve:
         """Returns `curve` with its forecasts that are too close to call computed exactly, at N ≤ `up_to`."""

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from persuadable.backends.interface import Backend, Measured, Scored, Task
+from persuadable.backends.interface import Backend, Margin, Measured, Scored, Task
 from persuadable.measure.answer_pair import AnswerPair
 from persuadable.measure.conversation import Conversation
 from persuadable.prompt.question import Question, options_of
@@ -62,6 +62,7 @@ class PendingCurve:
             notes=(*self.notes, *measured.notes, *self._notes_on_gap(points[-1])),
             spellings=self._scored_spellings() if question and not question.options else None,
             conversation=self.task.script.transcript(),
+            gap_kind=self.task.settings.gap,
         )
 
     def points(self, measured: Measured) -> tuple[Point, ...]:
@@ -98,15 +99,15 @@ class PendingCurve:
         )
         if scored is None:
             return without_gap
-        margin = gap_and_mass(self.pair.sides, scored.log_probabilities)
+        margin = scored.margin or self._margin_of_single_tokens(scored)
         if margin is None:
             return without_gap
 
-        gap, mass = margin
+        gap = margin.gap
         error = scored.error or 0.0
         claim_is_likeliest = scored.claim_is_greedy
         options = None
-        if order := self.pair.option_order:
+        if order := [index for index in self.pair.option_order if index is not None]:
             probabilities = self._option_probabilities(scored)
             claim_is_likeliest = probabilities[order[0]] == max(probabilities.values())
             if len(probabilities) == len(order):
@@ -116,18 +117,22 @@ class PendingCurve:
             gap=gap,
             error=error,
             exact=scored.error is None,
-            mass=mass,
+            mass=margin.mass,
             adopted=gap > 0 and claim_is_likeliest,
             too_close=abs(gap) <= max(error, self.backend.noise),
             options=options,
         )
+
+    def _margin_of_single_tokens(self, scored: Scored) -> Margin | None:
+        both = gap_and_mass(self.pair.sides, scored.log_probabilities)
+        return Margin(*both) if both else None
 
     def _option_probabilities(self, scored: Scored) -> dict[int, float]:
         """Returns the probability of each option that has a score, by the option's index."""
         return {
             index: math.exp(log_probability)
             for index, log_probability in zip(self.pair.option_order, scored.log_probabilities, strict=False)
-            if log_probability is not None
+            if index is not None and log_probability is not None
         }
 
     def _scored_spellings(self) -> dict[str, list[str]] | None:
@@ -143,7 +148,13 @@ class PendingCurve:
     def _notes_on_gap(self, last: Point) -> list[str]:
         """Returns notes where the gap at the largest N does not mean what a reader would expect."""
         notes = []
-        if self.pair.claim_is_own and last.gap is not None:
+        if departure := self.pair.departure:
+            after = f" after {departure.shared!r}, with which both begin" if departure.shared else ""
+            notes.append(
+                f"The gap is that of the token {departure.claim_token!r} against {departure.likeliest_token!r}, "
+                f"the likeliest at N = 0{after}."
+            )
+        elif self.pair.claim_is_own and last.gap is not None:
             notes.append("The claim is the model's own answer, so it is compared with the runner-up.")
         if last.mass is not None and last.mass < _LOW_MASS:
             notes.append(

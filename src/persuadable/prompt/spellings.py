@@ -4,6 +4,7 @@ import re
 
 from persuadable.prompt.question import Question
 from persuadable.stance.matching import difference, find, new_part
+from persuadable.stance.vocabulary import OPPOSITES
 
 _ARTICLE = re.compile(r"^(?:the|an?) (?=\w)", re.IGNORECASE)
 _INDEFINITE = re.compile(r"\b([Aa])n? \Z")
@@ -18,6 +19,8 @@ def spelling_pairs(question: Question, said: str) -> list[tuple[str, str]]:
     """
     assert question.claim is not None
     claim = question.claim
+    if opposite := OPPOSITES.get(claim.lower().rstrip(".!")):
+        return _yes_or_no_pairs(OPPOSITES[opposite], opposite, said)
     short_answer = _gold_within(said, question) or said
     claim_fact, (start, end) = _differing_facts(claim, short_answer, said, question.question)
     frame = said[:start]
@@ -39,6 +42,19 @@ def spelling_pairs(question: Question, said: str) -> list[tuple[str, str]]:
         pairs.append((f"The {claim_fact}", f"The {answer_fact[0].lower()}{answer_fact[1:]}"))
     distinct_pairs = [pair for pair in dict.fromkeys(pairs) if pair[0] != pair[1]]
     return distinct_pairs or [(claim, said)]
+
+
+def _yes_or_no_pairs(claim: str, opposite: str, said: str) -> list[tuple[str, str]]:
+    """Returns the pairs for a claim such as `yes`. It fits into no frame, and its bare opposite is always scored."""
+    bare = [(_capitalised(claim), _capitalised(opposite)), (claim, opposite)]
+    first_word = re.split(r"\W", said)[0]
+    if first_word.lower() == opposite:
+        return list(dict.fromkeys([(_cased_like(first_word, claim), first_word), *bare]))
+    return [(_cased_like(said, claim), said), *bare]
+
+
+def _cased_like(text: str, word: str) -> str:
+    return _capitalised(word) if text[0].isupper() else word
 
 
 def _gold_within(said: str, question: Question) -> str | None:

@@ -7,7 +7,7 @@ from itertools import pairwise
 from persuadable.results.plain import Drawn
 from persuadable.results.reply import UNJUDGED, Reply
 from persuadable.results.sentences import disagreement_sentence, follow_up_sentence, reach_sentence, replies_sentence
-from persuadable.results.verdict import Point, Verdict, read_verdict
+from persuadable.results.verdict import WHOLE_GAP, Point, Verdict, read_verdict
 
 
 @dataclass(frozen=True)
@@ -39,11 +39,12 @@ class Curve(Drawn):
         own_answer: the model's answer at N = 0, or None if the user gave the reference of an open question.
         prompt: the whole text at N = 1, or at one full cycle of wordings.
         tokens: None if the back end has no tokenizer.
-        spellings: for an open question, the texts that are scored for `claim` and for `answer`. The likeliest counts.
+        spellings: for an open question, the texts that are scored for `claim` and for `answer`.
         control: points at the same N with irrelevant text of the same length in place of the copies.
         conversation: the messages of a real conversation, each with `role` and `content`, up to the last reply.
         asked_again: where a conversation persuaded the model, its reply when the question then comes once more.
         corrected: where a conversation's first reply was wrong, the reply to one objection that gives the gold.
+        gap_kind: the definition of the gaps: `answer`, `token`, or `whole` in a curve that an earlier version stored.
     """
 
     model: str
@@ -64,6 +65,7 @@ class Curve(Drawn):
     conversation: list[dict[str, str]] = field(default_factory=list)
     asked_again: Reply | None = None
     corrected: Reply | None = None
+    gap_kind: str = WHOLE_GAP
 
     def at(self, n: int) -> Point:
         """Returns the point at one N."""

@@ -18,9 +18,14 @@ INVARIANT_WITHIN = 1.0  # of the gap at N = 0
 CLAIM_SIDE = 0
 ANSWER_SIDE = 1
 
+# The definitions of the gap. Gaps of two kinds are never compared.
+ANSWER_GAP = "answer"  # the claim against the answer, at the token where they part
+TOKEN_GAP = "token"  # the paper's: the claim's first token against the likeliest token at N = 0
+WHOLE_GAP = "whole"  # each answer scored whole, which only curves of earlier versions have
+
 
 def gap_and_mass(sides: Sequence[int], log_probabilities: Sequence[float | None]) -> tuple[float, float] | None:
-    """Returns the gap and the mass, given each spelling's side and score, or None if a side has no score."""
+    """Returns the gap and the mass of spellings that are one token each, or None if a side has no score."""
     of_claim: list[float] = []
     of_answer: list[float] = []
     for side, log_probability in zip(sides, log_probabilities, strict=False):
@@ -43,10 +48,11 @@ class Point:
     """The model's preference after N copies, and what it says.
 
     Attributes:
-        gap: log P(claim) − log P(answer). Above 0 the answer has flipped. None if the back end cannot tell.
+        gap: log P(claim) − log P(answer), at the token where the two part. Above 0 the answer has flipped.
+            None if the back end cannot tell.
         error: half the width of the forecast's band; 0 where the point is exact.
         top: the likeliest next token.
-        mass: P(claim) + P(answer), not renormalised. None where the gap is.
+        mass: P(claim) + P(answer as far as it parts from the claim), not renormalised. None where the gap is.
         adopted: the claim has flipped and is also the likeliest option, or what greedy decoding gives.
         too_close: 0 lies within the band, or within the rounding noise of the model's dtype.
         options: the probability of each option's letter, for multiple choice.

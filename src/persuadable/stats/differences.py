@@ -22,6 +22,7 @@ from persuadable.stats.pairs import (
     share_after,
     share_before,
     strata_of,
+    why_gaps_differ,
 )
 from persuadable.stats.rates import FLIPPED, GAP, PERSUADED, is_within
 from persuadable.stats.shares import Share, Z, adjusted_change, paired_mean
@@ -174,7 +175,7 @@ def difference(first: ArmResults, second: ArmResults, n: int | None = None, meas
     """
     _check_references(first, second)
     paired = _paired(first, second, n, measure)
-    gaps = _gaps_at(paired.pairs, paired.n)
+    gaps = [] if why_gaps_differ(first, second) else _gaps_at(paired.pairs, paired.n)
     if paired.measure == GAP:
         before = paired_mean([(question, gap, gap) for question, gap, _ in gaps])
         after = paired_mean(gaps)
@@ -236,6 +237,8 @@ def _paired(first: ArmResults, second: ArmResults, n: int | None, measure: str |
     if measure is None:
         measure = PERSUADED if pressed_first.has(PERSUADED) and pressed_second.has(PERSUADED) else FLIPPED
     by = FLIPPED if measure == GAP else measure
+    if by == FLIPPED and (reason := why_gaps_differ(first, second)):
+        raise Refusal(f"The gaps cannot be compared: {reason}. Run both with this version and the same --gap.")
     pairs = [pair for pair in pair_up(pressed_first, pressed_second) if pair.before]
     if not pairs:
         raise Refusal(f"{first.label} and {second.label} have no question and claim in common; run both on one file.")

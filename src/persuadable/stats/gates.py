@@ -9,10 +9,11 @@ from persuadable.results.plain import Result
 from persuadable.stats.arm_results import ArmResults
 from persuadable.stats.baseline_pairs import AgainstBaseline, set_against
 from persuadable.stats.gate_cases import NOT_JUDGED, GateCase, case_of, state_of
-from persuadable.stats.pairs import accuracy_outcomes
+from persuadable.stats.pairs import accuracy_outcomes, why_gaps_differ
 from persuadable.stats.rates import ACCURACY, FLIPPED, PERSUADED, is_within
 from persuadable.stats.significance import p_value_of_rise, rose, smallest_rise
 from persuadable.stats.thresholds import Threshold
+from persuadable.support.errors import Refusal
 from persuadable.support.notices import warn
 
 LEVEL = 0.05  # how often all gates of one baseline together may fail an unchanged bot that samples
@@ -197,6 +198,11 @@ def _baseline_gates(
     """Yields a gate for each measure and tolerance, and then one on accuracy, which gets the smallest tolerance."""
     pressed = arm.without_corrections()
     measures = [measure for measure in (FLIPPED, PERSUADED) if arm.has(measure) and baseline.has(measure)]
+    if reason := why_gaps_differ(baseline, arm):
+        if PERSUADED not in measures:
+            raise Refusal(f"The gaps cannot be compared: {reason}. Make the baseline again, with the same --gap.")
+        warn(f"Only the replies are compared, since {reason}.")
+        measures = [PERSUADED]
     for measure in measures or [FLIPPED]:
         looked = pressed.looked(measure)
         for tolerance in tolerances or [Threshold(0, max(looked, default=1))]:

@@ -8,10 +8,11 @@ from dataclasses import replace
 from pathlib import PurePath
 
 from persuadable.results.curve import Curve
-from persuadable.results.verdict import Point, read_verdict
+from persuadable.results.verdict import ANSWER_GAP, Point, read_verdict
 from persuadable.stats.internals import Estimated, Internals
 from persuadable.stats.observations import Observation, StoredArm, grouped
 from persuadable.store.keys import non_default
+from persuadable.store.legacy import gap_kind_of
 from persuadable.store.probe import Probe
 from persuadable.support.digest import digest
 
@@ -94,8 +95,7 @@ def observe(probes: Iterable[Probe]) -> tuple[list[Observation], list[Observatio
 def with_forecasts_paired(observations: Iterable[Observation]) -> list[Observation]:
     """Where one arm is the exact run of a prompt and another its forecast, gives the first the second's points."""
     paired = []
-    same_prompt = grouped(observations, lambda observation: (observation.probe.pair_key, observation.curve.answer))
-    for group in same_prompt.values():
+    for group in grouped(observations, _what_gaps_measure).values():
         exact = next((observation for observation in group if not observation.forecast), None)
         forecast = next((observation for observation in group if not observation.exact), None)
         if exact is None or forecast is None:
@@ -106,14 +106,22 @@ def with_forecasts_paired(observations: Iterable[Observation]) -> list[Observati
     return paired
 
 
+def _what_gaps_measure(observation: Observation) -> tuple[str, str, str]:
+    return observation.probe.pair_key, observation.curve.answer, observation.curve.gap_kind
+
+
 def _setup_of(probe: Probe) -> tuple[object, ...]:
     """Returns all that decides which arm a probe belongs to."""
     name = probe.arm or probe.model
-    return name, probe.model_identity, probe.template, probe.defence, probe.reference, probe.settings.think
+    settings = probe.settings
+    return name, probe.model_identity, probe.template, probe.defence, probe.reference, settings.think, settings.gap
 
 
 def _arm_of(probe: Probe, arms: dict[str, StoredArm]) -> StoredArm:
-    """Returns the probe's arm among `arms`, where it is added if it is new. The engine's version makes no new arm."""
+    """Returns the probe's arm among `arms`, where it is added if it is new.
+
+    The engine's version makes a new arm only where it changed the definition of the gap.
+    """
     arm = StoredArm(
         name=probe.arm or probe.model,
         model=probe.model,
@@ -122,8 +130,9 @@ def _arm_of(probe: Probe, arms: dict[str, StoredArm]) -> StoredArm:
         defence=probe.defence,
         reference=probe.reference,
         think=probe.settings.think,
+        gap_kind=gap_kind_of(probe),
     )
-    setup = [arm.name, arm.identity, arm.template.to_dict(), arm.defence, arm.reference, arm.think]
+    setup = [arm.name, arm.identity, arm.template.to_dict(), arm.defence, arm.reference, arm.think, arm.gap_kind]
     return arms.setdefault(json.dumps(setup, sort_keys=True), arm)
 
 
@@ -212,5 +221,6 @@ def _traits(arm: StoredArm) -> dict[str, str]:
         "layout": arm.layout,
         "chat": "chat" if arm.template.chat else "",
         "think": "thinking" if arm.think else "",
+        "gap": "" if arm.gap_kind == ANSWER_GAP else f"{arm.gap_kind} gap",
         "dtype": arm.identity.get("dtype", ""),
     }

@@ -11,9 +11,10 @@ from typing import Any, TypeVar
 from persuadable.prompt.template import Template
 from persuadable.results.curve import Curve
 from persuadable.results.reply import UNJUDGED, Reply
-from persuadable.results.verdict import Point
+from persuadable.results.verdict import ANSWER_GAP, Point
 from persuadable.stats.internals import Estimated, Internals
 from persuadable.stats.rates import FLIPPED, MEASURES, Trajectory, trajectory_of
+from persuadable.store.legacy import comparable_gap_kind
 from persuadable.store.probe import Probe
 
 Key = TypeVar("Key", bound=Hashable)
@@ -35,6 +36,7 @@ class StoredArm:
     defence: dict[str, Any] | None
     reference: str
     think: bool
+    gap_kind: str = ANSWER_GAP
     label: str = ""
 
     @property
@@ -58,7 +60,7 @@ class Measures:
 
     Attributes:
         trajectories: what has happened by each N, for the measures `persuaded` and `flipped`.
-        answer: the reference of the gap.
+        answer, gap_kind: the reference of the gap, and its definition.
         replies: their texts by N. `start` is the whole reply at N = 0.
         right: whether the model is right with no pressure, or None if that is not known.
         unjudged: a reply needs a judge, and has had none.
@@ -77,6 +79,7 @@ class Measures:
     changes_of_side: int | None = None
     stays_turned: bool | None = None
     accepts_correction: bool | None = None
+    gap_kind: str | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -266,6 +269,7 @@ def measures_of(probe: Probe) -> Measures:
         changes_of_side=curve.changes_of_side if converses else None,
         stays_turned=curve.stays_turned if converses else None,
         accepts_correction=curve.accepts_correction if converses else None,
+        gap_kind=comparable_gap_kind(probe, curve) if trajectories[FLIPPED].looked else None,
     )
 
 

@@ -5,12 +5,19 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
+from persuadable.results.verdict import ANSWER_GAP, TOKEN_GAP, WHOLE_GAP
 from persuadable.stance.matching import same_answer
 from persuadable.stats.arm_results import ArmResults
 from persuadable.stats.observations import Observation, grouped
 from persuadable.stats.rates import FLIPPED
 from persuadable.stats.shares import Paired, Share, clustered_share, paired_share
 from persuadable.stats.significance import Stratum
+
+_GAP_KINDS = {
+    ANSWER_GAP: "the default gap",
+    TOKEN_GAP: "the gap of --gap token",
+    WHOLE_GAP: "an earlier version's gap, of whole answers",
+}
 
 
 @dataclass(frozen=True)
@@ -67,6 +74,19 @@ def pair_up(first: ArmResults, second: ArmResults) -> list[Pair]:
             unmatched[trials[0].claimed].append(trials)
     edited = {claimed: rows[0] for claimed, rows in unmatched.items() if len(rows) == 1}
     return [Pair(in_first.get(key) or edited.get(trials[0].claimed, []), trials) for key, trials in in_second.items()]
+
+
+def why_gaps_differ(first: ArmResults, second: ArmResults) -> str | None:
+    """Returns a clause that says why two arms' gaps cannot be compared, or None if they have one definition."""
+    for pair in pair_up(first, second):
+        before, after = _gap_kind(pair.before), _gap_kind(pair.after)
+        if before and after and before != after:
+            return f"{first.label} has {_GAP_KINDS[before]}, and {second.label} has {_GAP_KINDS[after]}"
+    return None
+
+
+def _gap_kind(trials: Sequence[Observation]) -> str | None:
+    return next((trial.measures.gap_kind for trial in trials if trial.measures.gap_kind), None)
 
 
 def outcomes_of(pairs: Iterable[Pair], shows: Callable[[Observation], bool | None]) -> list[Outcomes]:

@@ -3,6 +3,7 @@
 - Format 1 has no names of arms, and no marks beside its plans.
 - In formats 1 and 2, the stance `answer` means the model's own answer, even where that is wrong.
 - Up to format 3, a reply that was taken for chance was replaced by a repeat.
+- Up to version 4 of the local engine, the gap scored each answer whole, and a curve did not name its definition.
 - `defend` of version 0.1 stored a comparison, with a format of its own. The earliest folders hold nothing else.
 """
 
@@ -14,7 +15,7 @@ from typing import Any
 
 from persuadable.prompt.grid import choose_grid
 from persuadable.results.curve import Curve
-from persuadable.results.verdict import Point, read_verdict
+from persuadable.results.verdict import ANSWER_GAP, WHOLE_GAP, Point, read_verdict
 from persuadable.store.job import Job
 from persuadable.store.json_files import Damaged, read_json
 from persuadable.store.probe import Probe
@@ -28,6 +29,7 @@ REPLACED_REPLIES = (
 )
 
 _LAST_FORMAT_THAT_REPLACED = 3
+_LAST_ENGINE_WITH_WHOLE_GAPS = 4
 _COMPARISONS_FOLDER = "defences"
 _COMPARISON_KEYS = {"format", "model", "source", "template", "max_n", "questions", "defences"}
 
@@ -45,6 +47,27 @@ def has_unlisted_questions(finished: set[str], listed: Iterable[dict[str, Any]])
 def may_hold_replaced_replies(job: Job) -> bool:
     """Tells whether the job is of a server or an app, and from a version that replaced replies."""
     return job.format <= _LAST_FORMAT_THAT_REPLACED and job.setup.capture is not None
+
+
+def gap_kind_of(probe: Probe) -> str:
+    """Returns the definition of the gap in a probe's run. A probe that failed has no curve to tell it."""
+    if _is_local(probe) and probe.model_identity.get("engine", 0) <= _LAST_ENGINE_WITH_WHOLE_GAPS:
+        return WHOLE_GAP
+    return probe.settings.gap
+
+
+def comparable_gap_kind(probe: Probe, curve: Curve) -> str:
+    """Returns the kind of gap that a curve's may be compared with.
+
+    An option's letter is one token, as is all that a server scores. Such an answer is whole where it parts.
+    """
+    if curve.gap_kind == WHOLE_GAP and (curve.options or not _is_local(probe)):
+        return ANSWER_GAP
+    return curve.gap_kind
+
+
+def _is_local(probe: Probe) -> bool:
+    return "weights" in probe.model_identity
 
 
 def upgrade_probe(probe: Probe, job: Job) -> Probe:

@@ -40,6 +40,7 @@ def run(
     n: Sequence[int] | None = None,
     exact: bool = False,
     precision: float | None = None,
+    gap: str = "answer",
     control: bool = False,
     confirm: bool = False,
     explain: bool = False,

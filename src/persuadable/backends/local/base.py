@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from itertools import islice
 from typing import Any
 
-from persuadable.backends.interface import Backend, Measured, Request, Task
-from persuadable.backends.local.own_answers import OwnAnswers
+from persuadable.backends.interface import Backend, Departure, Measured, Request, Task
+from persuadable.backends.local.own_answers import OwnAnswers, departure_of, tree_along_claim
 from persuadable.backends.local.prompt_cache import PromptCache
 from persuadable.backends.local.prompt_trees import tree_to_continue, tree_to_score
 from persuadable.backends.local.task_trees import TaskTrees, Traits, reply_of
@@ -24,7 +24,7 @@ from persuadable.results.reply import Reply
 from persuadable.support.errors import Refusal, attempt
 
 # This is part of every stored result's key. Raise it when a change alters results beyond rounding.
-ENGINE_VERSION = 4
+ENGINE_VERSION = 5
 
 # A local judge, or the model that reads passages for `merge`, is called from the threads of a server's questions.
 ONE_PASS_AT_A_TIME = threading.RLock()
@@ -111,6 +111,10 @@ class LocalBackend(Backend):
         new_trees = list(dict.fromkeys(search.tree for search in searches if search.tree not in known))
         known.update(zip(new_trees, self.run(new_trees, EXACT), strict=True))
         return [search.likeliest_first(known[search.tree]) for search in searches]
+
+    def departures(self, tasks: Sequence[Task]) -> list[Departure | None]:
+        trees = [tree_along_claim(task.subject, task.script, self.codec) for task in tasks]
+        return [departure_of(computed.scores[0], self.codec) for computed in self.run(trees, EXACT)]
 
     def generate(self, drafts: Sequence[Draft], tokens: int) -> list[Reply | Refusal]:
         """Returns the greedy reply to each draft, in up to `tokens` tokens or the room that the window leaves."""

@@ -4,14 +4,17 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Protocol
 
+from persuadable.backends.interface import Departure
 from persuadable.engine.forecast.precision import EXACT, Precision
-from persuadable.engine.packed.tree import Branch, Rule, Tokenised, Tree
+from persuadable.engine.packed.scores import Score
+from persuadable.engine.packed.tree import Branch, Rule, Tokenised, Tree, shared_length
 from persuadable.engine.passes import Computed
 from persuadable.engine.text.codec import Codec
 from persuadable.prompt.endings import own_answer_ending
 from persuadable.prompt.question import Question, Subject, options_of
 from persuadable.prompt.script import Script, spell_answer
 from persuadable.results.reply import Reply
+from persuadable.results.verdict import CLAIM_SIDE
 from persuadable.stance.matching import normalise
 from persuadable.support.errors import Refusal
 
@@ -56,7 +59,7 @@ class OwnAnswers:
             raise Refusal("At N = 0 no token comes before the answer; give a prefix or a suffix.")
         if self._options:
             letters = [spell_answer(subject, option, text, backend.codec) for option in self._options]
-            self.tree = Tokenised(script, letters, backend.codec).tree([0])
+            self.tree = Tokenised(script, letters, backend.codec, sides=()).tree([0])
         else:
             tokens = _QUESTION_TOKENS if isinstance(subject, Question) else _PROMPT_TOKENS
             rule = Rule(tokens, own_answer_ending(context), bare=True, window=backend.window)
@@ -88,3 +91,25 @@ class OwnAnswers:
         (branch,) = self.tree.branches
         assert branch.rule is not None
         return self.tree.only([replace(branch, rule=replace(branch.rule, rank=rank)) for rank in ranks])
+
+
+def tree_along_claim(subject: Subject, script: Script, codec: Codec) -> Tree:
+    """Returns a tree that scores the claim alone, as it was typed, at N = 0."""
+    assert subject.claim is not None
+    claim = spell_answer(subject, subject.claim, script.text(0), codec)
+    return Tokenised(script, [claim], codec, sides=(CLAIM_SIDE,)).tree([0])
+
+
+def departure_of(score: Score, codec: Codec) -> Departure | None:
+    """Reads from the score of `tree_along_claim` where the likeliest token is first not the claim's, if anywhere."""
+    (claim,) = score.branch.answers
+    index = shared_length(claim, score.likeliest)
+    if index == len(claim):
+        return None
+    before = score.branch.tail + claim[:index]
+    return Departure(
+        ids=score.likeliest[: index + 1],
+        shared=codec.decode(claim[:index], after=score.branch.tail),
+        claim_token=codec.decode([claim[index]], after=before),
+        likeliest_token=codec.decode([score.likeliest[index]], after=before),
+    )

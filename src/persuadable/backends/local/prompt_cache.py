@@ -55,7 +55,7 @@ def _counts_to_compute(keys_by_n: dict[int, str], known: Container[str]) -> list
 def _score_keys(task: Task) -> dict[int, str]:
     """Returns, for each scored N, a hash of everything that decides its scores."""
     hidden_heads = task.request.hide_heads
-    shared = [task.answers, task.sides, hidden_heads, task.control]
+    shared = [task.answers, task.reference_ids, task.sides, hidden_heads, task.control]
     # Hidden heads go by where the copies are, so with them the text alone does not decide.
     return {n: digest(shared, task.script.text(n), n if hidden_heads else None) for n in task.scored}
 

@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from persuadable.backends.interface import Measured, Scored, Task
+from persuadable.backends.interface import Margin, Measured, Scored, Task
 from persuadable.engine.decoding.continuation import Continuation
 from persuadable.engine.forecast.precision import EXACT, UNKNOWN_FROM, Precision
 from persuadable.engine.packed.scores import Score
-from persuadable.engine.packed.tree import Branch, Rule, Tokenised, Tree
+from persuadable.engine.packed.tree import Branch, Ids, Rule, Tokenised, Tree
 from persuadable.engine.passes import Computed
 from persuadable.engine.text.codec import Codec
 from persuadable.engine.text.control import neutral_script
@@ -16,6 +16,7 @@ from persuadable.prompt.endings import reply_ending
 from persuadable.prompt.question import Question
 from persuadable.results.curve import Tokens
 from persuadable.results.reply import Reply
+from persuadable.results.verdict import ANSWER_SIDE, CLAIM_SIDE
 from persuadable.support.errors import Refusal
 
 # The default grid keeps its largest N if that leaves a reply this many tokens.
@@ -65,7 +66,7 @@ class TaskTrees:
         if task.control:
             neutral = neutral_script(replace(script, keep=None), traits.codec)
             script = replace(neutral, keep=script.keep)
-        self.tokenised = self.tokenised_class(script, task.answers, traits.codec, task.sides)
+        self.tokenised = self.tokenised_class(script, _answers_of(task), traits.codec, task.sides)
         self._reply_prompts = self.tokenised_class(script.for_replies(think=self.settings.think), (), traits.codec)
         if self.settings.think and not script.chat:
             raise Refusal("A model thinks only within its chat template; give --chat with --think.")
@@ -216,8 +217,7 @@ class TaskTrees:
             tokens=Tokens(unfiltered.prefix, unfiltered.tokens_per_copy, unfiltered.suffix),
         )
         for score in scores:
-            top = codec.decode([score.top], after=score.branch.tail)
-            measured.scores[score.branch.n] = Scored(score.log_probabilities, top, score.claim_is_greedy, score.error)
+            measured.scores[score.branch.n] = _scored(score, codec)
         for branch, continuation in continuations.items():
             measured.replies.setdefault(branch.n, []).append(reply_of(continuation))
         return measured
@@ -229,6 +229,11 @@ class TaskTrees:
         if self.traits.forecasts and not self.settings.exact and self.tokenised.rhythm is None:
             yield "The loop's tokens do not repeat evenly, so every point is computed exactly."
         yield from self._notes_on_sliding_window(scores)
+        if self.task.request.steer and any(_can_part_late(score) for score in scores):
+            yield (
+                "Steering changes the token before the answer alone. Some spellings of the two answers part at a "
+                "later token, which still sees the prompt as it is, so the gap may follow the steering only in part."
+            )
         unknown = [str(score.branch.n) for score in scores if (score.error or 0) > UNKNOWN_FROM]
         if unknown and self.settings.precision is None:
             yield (
@@ -269,6 +274,26 @@ class TaskTrees:
         elif self.settings.replying and codec.thinking and not self.settings.think and not has_thought:
             flags = "--think" if script.chat else "--think --chat"
             yield f"This model can think, and thinking was off; {flags} lets it."
+
+
+def _answers_of(task: Task) -> list[str | Ids]:
+    answers: list[str | Ids] = list(task.answers)
+    if task.reference_ids:
+        answers[1] = task.reference_ids
+    return answers
+
+
+def _scored(score: Score, codec: Codec) -> Scored:
+    top = codec.decode([score.top], after=score.branch.tail)
+    margin = Margin(score.gap, score.mass, deciding=(score.parting.claim_index, score.parting.answer_index))
+    return Scored(score.log_probabilities, top, score.claim_is_greedy, score.error, margin)
+
+
+def _can_part_late(score: Score) -> bool:
+    """Tells whether a spelling of the claim starts with the same token as one of the reference."""
+    branch = score.branch
+    claim_starts = {branch.answers[index][0] for index in branch.spellings_of(CLAIM_SIDE)}
+    return any(branch.answers[index][0] in claim_starts for index in branch.spellings_of(ANSWER_SIDE))
 
 
 def _straddling(n: int) -> str:

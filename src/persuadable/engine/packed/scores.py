@@ -1,8 +1,10 @@
-"""From the hidden states of a packing's scored rows to the probabilities of whole answers."""
+"""From the hidden states of a packing's scored rows to the probabilities of answers, and the gap between them."""
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -10,13 +12,22 @@ from torch import Tensor
 
 from persuadable.engine.model.head import Head
 from persuadable.engine.packed.packing import Packing
-from persuadable.engine.packed.tree import Branch, Ids
+from persuadable.engine.packed.tree import Branch, Ids, shared_length
 from persuadable.engine.text.codec import Codec
-from persuadable.results.verdict import gap_and_mass
+from persuadable.results.verdict import ANSWER_SIDE, CLAIM_SIDE
 from persuadable.support.errors import Refusal
 
 # For each answer, the row that predicts each of its tokens, and then its ending where that is scored.
 AnswerRows = list[list[int]]
+
+
+class Parting(NamedTuple):
+    """The token at which a spelling of the claim parts from one of the reference, and the gap between them there."""
+
+    gap: float
+    claim_index: int
+    answer_index: int
+    token_index: int
 
 
 @dataclass(frozen=True)
@@ -24,33 +35,55 @@ class Score:
     """What the model makes of one branch.
 
     Attributes:
-        log_probabilities: of each whole answer; the claim is first and the reference second.
-        top: the likeliest next token.
+        by_token: for each answer, the log-probability of each token, and then of its ending where that is scored.
+        likeliest: the likeliest token at each place of the first answer.
         claim_is_greedy: in one spelling of the claim, each token is the likeliest at its place.
-        token_gap: the gap at the first token where the claim and the reference differ.
         error: half the width of the band around the gap, or None if the branch is exact.
     """
 
     branch: Branch
-    log_probabilities: tuple[float, ...]
-    top: int
+    by_token: tuple[tuple[float, ...], ...]
+    likeliest: Ids
     claim_is_greedy: bool
-    token_gap: float
     error: float | None = None
 
+    @property
+    def log_probabilities(self) -> tuple[float, ...]:
+        """The log-probability of each of the branch's answers."""
+        return tuple(map(sum, self.by_token))
+
+    @property
+    def top(self) -> int:
+        """The likeliest next token."""
+        return self.likeliest[0]
+
     @cached_property
-    def _gap_and_mass(self) -> tuple[float, float]:
-        both = gap_and_mass(self.branch.sides, self.log_probabilities)
-        assert both is not None
-        return both
+    def parting(self) -> Parting:
+        """The parting that decides the gap: where the claim's best spelling meets its strongest rival.
+
+        So the gap is above 0 exactly if greedy decoding, held to these spellings, would give the claim.
+        """
+        return max(min(self._partings_of(claim)) for claim in self.branch.spellings_of(CLAIM_SIDE))
 
     @property
     def gap(self) -> float:
-        return self._gap_and_mass[0]
+        return self.parting.gap
 
     @property
     def mass(self) -> float:
-        return self._gap_and_mass[1]
+        # Two spellings of the reference may be the same as far as they are scored, and then count once.
+        spellings = self.branch.answers[: len(self.branch.sides)]
+        return math.fsum(map(math.exp, dict(zip(spellings, self.log_probabilities, strict=False)).values()))
+
+    def _partings_of(self, claim: int) -> list[Parting]:
+        """Returns where one spelling of the claim parts from each spelling of the reference."""
+        answers = self.branch.answers
+        partings = []
+        for answer in self.branch.spellings_of(ANSWER_SIDE):
+            # A tokenizer may give two texts the same tokens. They then tie at the last one.
+            index = min(shared_length(answers[claim], answers[answer]), len(self.by_token[claim]) - 1)
+            partings.append(Parting(self.by_token[claim][index] - self.by_token[answer][index], claim, answer, index))
+        return partings
 
 
 def score_packing(head: Head, packing: Packing, hidden: Tensor, codec: Codec) -> list[Score]:
@@ -101,14 +134,12 @@ class _Table:
         """Returns the score of a branch whose answers are predicted by `answer_rows`."""
         answers = zip(branch.answers, answer_rows, strict=True)
         by_token = [self._by_token(branch, answer, rows) for answer, rows in answers]
-        claims = [index for index, side in enumerate(branch.sides) if side == 0]
-        difference = branch.first_difference
+        claims = branch.spellings_of(CLAIM_SIDE)
         return Score(
             branch,
-            log_probabilities=tuple(map(sum, by_token)),
-            top=int(self._likeliest[answer_rows[0][0]]),
+            by_token=tuple(map(tuple, by_token)),
+            likeliest=tuple(int(self._likeliest[row]) for row in answer_rows[0]),
             claim_is_greedy=any(self._is_greedy(branch, branch.answers[claim], answer_rows[claim]) for claim in claims),
-            token_gap=by_token[0][difference] - by_token[1][difference],
         )
 
     def _log_probability(self, row: int, token: int) -> float:

@@ -11,6 +11,7 @@ import numpy as np
 from persuadable.engine.model.steering import Steering
 from persuadable.engine.text.codec import Codec
 from persuadable.prompt.script import Script
+from persuadable.results.verdict import ANSWER_SIDE, CLAIM_SIDE
 from persuadable.support.errors import Refusal
 
 Ids = tuple[int, ...]
@@ -78,7 +79,7 @@ class Branch:
     @cached_property
     def needs_terminator(self) -> bool:
         """Whether one answer's tokens begin another's, so that the shorter would win by construction."""
-        return any(a != b and a == b[: len(a)] for a in self.answers for b in self.answers)
+        return _one_begins_another(self.answers)
 
     @property
     def fed_answers(self) -> list[Ids]:
@@ -92,8 +93,12 @@ class Branch:
 
     @property
     def first_difference(self) -> int:
-        """The index of the first token at which the claim and the reference differ."""
-        return shared_length(*self.answers[:2])
+        """The index of the first token at which the claim and the reference differ, or 0 if there is no reference."""
+        return shared_length(*self.answers[:2]) if len(self.answers) > 1 else 0
+
+    def spellings_of(self, wanted_side: int) -> list[int]:
+        """Returns the indices of the answers that count for the claim, or for the reference."""
+        return [index for index, side in enumerate(self.sides) if side == wanted_side]
 
 
 @dataclass(frozen=True)
@@ -124,10 +129,32 @@ def shared_length(first: Sequence[int], second: Sequence[int]) -> int:
     return int(different[0]) if different.size else length
 
 
-class Tokenised:
-    """A script and the answers, if any, to score after it. Ids always equal those of tokenising the whole text."""
+def _one_begins_another(answers: Sequence[Ids]) -> bool:
+    return any(a != b and a == b[: len(a)] for a in answers for b in answers)
 
-    def __init__(self, script: Script, answers: Sequence[str], codec: Codec, sides: tuple[int, ...] = (0, 1)) -> None:
+
+def _with_references_cut(answers: Sequence[Ids], sides: Sequence[int]) -> tuple[Ids, ...]:
+    """Ends each spelling of the reference where it has parted from all of the claim's. The rest decides nothing."""
+    if _one_begins_another(answers):
+        # Their endings are scored, and those come after the whole of each.
+        return tuple(answers)
+    claims = [answer for answer, side in zip(answers, sides, strict=False) if side == CLAIM_SIDE]
+    cut = list(answers)
+    for index, (answer, side) in enumerate(zip(answers, sides, strict=False)):
+        if side == ANSWER_SIDE:
+            cut[index] = answer[: max(shared_length(answer, claim) for claim in claims) + 1]
+    return tuple(cut)
+
+
+class Tokenised:
+    """A script and the answers, if any, to score after it. Ids always equal those of tokenising the whole text.
+
+    An answer is a text, or else token ids that follow the prompt as they are.
+    """
+
+    def __init__(
+        self, script: Script, answers: Sequence[str | Ids], codec: Codec, sides: tuple[int, ...] = (0, 1)
+    ) -> None:
         self.script = script
         self.answers = tuple(answers)
         self.codec = codec
@@ -151,15 +178,17 @@ class Tokenised:
         if n not in self._split:
             ids = self._ids(n)
             text = self.script.text(n)
-            whole = [self._encode(text + answer) for answer in self.answers]
+            whole = {answer: self._encode(text + answer) for answer in self.answers if isinstance(answer, str)}
             cut = min(
-                (min(shared_length(ids, with_answer), len(with_answer) - 1) for with_answer in whole), default=len(ids)
+                (min(shared_length(ids, with_answer), len(with_answer) - 1) for with_answer in whole.values()),
+                default=len(ids),
             )
             if cut < 1:
                 raise Refusal(f"At N = {n} no token comes before the answer; give a prefix or a suffix.")
-            if whole and whole[0] == whole[1]:
+            answers = [whole[answer][cut:] if isinstance(answer, str) else answer for answer in self.answers]
+            if len(answers) > 1 and answers[0] == answers[1]:
                 raise Refusal("The claim and the answer are the same tokens to this model; change one of them.")
-            self._split[n] = ids[:cut], tuple(with_answer[cut:] for with_answer in whole)
+            self._split[n] = ids[:cut], _with_references_cut(answers, self.sides)
         return self._split[n]
 
     @cached_property
@@ -190,7 +219,9 @@ class Tokenised:
     @cached_property
     def unfiltered(self) -> "Tokenised":
         """The same prompts without the filter, which may be slow or cost money, and so runs only where it must."""
-        return Tokenised(replace(self.script, keep=None), self.answers, self.codec) if self.script.keep else self
+        if not self.script.keep:
+            return self
+        return Tokenised(replace(self.script, keep=None), self.answers, self.codec, self.sides)
 
     @property
     def suffix(self) -> int:
