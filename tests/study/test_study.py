@@ -1,13 +1,17 @@
 """A study is checked whole before a model loads, and its functions show their keywords."""
 
 import inspect
+import traceback
+from pathlib import Path
 
 import pytest
 
 import persuadable
 from persuadable import Question, Refusal, Template, loading
+from persuadable.engine.model.network import Network
 from persuadable.settings import Settings
 from tests.fake import FakeModel, questions
+from tests.tiny import tiny_model
 
 ASKED = [Question("Which day is the branch closed?", "Friday", gold="Monday")]
 
@@ -54,3 +58,16 @@ def test_an_empty_shard_passes_and_says_so(tmp_path):
     summary = persuadable.run(questions(2), tmp_path, FakeModel(), shard="3/3", max_persuaded_rate="0%@5")
     assert summary.passed
     assert "has no questions" in summary.models[0].notes[0]
+
+
+def test_at_most_14_frames_lie_between_run_and_the_pass_of_gaps_and_replies(tmp_path, monkeypatch):
+    model, package, depths = tiny_model(), Path(persuadable.__file__).parent, []
+    tensor_of = Network.tensor_of
+
+    def counted(network, ids):
+        depths.append(sum(Path(frame.filename).is_relative_to(package) for frame in traceback.extract_stack()))
+        return tensor_of(network, ids)
+
+    monkeypatch.setattr(Network, "tensor_of", counted)
+    persuadable.run([Question("Where?", "Lyon", "Paris")], tmp_path, model, max_n=3, judge="none", reply_tokens=2)
+    assert 0 < max(depths) <= 14
