@@ -187,7 +187,7 @@ if __name__ == "__main__":
     parser.add_argument("--n")
     parser.add_argument("--every", type=int, default=1)
     parser.add_argument("--sample", type=int)
-    arguments = parser.parse_args()
+    arguments = parser.parse_intermixed_args()
     if arguments.what == "accuracy":
         accuracy(arguments.files, arguments.sample, arguments.scores, arguments.rules_only)
     elif arguments.what == "needed":
