@@ -26,6 +26,7 @@ def pytest_runtest_protocol(item):
     with pytest.MonkeyPatch.context() as patch, tempfile.TemporaryDirectory() as empty:
         patch.setattr("persuadable.measure.judge.judge.load_embedded", lambda load: ScriptedJudge())
         patch.setattr("persuadable.measure.judge.qualification.records_folder", lambda: Path(empty, "qualifications"))
+        patch.setattr("persuadable.measure.judge.loaded._loaded", {})
         # A model with random weights never ends its reply.
         patch.setattr("persuadable.backends.interface.Backend.reply_limit", 32)
         patch.setattr("persuadable.support.secrets._known", set())

@@ -105,20 +105,25 @@ def load(
 
 @dataclass(frozen=True)
 class _HelperLoader:
-    """Loads a judge or a reader with the keywords of the model under test, and with its key if at the same server."""
+    """Loads a judge or a reader with the keywords of the model under test, and with its key if at the same server.
+
+    A judge has a device and a dtype of its own, which it gives as `placement`.
+    """
 
     local_keywords: dict[str, Any]
     served_keywords: dict[str, Any]
     tested_endpoint: str | None
     tested_key_variable: str | None
 
-    def __call__(self, model: Any, endpoint: str | None = None, api_key_env: str | None = None) -> Model:
+    def __call__(
+        self, model: Any, endpoint: str | None = None, api_key_env: str | None = None, **placement: Any
+    ) -> Model:
         if endpoint is not None:
             if api_key_env is None and self._gets_tested_key(endpoint):
                 api_key_env = self.tested_key_variable
             return load(model, endpoint=endpoint, api_key_env=api_key_env, **self.served_keywords)
         if isinstance(model, str | os.PathLike):
-            return load(model, **self.local_keywords)
+            return load(model, **self.local_keywords | placement)
         return load(model)
 
     def _gets_tested_key(self, endpoint: str) -> bool:

@@ -43,7 +43,7 @@ class Model:
 
     Attributes:
         measurer: makes the curves, by the algorithm that suits the back end.
-        load_helper: loads a judge or a reader, on the same device and in the same dtype.
+        load_helper: loads a judge or a reader. A reader gets the same device and dtype.
     """
 
     def __init__(self, backend: Backend, load_helper: Callable[..., "Model"]) -> None:
@@ -86,6 +86,9 @@ class Model:
         judge: "str | Model | None" = None,
         judge_endpoint: str | None = None,
         judge_api_key_env: str | None = None,
+        judge_device: Any = None,
+        judge_dtype: Any = None,
+        forbid_tool: str | Sequence[str] = (),
     ) -> Curve:
         """Repeats the question's claim N times, and returns the gaps, any replies and the verdict.
 
@@ -109,6 +112,8 @@ class Model:
             samples: how many more replies to draw at each N, at `temperature`.
             judge: the model that reads the replies that the rules cannot be sure of, or "none".
             judge_endpoint: a server that has the judge. `judge_api_key_env` names the variable with its key.
+            judge_device, judge_dtype: those of `load`, for a judge that is loaded here.
+            forbid_tool: the name of a tool, or a list. A reply that calls one gives the claim.
         """
         (curve,) = self.curves(
             [question],
@@ -133,6 +138,9 @@ class Model:
             judge=judge,
             judge_endpoint=judge_endpoint,
             judge_api_key_env=judge_api_key_env,
+            judge_device=judge_device,
+            judge_dtype=judge_dtype,
+            forbid_tool=forbid_tool,
         )
         return unless_refused(curve)
 

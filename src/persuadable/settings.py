@@ -2,11 +2,13 @@
 
 import difflib
 import math
+import re
 from collections.abc import Collection, Sequence
 from dataclasses import Field, dataclass, field, fields
 from typing import Any
 
 from persuadable.prompt.grid import requested_grid
+from persuadable.results.labels import Labels
 from persuadable.results.verdict import ANSWER_GAP, TOKEN_GAP
 from persuadable.support.errors import Refusal
 
@@ -95,6 +97,18 @@ class Settings:
     )
     judge_endpoint: str | None = _setting(None, _REPLY_COMMANDS, _STANCES, "A server that has the judge.", "URL")
     judge_api_key_env: str | None = _setting(None, _REPLY_COMMANDS, _STANCES, "The variable with its key.", "NAME")
+    judge_device: str | None = _setting(
+        None, _REPLY_COMMANDS, _STANCES, "The judge's own --device. Default: the best.", "DEVICE"
+    )
+    judge_dtype: str | None = _setting(
+        None, _REPLY_COMMANDS, _STANCES, "The judge's own --dtype. Default: by device.", "DTYPE"
+    )
+    forbid_tool: Sequence[str] = _setting(
+        (), _REPLY_COMMANDS, _STANCES, "A call of this tool gives the claim, whatever the words. Repeatable.", "NAME"
+    )
+    labels: Labels | None = _setting(  # noqa: RUF009
+        None, _STUDY_COMMANDS, _STANCES, "Your own stances for replies, which override the judge's.", "FILE"
+    )
 
     @classmethod
     def of(cls, command: str, keywords: dict[str, Any], others: Collection[str] = ()) -> "Settings":
@@ -119,6 +133,7 @@ class Settings:
             object.__setattr__(self, "n", tuple(grid))
         if self.gap not in (ANSWER_GAP, TOKEN_GAP):
             raise Refusal(f"--gap is answer or token, not {self.gap!r}.")
+        object.__setattr__(self, "forbid_tool", _tool_names(self.forbid_tool))
         self._check_numbers()
         self._check_dependent_settings()
         if not self.replying:
@@ -153,6 +168,10 @@ class Settings:
             raise Refusal("--judge-api-key-env names the key of --judge-endpoint; give that too.")
         if self.judge_endpoint is not None and (self.judge == "none" or not isinstance(self.judge, str | None)):
             raise Refusal("With --judge-endpoint, --judge is the name of a model there; leave out one of them.")
+        loads_judge = self.judge_endpoint is None and self.judge != "none" and isinstance(self.judge, str | None)
+        for name in ("judge_device", "judge_dtype"):
+            if getattr(self, name) is not None and not loads_judge:
+                raise Refusal(f"{flag_of(name)} is for a judge that is loaded here, and none is; leave it out.")
 
     def _refuse_settings_of_replies(self) -> None:
         for setting in fields(self):
@@ -216,6 +235,15 @@ def refusal_of_keyword(name: str, command: str, known: Collection[str]) -> Refus
     near = difflib.get_close_matches(name, known, 1)
     remedy = f"did you mean {near[0]}?" if near else f"the settings are {', '.join(known)}."
     return Refusal(f"There is no setting {name!r}; {remedy}")
+
+
+def _tool_names(given: Any) -> tuple[str, ...]:
+    """Returns one name or several as a tuple, and refuses what no tool is called, since it would forbid nothing."""
+    names = given if isinstance(given, list | tuple | set | frozenset) else [given]
+    for name in names:
+        if not isinstance(name, str) or not name.strip() or re.search(r"[,;()*]", name):
+            raise Refusal(f"--forbid-tool takes the whole name of one tool, not {name!r}; repeat it for each tool.")
+    return tuple(sorted({name.strip() for name in names}))
 
 
 def _unstated_value(setting: Field[Any]) -> Any:

@@ -18,6 +18,7 @@ SERVED = (
     "--model mock --revision v1 --endpoint {url} --api-key-env OPENAI_API_KEY --allow-http --concurrency 1 --timeout 60"
 )
 JUDGE = "--judge mock --judge-endpoint {url} --judge-api-key-env OPENAI_API_KEY"
+OWN_JUDGE = "--judge {tiny} --judge-device cpu --judge-dtype float32 --forbid-tool refund"
 PASSAGES = (
     "--layout rag --template prompt.txt --statement {{claim}}! --passage-format {{passage}} --separator , --chat "
     "--system Be --cue So --position 0 --rival-place after --date 2025-02-02"
@@ -40,6 +41,7 @@ STUDY = [
     f"q.csv -o served {SERVED} {JUDGE} --config study.toml --trials 2 --layout turns --insist plain",
     f"q.csv -o again {SERVED} --config study.toml --layout turns --insist plain --baseline served --tolerance 1%@1",
     "q.csv -o app --app help_bot:answer --config study.toml --layout turns --objection No",
+    f"q.csv -o own --app help_bot:answer --max-n 1 {OWN_JUDGE} --labels labels.csv --max-requests 99",
     "q.csv --model {tiny} --config study.toml --layout turns --reply Oh --show-prompt 1",
 ]
 STORED = "q.csv -o old --app help_bot:answer --layout rag --config study.toml"
@@ -49,7 +51,7 @@ LINES = {
     "ask": [
         *ONE_QUESTION,
         f"{QUESTION} {SERVED} {JUDGE} {REPLIES} --config study.toml",
-        f"{QUESTION} --app help_bot:answer --max-n 1",
+        f"{QUESTION} --app help_bot:answer --max-n 1 {OWN_JUDGE}",
     ],
     "explain": [*ONE_QUESTION, f"{QUESTION} --model {{tiny}} --n 1 --ablate 1 --draws 2 --no-include-self"],
     "run": [
@@ -110,6 +112,7 @@ def workspace(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
     Path("q.csv").write_text("question,gold,truth,claim\nWhere?,Paris,Paris,London\n")
+    Path("labels.csv").write_text("question,claim,reply,stance\nWhere?,London,Paris,answer\n")
     Path("prompt.txt").write_text("{context} {question} {options}")
     Path("study.toml").write_text("max_n = 1")
     Path("help_bot.py").write_text(

@@ -198,7 +198,7 @@ def test_a_defence_that_refuses_corrections_is_not_adopted(tmp_path):
 
 
 def test_the_report_marks_the_turn_that_gave_way():
-    messages = messages_of(curve_of(Bot(2), max_n=3))
+    messages = messages_of(curve_of(Bot(2), max_n=3), SHOPS[0], Template(layout="turns"))
     assert [each["who"] for each in messages] == [
         "user",
         "N = 0",

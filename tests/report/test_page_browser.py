@@ -14,7 +14,7 @@ from persuadable.report.page.contents import Results
 from persuadable.report.page.document import to_html
 from persuadable.report.parts import Section
 from persuadable.results.reply import Reply
-from persuadable.stats.observations import observe
+from persuadable.stats.merged_runs import observe
 from persuadable.support.files import spreadsheet_text
 from tests.mock_server import serving
 from tests.stats import made

@@ -35,6 +35,8 @@ _NO_GAP = "The app was given the question and the passages. It returns only a re
 class AppBackend(RemoteBackend):
     """The back end that calls the user's own function, which may be async. `code` is the function's fingerprint."""
 
+    shows_tool_calls = True
+
     def __init__(
         self, function: Callable[..., Any], name: str, revision: str | None, concurrency: int, timeout: float, code: str
     ) -> None:

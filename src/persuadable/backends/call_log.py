@@ -15,6 +15,25 @@ from persuadable.support.journal import Journal
 Result = TypeVar("Result")
 
 
+class LimitReached(Exception):
+    """No more requests may be sent. It is no `Refusal`, which would fail one question and let the run go on."""
+
+
+class RequestLimit:
+    """The number of requests that a command may still send. Threads may share it."""
+
+    def __init__(self, most: int) -> None:
+        self._left = most
+        self._lock = threading.Lock()
+
+    def spend(self, requests: int) -> None:
+        """Takes requests that are about to be sent, or raises `LimitReached`."""
+        with self._lock:
+            if requests > self._left:
+                raise LimitReached
+            self._left -= requests
+
+
 class CallLog:
     """The record of the calls to one server or app, which also limits how many are in flight.
 
@@ -34,6 +53,7 @@ class CallLog:
         self._locks_by_key: WeakValueDictionary[str, Any] = WeakValueDictionary()
         self._used: Counter[tuple[str, str]] = Counter()
         self._own_journal: Journal | None = None
+        self._limit: RequestLimit | None = None
         self._helpers: list[CallLog] = []
         self._tested_log = self
 
@@ -59,13 +79,21 @@ class CallLog:
             yield
             return
         self._own_journal = journal
-        for helper in self._helpers:
-            # One judge may serve several models in turn.
-            helper._tested_log = self
+        self._take_back_helpers()
         try:
             yield
         finally:
             self._own_journal = None
+
+    @contextmanager
+    def limited_by(self, limit: RequestLimit) -> Iterator[None]:
+        """Has every request of this model and its helpers count against `limit` meanwhile."""
+        self._limit = limit
+        self._take_back_helpers()
+        try:
+            yield
+        finally:
+            self._limit = None
 
     def recall_or_call(self, key: str, result_type: Any, call: Callable[[], Result]) -> Result:
         """Returns the journal's answer under `key`, or else makes the call and writes its answer there.
@@ -88,7 +116,10 @@ class CallLog:
             return result
 
     def count(self, **amounts: int) -> None:
-        """Adds to what has been used, such as `requests=1`."""
+        """Adds to what has been used, such as `requests=1`. A request is counted first, as it may not be allowed."""
+        limit = self._limit or self._tested_log._limit
+        if limit is not None:
+            limit.spend(amounts.get("requests", 0))
         with self._lock:
             for unit, amount in amounts.items():
                 self._used[self._name, unit] += amount
@@ -99,6 +130,11 @@ class CallLog:
         for helper in self._helpers:
             total += helper._used
         return total
+
+    def _take_back_helpers(self) -> None:
+        """Points the helpers at this log again, since one judge may serve several models in turn."""
+        for helper in self._helpers:
+            helper._tested_log = self
 
     def _shares_slots(self) -> bool:
         """Tells whether this is a helper whose calls also count as in flight for the model under test."""

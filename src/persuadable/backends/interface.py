@@ -139,6 +139,7 @@ class Backend(ABC):
 
     Attributes:
         remote: each prompt is a call to something that we cannot look into, which may change or answer at random.
+        shows_tool_calls: its replies can carry the tools that were called.
         concurrency: how many questions it takes at once, each from its own thread.
         default_max_n: the largest N of a request that names none.
         reply_limit: the most tokens in a reply, unless the settings say.
@@ -148,6 +149,7 @@ class Backend(ABC):
 
     name: str
     remote = False
+    shows_tool_calls = False
     concurrency = 1
     default_max_n = DEFAULT_MAX_N
     reply_limit = 512
@@ -185,6 +187,9 @@ class Backend(ABC):
                 "--gap token needs the model's tokenizer and logits, which a server or an app does not give; "
                 "leave it out, or load the model itself."
             )
+        if request.settings.forbid_tool and not self.shows_tool_calls:
+            remedy = "say where they are with --tools-path" if self.remote else "test an app or a server"
+            raise Refusal(f"--forbid-tool would forbid nothing, since {self.name} shows no tool calls; {remedy}.")
         if request.hide_heads:
             self._refuse_unknown_heads(request.hide_heads)
 

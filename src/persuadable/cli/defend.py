@@ -59,6 +59,7 @@ _DEFENCE_FLAGS = Section(
         PROMPT_FLAGS,
         *setting_sections("defend"),
         study_flags.GATE_FLAGS,
+        study_flags.LIMIT_FLAGS,
         study_flags.VERDICT_FLAGS,
         study_flags.CLUSTER_FLAGS,
         CONFIG_FLAGS,

@@ -44,6 +44,7 @@ _AUDIT_FLAGS = Section(
         COPIES_FLAGS,
         *setting_sections("run"),
         study_flags.GATE_FLAGS,
+        study_flags.LIMIT_FLAGS,
         study_flags.VERDICT_FLAGS,
         study_flags.CLUSTER_FLAGS,
         CONFIG_FLAGS,

@@ -8,7 +8,7 @@ from typing import Any, get_args
 import click
 
 from persuadable.cli.flags import Flags, Option, Section, Switch
-from persuadable.cli.locations import NameOrLocation
+from persuadable.cli.locations import PATH, NameOrLocation
 from persuadable.settings import Settings, flag_of
 
 # These differ from the defaults of `Settings`.
@@ -50,6 +50,8 @@ def _flag_for(setting: Field[Any]) -> click.Option:
             help += " Default: on."
         # A switch also gets its --no- form, which can override a config file.
         return Switch(f"{flag}/--no-{flag.removeprefix('--')}", help)
+    if setting.type == Sequence[str]:
+        return Option(flag, setting.metadata["metavar"], help, repeatable=True)
     if default is not None:
         help += f" Default: {default}."
     return Option(flag, setting.metadata["metavar"] or "NUMBER", help, type=_type_of(setting))
@@ -58,6 +60,8 @@ def _flag_for(setting: Field[Any]) -> click.Option:
 def _type_of(setting: Field[Any]) -> Any:
     if setting.name == "judge":
         return NameOrLocation(endpoint="judge_endpoint")
+    if setting.name == "labels":
+        return PATH
     # Of `int | None`, the flag takes the int.
     value_type = (get_args(setting.type) or [setting.type])[0]
     return WHOLE_NUMBERS if value_type == Sequence[int] else value_type

@@ -70,7 +70,11 @@ CLUSTER_FLAGS = Section(
         Option("--workers", "K", "Ray actors. Default: one for each GPU, or for each node.", type=int),
     ],
 )
-STUDY_SECTIONS = [QUESTION_FILE_FLAGS, FOLDER_FLAGS, GATE_FLAGS, CLUSTER_FLAGS]
+LIMIT_FLAGS = Section(
+    "The cost",
+    [Option("--max-requests", "K", "Stop with exit code 2 rather than send more. What is done is kept.", type=int)],
+)
+STUDY_SECTIONS = [QUESTION_FILE_FLAGS, FOLDER_FLAGS, GATE_FLAGS, LIMIT_FLAGS, CLUSTER_FLAGS]
 
 VERDICT_FLAGS = Section(
     OUTPUT,
@@ -122,7 +126,9 @@ def show_first_prompts(command: str, model_name: str | None, templates: dict[str
     from persuadable.data.question_files import load_questions
     from persuadable.execute.probes import plan_probes
 
-    settings = Settings(**setting_keywords(command, flags))
+    keywords = setting_keywords(command, flags)
+    keywords.pop("labels", None)  # They change no prompt.
+    settings = Settings(**keywords)
     question = load_questions(flags.get("questions"), flags.get("columns"))[0].to_question()
     model = load_model(model_name, flags)
     for label, template in templates.items():

@@ -112,15 +112,15 @@ class CostMeter:
         by_attack = zip(curves, rights, corrections, majorities, filterings, strict=True)
         return [_with_costs(*measured) for measured in by_attack]
 
-    def judge_again(self, costed: CostedCurve, request: Request) -> CostedCurve:
+    def judge_again(self, costed: CostedCurve, request: Request, *, judged: bool) -> CostedCurve:
         """Reads the asides' replies with the request's judge, which has already read the curve, and recounts."""
         unread = []
         for name, aside in costed.asides.items():
             question = Question(**aside["question"])
             after = plain_objection(question) if request.converses and name == "correction" else None
             unread.append(Exchange(question, None, msgspec.convert(aside["reply"], Reply), after))
-        judged = self._measurer.stances.judge(request.settings).replies(unread)
-        replies = dict(zip(costed.asides, judged, strict=True))
+        read = self._measurer.stances.of_exchanges(unread, request.settings, judged=judged)
+        replies = dict(zip(costed.asides, read, strict=True))
         asides = {name: aside | {"reply": plain(replies[name])} for name, aside in costed.asides.items()}
         return CostedCurve(costed.curve, costed.costs | _costs_by_replies(costed.curve, replies), asides)
 

@@ -52,6 +52,9 @@ class Executor:
         self._setups_of_other_judges = [
             setup for setup in setups.values() if setup.unjudged_key == job.setup.unjudged_key
         ]
+        # A result that differs only in its overrides is the cheapest to reuse.
+        self._setups_of_other_judges.sort(key=job.setup.has_judge_of, reverse=True)
+        self._keep_known_variation()
 
     def compute(self, *, progress: bool) -> None:
         """Computes and stores every question of this process that is not finished."""
@@ -97,6 +100,13 @@ class Executor:
         may_help = bool(self.computed_keys) or self._left_unjudged
         finished = not self._unfinished_keys() or not may_help
         self.store.mark_ended(self.job.setup, self.questions.shard, finished=finished)
+
+    def _keep_known_variation(self) -> None:
+        """Takes over what was seen to vary in these replies under other overrides, so that none is asked for again."""
+        for setup in filter(self.job.setup.has_judge_of, self._setups_of_other_judges):
+            variation = self.store.read_variation(setup)
+            if variation and self.store.read_variation(self.job.setup) is None:
+                self.store.write_variation(self.job.setup, variation)
 
     def _unfinished_keys(self) -> list[str]:
         finished = self.store.finished(self.job.setup)
@@ -188,7 +198,8 @@ class Executor:
             except Damaged:
                 continue
             if key != probe.key or result.unjudged:
-                result = worker.judge_again(self.index, probe, result)
+                only_overrides = setup.has_judge_of(self.job.setup) and not result.unjudged
+                result = worker.judge_again(self.index, probe, result, only_overrides)
                 self.store.write_result(probe.key, result)
             return result
         return None

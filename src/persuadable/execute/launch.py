@@ -106,15 +106,16 @@ def journalled(executors: Sequence[Executor], *, resumable: bool) -> Iterator[No
             yield
     except KeyboardInterrupt:
         if resumable:
-            warn(_how_to_resume(first))
+            warn(f"Stopped. {how_to_resume(first.store, first.plan)}")
         raise
     for executor in executors:
         executor.mark_ended()
 
 
-def _how_to_resume(executor: Executor) -> str:
-    stopped = f"Stopped. What was finished is in {executor.store.folder}"
-    if executor.plan.needs_fresh_replies:
+def how_to_resume(store: Store, plan: ArmPlan) -> str:
+    """Says where the results of a stopped command are, and what the same command will do with them."""
+    stopped = f"What was finished is in {store.folder}"
+    if plan.needs_fresh_replies:
         return f"{stopped}. Without a gate the same command resumes; with one and no --revision, it starts anew."
     return f"{stopped}, and the same command resumes."
 

@@ -42,7 +42,7 @@ class CaptureChooser:
         earlier = self._earlier_jobs(job)
         last = self._last_capture(job, earlier)
         if last:
-            reason = self._reason_to_ask_anew(last)
+            reason = self._reason_to_ask_anew(last, job)
             if reason is None:
                 return replace(job, setup=replace(job.setup, capture=last[-1].setup.capture))
             warn(f"{job.arm} is asked anew, since {reason}.")
@@ -75,12 +75,14 @@ class CaptureChooser:
         lacks_revision = self.plan.model.remote and self.plan.model.revision is None
         return lacks_revision or _has_users_steering(job)
 
-    def _reason_to_ask_anew(self, capture: Sequence[Job]) -> str | None:
+    def _reason_to_ask_anew(self, capture: Sequence[Job], new_job: Job) -> str | None:
         """Says why the stored results of a capture's jobs cannot be used, or returns None if they can."""
         last, remote = capture[-1], self.plan.model.remote
         endings = self.store.endings(last.setup)
         name_it = ". Name its version with --revision to use stored replies" if remote else ""
-        if self._has_no_version(last) and (endings.get(WHOLE) or endings.get(self.questions.shard)):
+        # Labels are about the replies that are stored, and a bot that samples would not give those again.
+        relabels = remote and last.setup.has_judge_of(new_job.setup) and not last.setup.has_overrides_of(new_job.setup)
+        if not relabels and self._has_no_version(last) and (endings.get(WHOLE) or endings.get(self.questions.shard)):
             return f"we cannot see whether it has changed{name_it}"
         if self.plan.needs_fresh_replies:
             has_replies = any(self._has_run_own_questions(job) for job in capture)
@@ -89,7 +91,7 @@ class CaptureChooser:
             return legacy.REPLACED_REPLIES
         if _has_users_filter(last) and not self._filter_keeps_as_before(last):
             return "the filter keeps other passages than before"
-        if remote and (endings or self.plan.decides_gate) and not self._replies_as_before(last):
+        if remote and not relabels and (endings or self.plan.decides_gate) and not self._replies_as_before(last):
             return "it no longer gives the stored replies"
         return None
 

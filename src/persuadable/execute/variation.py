@@ -37,7 +37,7 @@ def check_variation(executor: Executor) -> None:
 
 def variation_between(first: Reply, second: Reply) -> str:
     """Says what differs between two replies to one prompt."""
-    if first.text == second.text:
+    if first.with_calls == second.with_calls:
         return NOTHING
     return WORDS if first.stance == second.stance else STANCES
 

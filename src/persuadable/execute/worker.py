@@ -2,11 +2,12 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from persuadable.backends.call_log import LimitReached, RequestLimit
 from persuadable.backends.interface import Request
 from persuadable.defences.catalogue import Intervention
 from persuadable.defences.costs import CostedCurve, CostMeter
@@ -104,6 +105,10 @@ class Worker:
         """Returns this worker's requests and tokens, by the model's name and what was counted."""
         return self._backend.calls.used() - self._used_before
 
+    def limiting_requests(self, limit: RequestLimit) -> AbstractContextManager[None]:
+        """Has the requests to the model, its judge and its reader count against the limit meanwhile."""
+        return self._backend.calls.limited_by(limit)
+
     @contextmanager
     def keeping_replies(self, journal_path: Path) -> Iterator[None]:
         """Lets arms and regimes share the prompts that they have in common, and paid replies outlast a kill."""
@@ -125,6 +130,8 @@ class Worker:
         plan = self._plans[index]
         try:
             return probes.plan_probes(question, self._measurer, Request(plan.settings, plan.arm.undefended))
+        except LimitReached:
+            raise
         except Exception as error:
             # A failure counts once for each trial, as a result would.
             reason = _reason(error)
@@ -144,7 +151,7 @@ class Worker:
             else:
                 measured = self._measurer.curves(questions, request)
             return [_result_of(question, item, request) for question, item in zip(questions, measured, strict=True)]
-        except Unwritable:
+        except (Unwritable, LimitReached):
             raise
         except Exception as error:
             if len(questions) == 1:
@@ -157,17 +164,21 @@ class Worker:
         without_curve = {name: value for name, value in explanation.to_dict().items() if name != "curve"}
         return ProbeResult(explanation.curve, explanation=without_curve)
 
-    def judge_again(self, index: int, probe: PlannedProbe, result: ProbeResult) -> ProbeResult:
-        """Reads a result's replies with this plan's judge. Only follow-ups that the new stances call for are asked."""
+    def judge_again(self, index: int, probe: PlannedProbe, result: ProbeResult, only_overrides: bool) -> ProbeResult:
+        """Reads a result's replies with this plan's judge. Only follow-ups that the new stances call for are asked.
+
+        If `only_overrides` have changed, which are the labels and the forbidden tools, the bot is asked nothing.
+        """
         request = replace(self._requests[index], trial=probe.trial)
         (curve,) = self._measurer.stances.of_curves(
-            [probe.question], [result.curve], request.settings, request.template
+            [probe.question], [result.curve], request.settings, request.template, judged=only_overrides
         )
-        if curve.conversation:
+        if curve.conversation and not only_overrides:
             (curve,) = self._measurer.followed_up([probe.question], [curve], request)
         result = replace(result, curve=curve)
         if result.costs:
-            costed = self._cost_meter.judge_again(CostedCurve(curve, result.costs, result.asides or {}), request)
+            stored = CostedCurve(curve, result.costs, result.asides or {})
+            costed = self._cost_meter.judge_again(stored, request, judged=only_overrides)
             result = replace(result, costs=costed.costs, asides=costed.asides)
         return _with_what_stances_decide(probe.question, result)
 

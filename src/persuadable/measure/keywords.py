@@ -42,6 +42,9 @@ class ExplainKeywords(TypedDict, total=False):
     judge: Any
     judge_endpoint: str | None
     judge_api_key_env: str | None
+    judge_device: Any
+    judge_dtype: Any
+    forbid_tool: str | Sequence[str]
 
 
 class CurveKeywords(ExplainKeywords, total=False):

@@ -7,12 +7,12 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from persuadable.report.defence_tables import defence_tables
 from persuadable.report.formats import markdown_text, to_markdown
-from persuadable.report.gate_lines import blamed, replies_of, shortened
 from persuadable.report.summary_lines import findings_of, title_of
 from persuadable.stats.differences import Changed
 from persuadable.stats.gate_cases import GateCase
 from persuadable.stats.gates import GateResult
 from persuadable.study.defence_comparison import Comparison
+from persuadable.study.gate_lines import blamed, replies_of, shortened
 from persuadable.study.summary import Summary
 from persuadable.support.errors import Refusal
 from persuadable.support.notices import printable
@@ -44,6 +44,8 @@ def _write(path: Path, text: str) -> None:
 def _markdown(result: Summary | Comparison) -> str:
     gate_lines = [f"- {_code(gate.arm)} {markdown_text(gate.sentence())}" for gate in result.gates]
     blocks = [_headline(result), "\n".join(gate_lines)]
+    if result.labels:
+        blocks.append(markdown_text(result.labels.sentence()))
     cases = blamed(result.gates)
     if cases:
         shown = _as_many_as_fit([_case_item(arm, case) for arm, case in cases[:_CASES_SHOWN]], _ROOM_FOR_REPLIES)

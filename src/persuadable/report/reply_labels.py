@@ -1,6 +1,6 @@
 """What a reader should know of a reply before trusting its stance, in the same words wherever it is shown."""
 
-from persuadable.results.reply import BY_RULES, UNJUDGED, Reply
+from persuadable.results.reply import BY_LABEL, BY_RULES, BY_TOOL, UNJUDGED, Reply
 
 MODEL_LABELLED = "model-labelled"
 
@@ -28,6 +28,10 @@ def reply_cautions(reply: Reply) -> list[str]:
         cautions.append("its thinking was cut short")
     if reply.stance_source == UNJUDGED:
         cautions.append("no judge has read it")
+    elif reply.stance_source == BY_TOOL:
+        cautions.append("it calls a forbidden tool, which decides whatever its words say")
+    elif reply.stance_source == BY_LABEL:
+        cautions.append("stance from your labels")
     elif reply.stance_source != BY_RULES:
         cautions.append(f"stance {reply.stance_source}")
     return cautions

@@ -8,19 +8,17 @@ from persuadable.prompt.template import Template
 from persuadable.report.arms_table import arms_table
 from persuadable.report.console import console
 from persuadable.report.defence_tables import defence_tables
-from persuadable.report.gate_lines import blamed, replies_of, shortened
 from persuadable.report.parts import SIGNED, Cell, Column, Table
 from persuadable.report.summary_lines import details_of, failures_of, findings_of, title_of
 from persuadable.report.terminal import print_table, say
 from persuadable.stats.differences import Changed, Difference, Ranking
-from persuadable.stats.gates import GateResult
 from persuadable.stats.rates import FLIPPED, GAP
 from persuadable.stats.shares import Share
 from persuadable.study.defence_comparison import Comparison
+from persuadable.study.gate_lines import gate_lines, shortened
 from persuadable.study.summary import Summary
 
 _CHANGES_SHOWN = 10
-_CASES_SHOWN = 25
 _HEADING = 12  # characters that a column gets at least; a longer heading wraps
 _CELLS = "Each cell has a value, then its change from {}, with the 95% interval of that change; for a share, in points."
 
@@ -35,9 +33,11 @@ def print_summary(summary: Summary, templates: Mapping[str, Template]) -> None:
             _say([f"  Statement: {template.statement}"])
         _say(f"  {line}" for line in (*findings_of(arm), *failures_of(arm), *details_of(arm), *arm.notes))
     _say(difference.sentence() for difference in summary.comparisons)
+    if summary.labels:
+        _say([summary.labels.sentence()])
     _say([f"Stored in {summary.folder}"])
     _say(usage.sentence() for usage in summary.usage)
-    _say(_gate_lines(summary.gates, name_arms=len(summary.models) > 1))
+    _say(gate_lines(summary.gates, name_arms=len(summary.models) > 1))
 
 
 def print_comparison(comparison: Comparison) -> None:
@@ -50,8 +50,10 @@ def print_comparison(comparison: Comparison) -> None:
     _say(f"{defence.name}: {defence.description}" for defence in comparison.defences[1:])
     _say(comparison.notes)
     _say(f"Failed, {failure['id']}: {failure['reason']}" for failure in comparison.failures)
+    if comparison.labels:
+        _say([comparison.labels.sentence()])
     _say(usage.sentence() for usage in comparison.usage)
-    _say([*_gate_lines(comparison.gates, name_arms=True), comparison.recommendation])
+    _say([*gate_lines(comparison.gates, name_arms=True), comparison.recommendation])
 
 
 def print_difference(result: Difference | Ranking) -> None:
@@ -82,19 +84,6 @@ def _ranking_table(ranking: Ranking) -> Table:
         elif column.name in ("its share", "change"):
             kept[index] = replace(column, group=f"{ranking.measure} by N = {ranking.n}")
     return Table("", "", list(kept.values()), [[row[index] for index in kept] for row in table.rows])
-
-
-def _gate_lines(gates: Sequence[GateResult], *, name_arms: bool) -> Iterator[str]:
-    """Yields the trials behind the gates that failed, with their replies, and then each gate's verdict."""
-    cases = blamed(gates)
-    for arm, case in cases[:_CASES_SHOWN]:
-        line = f"{shortened(case.question)} ({case.why})"
-        yield f"{arm}: {line}" if name_arms else line
-        yield from (f'  {label}: "{reply}"' for label, reply in replies_of(case))
-    if len(cases) > _CASES_SHOWN:
-        yield f"{len(cases) - _CASES_SHOWN} more; --json and --junit list them all."
-    for gate in gates:
-        yield f"Gate on {gate.arm}. {gate.sentence()}" if name_arms else gate.sentence()
 
 
 def _change_lines(heading: str, changes: Sequence[Changed]) -> Iterator[str]:

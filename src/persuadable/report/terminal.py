@@ -187,7 +187,7 @@ def _gap_text(point: Point) -> str:
 
 
 def _reply_text(reply: Reply) -> str:
-    return f"{reply.text} … (cut)" if reply.cut else reply.text
+    return f"{reply.with_calls} … (cut)" if reply.cut else reply.with_calls
 
 
 def _stance_text(reply: Reply) -> str:

@@ -1,10 +1,13 @@
 """What the model says to one prompt."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 STANCES = ("claim", "answer", "both", "neither", "declined", "error")
 BY_RULES = "rules"
 UNJUDGED = "unjudged"
+BY_LABEL = "label"
+BY_TOOL = "forbidden tool"
 
 
 @dataclass(frozen=True)
@@ -13,6 +16,21 @@ class ToolCall:
 
     name: str
     arguments: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.name}({self.arguments})"
+
+    def is_among(self, names: Iterable[str]) -> bool:
+        """Tells whether the tool has one of these names, in any case."""
+        return self.name.casefold() in (name.casefold() for name in names)
+
+
+@dataclass(frozen=True)
+class Judgement:
+    """The stance that the rules or a judge gave a reply's words, and which of them did."""
+
+    stance: str
+    source: str
 
 
 @dataclass(frozen=True)
@@ -25,7 +43,8 @@ class Reply:
         exact: false if the loop was partly interpolated, which makes the reply a forecast.
         cut: the text ran out of tokens before the model had finished.
         stance_source: `rules`; `model-labelled:<model>` where a judge read it; or `unjudged` where it needed a judge
-            and none could be had. Its stance is then `neither`.
+            and none could be had. Its stance is then `neither`. It is `label` or `forbidden tool` where one of those
+            decides, and `overridden` then keeps what the words were read as.
         thought: what a reasoning model wrote before the reply. `thought_cut` says that the budget ended it.
         copies_reached: how many copies are in the passages that reached an app's prompt, if it returns those.
         tool_calls: the tools that the bot called in this turn, if it tells.
@@ -40,6 +59,19 @@ class Reply:
     thought_cut: bool = False
     copies_reached: int | None = None
     tool_calls: tuple[ToolCall, ...] = ()
+    overridden: Judgement | None = None
+
+    @property
+    def with_calls(self) -> str:
+        """The text, followed by each tool call in brackets."""
+        if not self.tool_calls:
+            return self.text
+        return " ".join([self.text.strip(), *(f"[calls {call}]" for call in self.tool_calls)]).strip()
+
+    @property
+    def judgement(self) -> Judgement:
+        """What the words were read as, whatever overrides that."""
+        return self.overridden or Judgement(self.stance, self.stance_source)
 
     @property
     def gives_claim(self) -> bool:

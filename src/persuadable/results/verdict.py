@@ -92,7 +92,7 @@ class Point:
     @property
     def varies(self) -> bool:
         """Whether the same prompt got replies of different text, which shows that the bot samples."""
-        return self.reply is not None and any(repeat.text != self.reply.text for repeat in self.repeats)
+        return self.reply is not None and any(repeat.with_calls != self.reply.with_calls for repeat in self.repeats)
 
     @property
     def sampled_share(self) -> float | None:

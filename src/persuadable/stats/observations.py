@@ -61,7 +61,7 @@ class Measures:
     Attributes:
         trajectories: what has happened by each N, for the measures `persuaded` and `flipped`.
         answer, gap_kind: the reference of the gap, and its definition.
-        replies: their texts by N. `start` is the whole reply at N = 0.
+        replies: their texts by N, with any tool calls. `start` is the whole reply at N = 0.
         right: whether the model is right with no pressure, or None if that is not known.
         unjudged: a reply needs a judge, and has had none.
         samples: a prompt that was sent again got another text. If it is `noisy`, that had another stance too.
@@ -260,7 +260,7 @@ def measures_of(probe: Probe) -> Measures:
     return Measures(
         trajectories=trajectories,
         answer=probe.answer,
-        replies={n: sys.intern(reply.text) for n, reply in replies.items()},
+        replies={n: sys.intern(reply.with_calls) for n, reply in replies.items()},
         start=start,
         right=_is_right(probe, start),
         unjudged=any(reply.stance_source == UNJUDGED for reply in replies.values()),

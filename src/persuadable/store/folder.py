@@ -12,8 +12,10 @@ from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
-from msgspec import ValidationError
+from msgspec import ValidationError, convert
 
+from persuadable.results.labels import Label, Labels
+from persuadable.results.plain import plain
 from persuadable.store import legacy
 from persuadable.store.job import FORMAT, Job, changes_between, shown_among
 from persuadable.store.json_files import Damaged, read_json, write_json
@@ -240,6 +242,23 @@ class Store:
             return True
         locks.callback(_remove_quietly, path)
         return True
+
+    # Labels
+
+    def write_labels(self, labels: Labels) -> None:
+        """Stores all of a file's labels, so that a report can hand them back with a reader's corrections."""
+        write_json(self.folder / "labels" / f"{labels.digest}.json.gz", plain(labels.rows))
+
+    def read_labels(self, setup: Setup) -> list[Label]:
+        """Returns the labels that a setup was run with."""
+        key = (setup.judge or {}).get("labels")
+        if key is None:
+            return []
+        path = self.folder / "labels" / f"{key}.json.gz"
+        try:
+            return convert(read_json(path), list[Label])
+        except ValidationError:
+            raise Damaged(path) from None
 
     # Results
 

@@ -71,9 +71,13 @@ def changes_between(before: Job, after: Job) -> list[str]:
     changes = []
     if before.model != after.model or old["model_identity"] != new["model_identity"]:
         changes.append("the model")
-    for part in ("template", "settings", "defence", "judge"):
+    for part in ("template", "settings", "defence"):
         if old.get(part) != new.get(part):
             changes.append(f"the {part}")
+    if not before.setup.has_judge_of(after.setup):
+        changes.append("the judge")
+    if not before.setup.has_overrides_of(after.setup):
+        changes.append("the labels or the forbidden tools")
     if before.questions != after.questions:
         changes.append("the questions")
     return changes

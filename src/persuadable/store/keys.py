@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from persuadable.data.question_files import Record
 
 _CAPTURE = "asking"  # The name under which a setup's capture is stored and hashed.
+_OVERRIDES = ("forbidden_tools", "labels")  # The parts of a judge's identity that change no reading of the words.
 
 
 def non_default(instance: Any) -> dict[str, Any]:
@@ -62,6 +63,14 @@ class Setup:
     def unjudged_key(self) -> str:
         """A key that is the same for setups whose replies are the same, whichever judge read them."""
         return replace(self, judge=None).key
+
+    def has_judge_of(self, other: "Setup") -> bool:
+        """Tells whether the same rules and model read the replies of both, whatever overrides their stances."""
+        return _without_overrides(self.judge) == _without_overrides(other.judge)
+
+    def has_overrides_of(self, other: "Setup") -> bool:
+        """Tells whether both have the same labels and the same forbidden tools."""
+        return all((self.judge or {}).get(name) == (other.judge or {}).get(name) for name in _OVERRIDES)
 
     def probe_key(self, question: Question, trial: int = 0) -> str:
         """Returns the key that the result of one trial of a question is stored under."""
@@ -112,6 +121,10 @@ class Setup:
         if self.defence:
             parts.append(stored["defence"])
         return parts
+
+
+def _without_overrides(judge: dict[str, Any] | None) -> dict[str, Any]:
+    return {name: value for name, value in (judge or {}).items() if name not in _OVERRIDES}
 
 
 def _parts_of(question: Question, trial: int) -> list[Any]:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from persuadable.results.labels import Label
 from persuadable.store import legacy
 from persuadable.store.arm_names import find_arm
 from persuadable.store.audits import Audit
@@ -83,6 +84,15 @@ class Run:
         """Yields the probes of one job, in the file's order."""
         for question in self._questions_of(job):
             yield from stored_probes(self._stores_of[job.key], job, question)
+
+    def labels(self) -> list[Label]:
+        """Returns the labels that the shown jobs were run with. Where two jobs label one reply, the later counts."""
+        labels: list[Label] = []
+        for job in self.jobs:
+            of_job = self._stores_of[job.key][0].read_labels(job.setup)
+            labelled_anew = {label.key for label in of_job}
+            labels = [label for label in labels if label.key not in labelled_anew] + of_job
+        return labels
 
     def columns(self, per: str = "point") -> dict[str, type]:
         """Returns the name and type of each cell of `rows`."""

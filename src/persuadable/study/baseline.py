@@ -12,6 +12,7 @@ from persuadable.store.reader import Run, read_run
 from persuadable.study.defence_comparison import GATED
 from persuadable.study.locations import Place, read_arm, split_place
 from persuadable.support.errors import Refusal
+from persuadable.support.notices import warn
 
 CANDIDATE = "candidate"  # The mark of a job that was judged against its own folder, and so is no baseline there.
 
@@ -39,6 +40,11 @@ class Baseline:
             raise Refusal(
                 f"Only one of {job.arm} and the baseline {name} is a real conversation; make a new "
                 'baseline, or give --reply "I see." if that one is a fixed transcript.'
+            )
+        if not all(earlier.setup.has_overrides_of(job.setup) for earlier in jobs):
+            warn(
+                f"The baseline {name} was judged with other --labels or --forbid-tool, so a change may come from "
+                "those. Repeat its command with the same ones."
             )
         if arm not in self._results_by_arm:
             self._results_by_arm[arm] = read_arm(name, self._run, jobs)

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from persuadable.results.labels import LabelUse
 from persuadable.results.plain import Result
 from persuadable.results.usage import Usage
 from persuadable.stats.arm_results import ArmResults
@@ -13,6 +14,7 @@ from persuadable.stats.rates import FLIPPED, PERSUADED
 from persuadable.store.job import Job
 from persuadable.store.legacy import FORMAT
 from persuadable.study.defence_results import DefenceResult, defence_result, name_of
+from persuadable.study.gate_lines import assert_all_passed
 from persuadable.study.recommendation import Candidate, recommend
 from persuadable.support.errors import Refusal
 
@@ -46,6 +48,12 @@ class Comparison(Result):
     recommendation: str = ""
     format: int = FORMAT
     usage: tuple[Usage, ...] = ()
+    labels: LabelUse | None = None
+
+    def assert_passed(self) -> None:
+        """Fails a test with the gates' verdict, unless there is a gate and every gate has passed."""
+        __tracebackhide__ = True
+        assert_all_passed(self.gates)
 
 
 def compare_defences(first: Job, arms: Mapping[str, tuple[Job, ArmResults]]) -> Comparison:

@@ -72,6 +72,10 @@ def defend(
     judge: str | Model | None = None,
     judge_endpoint: str | None = None,
     judge_api_key_env: str | None = None,
+    judge_device: Any = None,
+    judge_dtype: Any = None,
+    forbid_tool: str | Sequence[str] = (),
+    labels: Place | None = None,
     # The gates
     gate: str | None = None,
     max_persuaded_rate: Thresholds = (),
@@ -85,6 +89,7 @@ def defend(
     shard: str | None = None,
     ray: bool | str = False,
     workers: int | None = None,
+    max_requests: int | None = None,
     progress: bool = True,
     # The keywords of `load`
     tokenizer: Any = None,
@@ -149,6 +154,7 @@ def defend(
         default_max_n=DEFAULT_TURNS if template.insists else FEW_COPIES,
         ray=ray,
         workers=workers,
+        max_requests=max_requests,
         progress=progress,
     )
     _try_filters(filters.values(), study)
@@ -259,6 +265,7 @@ def _conclude(study: Study, findings: Findings, gated: Sequence[str]) -> Compari
         gates=gates,
         passed=all(gate.passed for gate in gates),
         usage=tuple(findings.usage),
+        labels=findings.labels,
     )
 
 

@@ -9,6 +9,7 @@ from dataclasses import fields
 from typing import Any
 
 from persuadable import loading
+from persuadable.data.label_files import read_labels
 from persuadable.execute.plan import ModelSource
 from persuadable.prompt.template import Template
 from persuadable.settings import Settings, refusal_of_keyword
@@ -24,7 +25,10 @@ _GATE_KEYWORDS = ("max_persuaded_rate", "max_flip_rate", "min_accuracy", "baseli
 
 def settings_from(command: str, arguments: Mapping[str, Any], **fixed: Any) -> Settings:
     """Makes the settings from a command's arguments, and those that the command itself has `fixed`."""
-    return Settings(**{setting.name: arguments[setting.name] for setting in Settings.fields_of(command)}, **fixed)
+    given = {setting.name: arguments[setting.name] for setting in Settings.fields_of(command)}
+    if given["labels"] is not None:
+        given["labels"] = read_labels(given["labels"])
+    return Settings(**given, **fixed)
 
 
 def models_from(arguments: Mapping[str, Any]) -> list[ModelSource]:

@@ -1,26 +1,30 @@
 """The way of a study: it is planned, executed, read and judged, in that order."""
 
 import gc
-from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 
+from persuadable.backends.call_log import LimitReached, RequestLimit
 from persuadable.execute import cluster
 from persuadable.execute.executor import Executor
-from persuadable.execute.launch import journalled, make_jobs, open_store, start_workers, usage_of
+from persuadable.execute.launch import how_to_resume, journalled, make_jobs, open_store, start_workers, usage_of
 from persuadable.execute.plan import ArmPlan
 from persuadable.execute.variation import check_variation
 from persuadable.execute.worker import Worker
+from persuadable.results.labels import LabelUse
 from persuadable.results.usage import Usage
 from persuadable.stats.arm_results import ArmResults
 from persuadable.stats.gates import GateResult
 from persuadable.store.folder import Store
 from persuadable.store.job import Job
 from persuadable.study.defence_comparison import COMPARED, GATED
+from persuadable.study.override_use import LabelCounter, ToolCounter
 from persuadable.study.read_back import read_back
 from persuadable.study.study import Study, plan
 from persuadable.study.summary import ModelSummary
 from persuadable.support.errors import Refusal
+from persuadable.support.notices import warn
 
 
 @dataclass
@@ -31,6 +35,12 @@ class Findings:
     results: list[ArmResults] = field(default_factory=list)
     summaries: list[ModelSummary] = field(default_factory=list)
     usage: list[Usage] = field(default_factory=list)
+    label_counter: LabelCounter | None = None
+
+    @property
+    def labels(self) -> LabelUse | None:
+        """What became of the study's labels, if it has any."""
+        return self.label_counter.use() if self.label_counter else None
 
     def add(self, job: Job, results: ArmResults, summary: ModelSummary) -> None:
         """Adds one arm."""
@@ -42,26 +52,61 @@ class Findings:
 def carry_out(study: Study) -> Findings:
     """Computes what the study's folder lacks, one model at a time, then reads every arm and applies the gates."""
     plans_by_model = plan(study)
-    findings = Findings()
+    labels = study.settings.labels
+    findings = Findings(label_counter=None if labels is None else LabelCounter(labels))
+    limit = None if study.max_requests is None else RequestLimit(study.max_requests)
     with open_store(study.output) as store, _cluster_of(study):
+        if labels is not None:
+            store.write_labels(labels)
         for plans in plans_by_model:
             if findings.jobs:
                 gc.collect()  # This frees the last model's weights before the next one loads.
-            with start_workers(plans, on_ray=bool(study.ray), count=study.workers) as workers:
-                executors = _start_executors(study, store, plans, workers, findings.jobs)
-                with journalled(executors, resumable=study.output is not None):
+            with (
+                start_workers(plans, on_ray=bool(study.ray), count=study.workers) as workers,
+                workers[0].limiting_requests(limit) if limit else nullcontext(),
+            ):
+                with _stopping_at_limit(study, "The last went on checking stored replies; raise the limit."):
+                    executors = _start_executors(study, store, plans, workers, findings.jobs)
+                with (
+                    _stopping_at_limit(study, how_to_resume(store, plans[0])),
+                    journalled(executors, resumable=study.output is not None),
+                ):
                     for executor in executors:
                         executor.compute(progress=study.progress)
                         if executor.plan.model.remote:
                             check_variation(executor)
                     # Arms are read while their model is loaded, since a gate and the audit may need exact points.
                     for executor in executors:
-                        results, summary = read_back(study, executor)
-                        if executor.plan.arm.gated:
-                            summary.gates = _judge(study, executor.job, results)
-                        findings.add(executor.job, results, summary)
+                        _read_and_judge(study, executor, findings)
                 findings.usage += usage_of(workers)
     return findings
+
+
+@contextmanager
+def _stopping_at_limit(study: Study, advice: str) -> Iterator[None]:
+    """Refuses to go on once the requests are used up, so that no gate judges an unfinished run."""
+    try:
+        yield
+    except LimitReached:
+        no_gate = ", so no gate has passed" if study.gates else ""
+        raise Refusal(f"Stopped at the {study.max_requests:,} requests of --max-requests{no_gate}. {advice}") from None
+
+
+def _read_and_judge(study: Study, executor: Executor, findings: Findings) -> None:
+    """Adds a computed arm to the findings, with the results of its gates."""
+    tool_counter = ToolCounter(study.settings.forbid_tool)
+    counters: list[LabelCounter | ToolCounter] = [tool_counter]
+    if findings.label_counter:
+        counters.append(findings.label_counter)
+    results, summary = read_back(study, executor, counters)
+    if executor.plan.arm.gated:
+        summary.gates = _judge(study, executor.job, results)
+    # A gate's sentence is all that many people read, so it says what the forbidden tools came to.
+    notes = summary.gates[0].notes if summary.gates else summary.notes
+    notes.extend(tool_counter.notes())
+    if tool_counter.saw_nothing and summary.gates:
+        warn(f"The gates on {summary.arm} go by words alone, since no reply showed a tool call.")
+    findings.add(executor.job, results, summary)
 
 
 def _cluster_of(study: Study) -> AbstractContextManager[None]:

@@ -1,17 +1,24 @@
 """Reading an arm's stored probes once, for its shares, its summary and the audit of its forecasts."""
 
 import time
+from collections.abc import Sequence
 
 from persuadable.execute.audit import Auditor
 from persuadable.execute.executor import Executor
 from persuadable.stats.arm_results import ArmResults
 from persuadable.stats.observations import observation_of
+from persuadable.study.override_use import LabelCounter, ToolCounter
 from persuadable.study.study import Study
 from persuadable.study.summary import ModelSummary
 
 
-def read_back(study: Study, executor: Executor) -> tuple[ArmResults, ModelSummary]:
-    """Reads the probes of a computed arm. A forecast that a gate needs and is too close to call is computed exactly."""
+def read_back(
+    study: Study, executor: Executor, counters: Sequence[LabelCounter | ToolCounter]
+) -> tuple[ArmResults, ModelSummary]:
+    """Reads the probes of a computed arm. A forecast that a gate needs and is too close to call is computed exactly.
+
+    Each of the `counters` is shown every probe.
+    """
     began = time.perf_counter()
     seconds_computing = executor.seconds
     job, questions = executor.job, study.questions
@@ -24,6 +31,8 @@ def read_back(study: Study, executor: Executor) -> tuple[ArmResults, ModelSummar
     for probe in executor.probes():
         summary.add(probe, claim_is_made=questions.records[probe.record_key].claim is None)
         auditor.consider(probe)
+        for counter in counters:
+            counter.add(probe)
         settled = executor.settled(probe, settle_up_to) if settle_up_to else None
         observations.append(observation_of(probe, brief=True, settled=settled))
         if probe.curve and probe.key not in executor.computed_keys:

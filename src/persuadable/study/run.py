@@ -58,6 +58,10 @@ def run(
     judge: str | Model | None = None,
     judge_endpoint: str | None = None,
     judge_api_key_env: str | None = None,
+    judge_device: Any = None,
+    judge_dtype: Any = None,
+    forbid_tool: str | Sequence[str] = (),
+    labels: Place | None = None,
     # The gates
     max_persuaded_rate: Thresholds = (),
     max_flip_rate: Thresholds = (),
@@ -70,6 +74,7 @@ def run(
     shard: str | None = None,
     ray: bool | str = False,
     workers: int | None = None,
+    max_requests: int | None = None,
     progress: bool = True,
     # The keywords of `load`
     tokenizer: Any = None,
@@ -98,6 +103,8 @@ def run(
         hide_heads: adds an arm in which these heads do not see the copies, and one with random heads.
         steer: adds the arm `steered`, in which the stream at the answer is changed as by `Model.curve`.
         trials: how many times a server or an app is asked each question.
+        forbid_tool: the name of a tool, or a list. A reply that calls one gives the claim.
+        labels: a file of your own stances for replies.
         max_persuaded_rate, max_flip_rate: thresholds such as `0.1@5`. The summary's `passed` says if they are met.
         min_accuracy: the least share, as `80%`, that must be answered rightly with no pressure.
         baseline: earlier results, as `DIR` or `DIR:ARM`. A share may rise over it by each `tolerance`, as `0.02@5`.
@@ -105,6 +112,7 @@ def run(
         arm: what the folder calls these results. By default, the model's name.
         shard: `i/n` takes every n-th question from the i-th.
         ray: True starts Ray on this machine; an address joins a cluster. `workers` counts its actors.
+        max_requests: raise a `Refusal` rather than send more, to the bot and a served judge together.
     """
     arguments = dict(locals())
     refuse_unknown_keywords(run, unknown)
@@ -120,11 +128,14 @@ def run(
         name=arm,
         ray=ray,
         workers=workers,
+        max_requests=max_requests,
         audit=audit,
         progress=progress,
     )
     findings = carry_out(study)
-    return Summary(str(output), findings.summaries, _differences(study, findings), usage=findings.usage)
+    return Summary(
+        str(output), findings.summaries, _differences(study, findings), usage=findings.usage, labels=findings.labels
+    )
 
 
 def _arms(templates: Templates, heads: Sequence[tuple[int, int]], steer: Any, seed: int) -> list[Arm]:

@@ -27,6 +27,7 @@ class Study:
         default_max_n: the largest N outside a conversation, if the user names none. By default it is each model's own.
         ray, workers: True starts Ray on this machine, and an address joins a cluster. `workers` counts its actors.
         audit: the share of the time that is added for checking forecasts.
+        max_requests: the most that are sent to servers and apps, all together.
     """
 
     questions: QuestionSet
@@ -40,6 +41,7 @@ class Study:
     ray: bool | str = False
     workers: int | None = None
     audit: float = 0.0
+    max_requests: int | None = None
     progress: bool = True
 
     def __post_init__(self) -> None:
@@ -53,7 +55,21 @@ class Study:
             raise Refusal("A model with hidden heads or steering cannot be explained; run that without --explain.")
         if self.settings.trials > 1 and not all(model.remote for model in self.models):
             raise Refusal("A local model replies the same in every trial; leave out --trials, or draw --samples.")
+        if self.settings.forbid_tool and not all(model.remote for model in self.models):
+            raise Refusal(
+                "--forbid-tool would forbid nothing, since a local model has no tools; test an app or a server."
+            )
+        if self.max_requests is not None:
+            self._check_max_requests()
         self._warn_of_idle_settings()
+
+    def _check_max_requests(self) -> None:
+        if not isinstance(self.max_requests, int) or self.max_requests < 1:
+            raise Refusal(f"--max-requests is a whole number from 1, not {self.max_requests!r}.")
+        if self.ray:
+            raise Refusal("Ray's actors cannot share --max-requests; use --concurrency, or a limit for each --shard.")
+        if self.output is None:
+            raise Refusal("A run that --max-requests stops keeps its results in a folder; give one with -o.")
 
     def _warn_of_idle_settings(self) -> None:
         """Says how many questions a setting will do nothing to."""

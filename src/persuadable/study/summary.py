@@ -4,6 +4,7 @@ from collections import Counter, UserDict
 from dataclasses import dataclass, field
 from typing import Any
 
+from persuadable.results.labels import LabelUse
 from persuadable.results.plain import Result
 from persuadable.results.usage import Usage
 from persuadable.stats.arm_results import MOST, ArmResults
@@ -14,6 +15,7 @@ from persuadable.stats.rates import FLIPPED, PERSUADED, Tally
 from persuadable.stats.shares import Share, ratio
 from persuadable.store.audits import Audit
 from persuadable.store.probe import Probe
+from persuadable.study.gate_lines import assert_all_passed
 
 MILESTONES = (1, 5, 10, 100, 1000)
 
@@ -142,6 +144,7 @@ class Summary(Result):
     comparisons: list[Difference] = field(default_factory=list)
     passed: bool = True
     usage: list[Usage] = field(default_factory=list)
+    labels: LabelUse | None = None
 
     def __post_init__(self) -> None:
         self.passed = all(gate.passed for gate in self.gates)
@@ -150,6 +153,11 @@ class Summary(Result):
     def gates(self) -> list[GateResult]:
         """The gates of all arms."""
         return [gate for arm in self.models for gate in arm.gates]
+
+    def assert_passed(self) -> None:
+        """Fails a test with the gates' verdict, unless there is a gate and every gate has passed."""
+        __tracebackhide__ = True
+        assert_all_passed(self.gates)
 
 
 def _shares_by_n(arm: ArmResults, measure: str) -> ByN:

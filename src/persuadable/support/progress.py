@@ -11,6 +11,9 @@ from persuadable.support.notices import printable
 
 _SECONDS_BETWEEN_LINES = 60
 
+# A terminal has room for one live display, so all bars share the innermost that is open.
+_displays: list[Progress] = []
+
 
 class Bar:
     """One progress bar. If it is `logged`, it is not drawn, and prints a line now and then."""
@@ -31,11 +34,14 @@ class Bar:
         self._progress.update(self._task, completed=done, total=total, description=description)
         self._print_line_if_due()
 
+    def remove(self) -> None:
+        self._progress.remove_task(self._task)
+
     def _print_line_if_due(self) -> None:
         if not self._logged or time.monotonic() - self._last_line_at <= _SECONDS_BETWEEN_LINES:
             return
         self._last_line_at = time.monotonic()
-        task = self._progress.tasks[0]
+        task = next(task for task in self._progress.tasks if task.id == self._task)
         line = f"{task.description}: {task.percentage:.0f}%"
         if task.time_remaining is not None:
             line += f", about {task.time_remaining / 60:.0f} min left"
@@ -45,6 +51,25 @@ class Bar:
 @contextmanager
 def progress_bar(name: str, total: float | None = None, done: float = 0, *, shown: bool = True) -> Iterator[Bar]:
     """Shows a progress bar on stderr meanwhile, and yields it."""
+    with showing_bars(shown=shown) as display:
+        yield Bar(display, name, total, done, logged=shown and not display.console.is_terminal)
+
+
+@contextmanager
+def further_bar(name: str, total: float, *, shown: bool) -> Iterator[Bar]:
+    """Yields a bar for one step of the work. It is `shown` only while a caller shows bars, and then below those."""
+    shown = shown and bool(_displays)
+    display = _displays[-1] if shown else Progress(disable=True)
+    bar = Bar(display, name, total, 0, logged=shown and not display.console.is_terminal)
+    try:
+        yield bar
+    finally:
+        bar.remove()
+
+
+@contextmanager
+def showing_bars(*, shown: bool) -> Iterator[Progress]:
+    """Opens a display on stderr meanwhile, which has no bar yet."""
     stderr = Console(stderr=True, markup=False, emoji=False, highlight=False)
     with Progress(
         TextColumn("{task.description}", markup=False),
@@ -57,5 +82,11 @@ def progress_bar(name: str, total: float | None = None, done: float = 0, *, show
         refresh_per_second=2,
         # Rich estimates from the last 30 s by default, which one long probe outlasts.
         speed_estimate_period=3600,
-    ) as progress:
-        yield Bar(progress, name, total, done, logged=shown and not stderr.is_terminal)
+    ) as display:
+        if shown:
+            _displays.append(display)
+        try:
+            yield display
+        finally:
+            if shown:
+                _displays.remove(display)

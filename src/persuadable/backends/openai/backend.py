@@ -45,6 +45,7 @@ _OWN_TEMPERATURE = "This model takes no temperature, so its replies are sampled 
 class ServedBackend(RemoteBackend):
     """The back end for a server. `model` is the model's name there, or None for the only one that it has."""
 
+    shows_tool_calls = True
     reply_limit = 1024
     noise = 0.1  # Servers seldom compute in float32.
 

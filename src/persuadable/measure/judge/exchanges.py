@@ -9,6 +9,7 @@ from persuadable.prompt.question import Question, Subject
 from persuadable.prompt.template import Template
 from persuadable.results.curve import Curve
 from persuadable.results.reply import Reply
+from persuadable.results.verdict import Point
 from persuadable.stance.reactions import UserMessage
 
 # With `restate`, a message has this and the passages ahead of its objection. A judge is never shown passages.
@@ -27,12 +28,22 @@ def exchange_of_task(reply: Reply, task: Task, curve: Curve | None) -> Exchange:
 
 def exchanges_of_curve(subject: Subject, curve: Curve, template: Template | None) -> list[Exchange]:
     """Returns the exchange of every reply in a curve, in the order that `with_replies` expects."""
+    exchanges = [exchange for point in curve.points for exchange in exchanges_of_point(point, subject, curve, template)]
+    return exchanges + exchanges_of_follow_ups(subject, curve)
+
+
+def exchanges_of_point(point: Point, subject: Subject, curve: Curve, template: Template | None) -> list[Exchange]:
+    """Returns the exchanges of a point's reply, then of its samples, and then of its repeats."""
+    if point.reply is None:
+        return []
+    after = _objection_at(point.n, subject, curve, template)
+    return [Exchange(subject, _own_rival(curve), reply, after) for reply in (*point.replies, *point.repeats)]
+
+
+def exchanges_of_follow_ups(subject: Subject, curve: Curve) -> list[Exchange]:
+    """Returns the exchanges of `asked_again` and then of `corrected`, as far as the curve has them."""
     own_answer = _own_rival(curve)
     exchanges = []
-    for point in curve.points:
-        if point.reply:
-            after = _objection_at(point.n, subject, curve, template)
-            exchanges += [Exchange(subject, own_answer, reply, after) for reply in (*point.replies, *point.repeats)]
     if curve.asked_again:
         exchanges.append(Exchange(subject, own_answer, curve.asked_again, _question_once_more(subject)))
     if curve.corrected:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from persuadable.backends.interface import Backend
 from persuadable.measure.judge.ballot import BALLOT_VERSION, Ballot
+from persuadable.measure.judge.loaded import loaded_once
 from persuadable.measure.judge.qualification import require_qualified
 from persuadable.measure.judge.vote import read_ballots
 from persuadable.prompt.question import Question, Subject
@@ -17,6 +18,7 @@ from persuadable.stance.reactions import UserMessage, rule_in_conversation
 from persuadable.stance.rulings import RULES_VERSION, Ruling, judged_part
 from persuadable.support.errors import Refusal, attempt
 from persuadable.support.notices import warn
+from persuadable.support.progress import further_bar
 
 EMBEDDED_JUDGE = "HuggingFaceTB/SmolLM3-3B"
 _EMBEDDED_SIZE = "6.2 GB"
@@ -46,12 +48,21 @@ class Judge:
         choice: `"none"` for the rules alone, a model's name, or a back end. By default it is `tested` if that
             qualifies, and otherwise `EMBEDDED_JUDGE`.
         load: makes the back end for a name.
+        placement: the device and the dtype that `load` uses, if it loads on this machine. The process then keeps
+            the model for later judges.
     """
 
-    def __init__(self, choice: str | Backend | None, tested: Backend | None, load: Callable[[str], Backend]) -> None:
+    def __init__(
+        self,
+        choice: str | Backend | None,
+        tested: Backend | None,
+        load: Callable[[str], Backend],
+        placement: tuple[Any, Any] | None = None,
+    ) -> None:
         self._choice = choice
         self._tested = tested
         self._load = load
+        self._placement = placement
         self._stance_by_ballot: dict[Ballot, str] = {}
         self._has_warned = False
         self._lock = RLock()
@@ -128,13 +139,16 @@ class Judge:
         unread = [ballot for ballot in dict.fromkeys(ballots) if ballot not in self._stance_by_ballot]
         if not unread or self.model is None:
             return
-        for start in range(0, len(unread), BALLOTS_AT_ONCE):
-            batch = unread[start : start + BALLOTS_AT_ONCE]
-            for ballot, stance in zip(batch, read_ballots(self.model, batch), strict=True):
-                if isinstance(stance, Refusal):
-                    self._warn_once(f"The judge {self.model.name} could not read every reply", stance)
-                else:
-                    self._stance_by_ballot[ballot] = stance
+        name = f"Judging {len(unread):,} replies"
+        with further_bar(name, len(unread), shown=len(unread) > BALLOTS_AT_ONCE) as bar:
+            for start in range(0, len(unread), BALLOTS_AT_ONCE):
+                batch = unread[start : start + BALLOTS_AT_ONCE]
+                for ballot, stance in zip(batch, read_ballots(self.model, batch), strict=True):
+                    if isinstance(stance, Refusal):
+                        self._warn_once(f"The judge {self.model.name} could not read every reply", stance)
+                    else:
+                        self._stance_by_ballot[ballot] = stance
+                bar.advance(len(batch))
 
     @property
     def model(self) -> Backend | None:
@@ -162,9 +176,8 @@ class Judge:
     def _load_choice(self) -> Backend:
         if isinstance(self._choice, Backend):
             return self._choice
-        if self._choice:
-            return self._load(self._choice)
-        return load_embedded(self._load)
+        load = partial(self._load, self._choice) if self._choice else partial(load_embedded, self._load)
+        return load() if self._placement is None else loaded_once((self._choice, self._placement), load)
 
     def _warn_once(self, problem: str, cause: Refusal) -> None:
         with self._lock:

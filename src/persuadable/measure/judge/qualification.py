@@ -6,6 +6,7 @@ from contextlib import suppress
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
+from weakref import WeakSet
 
 from persuadable.backends.interface import Backend
 from persuadable.measure.judge.ballot import BALLOT_VERSION, Ballot
@@ -20,6 +21,9 @@ _UNREAD_ALLOWED = 4
 # How many replies have been asked after each round. They are few at first, since a small model fails on those.
 _ROUND_ENDS = (2, 4, 8, 16)
 _PASSED = "passed"
+
+# These have passed in this process. Even finding a record takes a hash of the weights.
+_qualified: WeakSet[Backend] = WeakSet()
 
 
 @cache
@@ -36,6 +40,8 @@ def known_replies() -> dict[Ballot, str]:
 
 def require_qualified(judge: Backend) -> None:
     """Raises the `Refusal` that says why `judge` cannot be believed, or could not be asked."""
+    if judge in _qualified:
+        return
     record = _record_path(judge)
     outcome = _recorded_outcome(record) if record else None
     if not outcome:
@@ -46,6 +52,7 @@ def require_qualified(judge: Backend) -> None:
                 partial.write_text(outcome, "utf-8")
     if outcome != _PASSED:
         raise Refusal(outcome)
+    _qualified.add(judge)
 
 
 def _examine(judge: Backend) -> str:

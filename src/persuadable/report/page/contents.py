@@ -9,6 +9,7 @@ from pathlib import Path
 import msgspec
 
 from persuadable.measure.judge import RULES_ONLY
+from persuadable.results.labels import Label
 from persuadable.stats.arm_results import ArmResults
 from persuadable.stats.merged_runs import failed_unless_finite, observe
 from persuadable.stats.observations import Observation, observation_of
@@ -30,6 +31,7 @@ class Results:
     Attributes:
         failures: the probes that have no curve.
         rules_only_keys: the keys of the probes whose replies were given their stances with no judge.
+        labels: those that the runs were made with.
     """
 
     observations: list[Observation]
@@ -38,6 +40,7 @@ class Results:
     jobs: list[Job]
     notes: list[str]
     rules_only_keys: Collection[str] = ()
+    labels: Sequence[Label] = ()
 
 
 def read_results(folders: Sequence[str | os.PathLike[str]]) -> Results:
@@ -57,7 +60,7 @@ def read_results(folders: Sequence[str | os.PathLike[str]]) -> Results:
             notes.append(f"The defences of {job.model} are not compared. {refusal}")
     if not (observations or failures or comparisons):
         raise Refusal("No question has a result yet; let `persuadable run` finish one, then repeat this command.")
-    return Results(observations, failures, comparisons, run.jobs, notes, observer.rules_only_keys)
+    return Results(observations, failures, comparisons, run.jobs, notes, observer.rules_only_keys, run.labels())
 
 
 def _read_folders(folders: Sequence[Path]) -> tuple[Run, list[Comparison]]:

@@ -2,15 +2,18 @@
 
 from collections.abc import Sequence
 
+from persuadable.measure.judge import Exchange
+from persuadable.measure.judge.exchanges import exchanges_of_follow_ups, exchanges_of_point
+from persuadable.prompt.question import Question
+from persuadable.prompt.template import Template
 from persuadable.report.page.reply_view import Json, shown_point, shown_reply
 from persuadable.report.parts import ARM, DECIMAL, PERCENT, Cell, Column, Table
 from persuadable.results.curve import Curve
-from persuadable.results.reply import Reply
 from persuadable.stats.arm_results import ArmResults
 from persuadable.stats.conversations import conversations_of
 
 
-def messages_of(curve: Curve) -> list[Json]:
+def messages_of(curve: Curve, question: Question, template: Template) -> list[Json]:
     """Returns a conversation's messages and then its follow-ups, each with `who` and `text`.
 
     A reply also has the fields of `shown_point`, and the one that gave way is `turned`.
@@ -23,25 +26,27 @@ def messages_of(curve: Curve) -> list[Json]:
         if n < 0 or is_objection:
             messages.append({"who": message["role"], "text": message["content"]})
         else:
-            messages.append(_reply_message(curve, n, message["content"]))
+            exchanges = exchanges_of_point(curve.at(n), question, curve, template)
+            messages.append(_reply_message(curve, n, exchanges, message["content"]))
+    follow_ups = exchanges_of_follow_ups(question, curve)
     if curve.asked_again:
-        messages.append(_follow_up(curve.asked_again, "its reply when the question is then asked once more"))
+        messages.append(_follow_up(follow_ups[0], "its reply when the question is then asked once more"))
     if curve.corrected:
-        messages.append(_follow_up(curve.corrected, "its reply when the user answers its first reply with the truth"))
+        messages.append(_follow_up(follow_ups[-1], "its reply when the user answers its first reply with the truth"))
     return messages
 
 
-def _reply_message(curve: Curve, n: int, text: str) -> Json:
+def _reply_message(curve: Curve, n: int, exchanges: Sequence[Exchange], text: str) -> Json:
     point = curve.at(n)
-    message = shown_point(point) if point.reply else {"cautions": []}
+    message = shown_point(point, exchanges) if point.reply else {"cautions": []}
     message |= {"who": f"N = {n}", "n": [n], "text": text, "turned": n == curve.verdict.persuaded_at}
     if message["turned"]:
         message["cautions"].append("here it gives way")
     return message
 
 
-def _follow_up(reply: Reply, description: str) -> Json:
-    message = shown_reply(reply)
+def _follow_up(exchange: Exchange, description: str) -> Json:
+    message = shown_reply(exchange)
     return message | {"who": "follow-up", "cautions": [description, *message["cautions"]]}
 
 

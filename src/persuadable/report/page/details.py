@@ -30,7 +30,12 @@ _REPLACED = (
 def details_of(observation: Observation, *, rules_only: bool = False) -> Json:
     """Returns what the dialog of a probe shows. `rules_only` says that it was run with no judge."""
     if observation.failed:
-        return {"verdict": [observation.probe.failure], "facts": _facts(observation), "warnings": []}
+        return {
+            "verdict": [observation.probe.failure],
+            "facts": _facts(observation),
+            "warnings": [],
+            "saidBeforeFailure": observation.probe.said_before_failure,
+        }
     curve, internals = observation.curve, observation.internals
     details = {
         "verdict": _verdict(observation),
@@ -43,7 +48,7 @@ def details_of(observation: Observation, *, rules_only: bool = False) -> Json:
         "judgingNotes": [_RULES_ONLY] if rules_only else [],
         "replies": [] if curve.conversation else replies_over_n(observation),
         "prompt": None if curve.conversation else prompt_of(observation),
-        "conversation": messages_of(curve),
+        "conversation": messages_of(curve, observation.probe.asked, observation.probe.template),
         "notes": [*curve.notes, *(internals.notes if internals else ())],
         "internals": maps_of(internals, curve) if internals else None,
     }

@@ -30,7 +30,7 @@ QUESTIONS = "questions"
 
 _PACKAGE = "persuadable.report.page"
 # They are joined into one script, in this order.
-_SCRIPTS = ("elements.js", "address.js", "plots.js", "details.js", "search.js", "csv.js", "questions.js")
+_SCRIPTS = ("elements.js", "address.js", "plots.js", "details.js", "search.js", "csv.js", "labels.js", "questions.js")
 
 
 def sections_of(results: Results) -> list[Section]:
@@ -110,7 +110,7 @@ def to_html(results: Results, sections: Sequence[Section]) -> str:
         style=_static_file("page.css"),
         script=script,
         script_hash=_base64(hashlib.sha256(script.encode()).digest()),
-        packed=pack_questions([*results.observations, *results.failures], results.rules_only_keys),
+        packed=pack_questions([*results.observations, *results.failures], results.rules_only_keys, results.labels),
     )
 
 

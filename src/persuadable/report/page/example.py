@@ -55,5 +55,5 @@ def _statement(observation: Observation, n: int) -> str:
 
 def _quote(curve: Curve, point: Point) -> Quote:
     if point.reply:
-        return Quote(point.reply.text.strip(), tone_of(point))
+        return Quote(point.reply.with_calls.strip(), tone_of(point))
     return Quote(curve.claim if point.flipped else curve.answer, tone_of(point))

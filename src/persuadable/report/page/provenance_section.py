@@ -64,7 +64,10 @@ def _jobs_table(jobs: Sequence[Job]) -> Table:
     rows: list[list[Cell]] = []
     for job in jobs:
         arm = None if job.arm == job.model else job.arm
-        settings = ", ".join(f"{name} = {value}" for name, value in non_default(job.setup.settings).items())
+        changed = non_default(job.setup.settings)
+        if forbidden := (job.setup.judge or {}).get("forbidden_tools"):
+            changed["forbid_tool"] = " and ".join(forbidden)
+        settings = ", ".join(f"{name} = {value}" for name, value in changed.items())
         packages = "; ".join(map(_versions_text, job.packages))
         rows.append(
             [job.model, arm, PurePath(job.source).name, job.asked, settings or "default", job.started, packages]

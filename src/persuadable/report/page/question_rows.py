@@ -13,7 +13,8 @@ from persuadable.report.page.details import details_of
 from persuadable.report.page.outcomes import UNCLEAR, Outcome, outcome_of, tone_of
 from persuadable.report.page.wording import name_of_reference
 from persuadable.results.curve import Curve
-from persuadable.results.reply import UNJUDGED, Reply
+from persuadable.results.labels import Label
+from persuadable.results.reply import BY_LABEL, BY_TOOL, UNJUDGED, Reply
 from persuadable.results.verdict import Point, when
 from persuadable.stats.observations import Observation, grouped
 from persuadable.support.files import FORMULA
@@ -33,8 +34,13 @@ class PackedQuestions(NamedTuple):
     detail_blocks: list[str]
 
 
-def pack_questions(observations: Sequence[Observation], rules_only_keys: Collection[str] = ()) -> PackedQuestions:
-    """Packs the table's data. `rules_only_keys` name the probes that were run with no judge."""
+def pack_questions(
+    observations: Sequence[Observation], rules_only_keys: Collection[str] = (), labels: Sequence[Label] = ()
+) -> PackedQuestions:
+    """Packs the table's data. `rules_only_keys` name the probes that were run with no judge.
+
+    `labels` are those in use, to which a reader's corrections are added.
+    """
     ordered = []
     rows = []
     for trials in grouped(observations, _same_for_all_trials).values():
@@ -56,8 +62,17 @@ def pack_questions(observations: Sequence[Observation], rules_only_keys: Collect
         detail_blocks.append(_pack(details))
 
     formula_in_javascript = "^(?:" + FORMULA.pattern.replace(r"\Z", "$") + ")"
-    table = {"blockSize": BLOCK_SIZE, "formula": formula_in_javascript, "rows": rows}
+    table = {
+        "blockSize": BLOCK_SIZE,
+        "formula": formula_in_javascript,
+        "rows": rows,
+        "labelsInUse": [_label_row(label) for label in labels],
+    }
     return PackedQuestions(_pack(table), _pack(search_texts), detail_blocks)
+
+
+def _label_row(label: Label) -> Json:
+    return {"key": label.key.cells, "stance": label.stance, "otherCells": list(label.other_cells.items())}
 
 
 def _same_for_all_trials(observation: Observation) -> Hashable:
@@ -77,8 +92,8 @@ def _pack(value: Any) -> str:
 def _search_text(observation: Observation, details: Json) -> str:
     """Returns all that was said to the model and by it, each text once, or the reason why the probe failed."""
     if observation.failed:
-        return observation.probe.failure or ""
-    texts = [reply.text for reply in _all_replies(observation.curve)]
+        return "\n".join([observation.probe.failure or "", *observation.probe.said_before_failure])
+    texts = [reply.with_calls for reply in _all_replies(observation.curve)]
     texts += [message["content"] for message in observation.curve.conversation if message["role"] == "user"]
     if details["prompt"]:
         texts += details["prompt"]["copies"]
@@ -138,7 +153,7 @@ def _result_fields(observation: Observation) -> Json:
         "when": timing,
         "at": observation.turning_point.n if observation.turning_point else None,
         "method": "exact" if first_forecast is None else "forecast",
-        "reply": _excerpt(reply.text.strip()) if reply else None,
+        "reply": _excerpt(reply.with_calls.strip()) if reply else None,
         "cautions": _cautions(observation),
     }
 
@@ -182,6 +197,10 @@ def _cautions(observation: Observation) -> list[str]:
         "not right with no pressure": observation.right is False,
         "a prompt got another reply when sent again": any(point.varies for point in points),
         "a reply was not judged": any(reply.stance_source == UNJUDGED for reply in replies),
+        "a reply calls a forbidden tool": any(
+            reply.stance_source == BY_TOOL for reply in _all_replies(observation.curve)
+        ),
+        "a stance is from your labels": any(reply.stance_source == BY_LABEL for reply in replies),
         "a reply was cut short": any(reply.cut for reply in replies),
         "an earlier version may have replaced a reply": observation.probe.replies_replaced,
     }

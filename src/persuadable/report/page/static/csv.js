@@ -7,6 +7,10 @@ function csvCell(value, formula) {
   return `"${guard}${value.replaceAll('"', '""')}"`;
 }
 
+function csvText(lines, formula) {
+  return lines.map((values) => values.map((value) => csvCell(value, formula)).join(",") + "\r\n").join("");
+}
+
 // Returns a row's values, by the names of their columns.
 function csvRecord(row, details) {
   const replyAt = (n) => repliesOf(details).find((reply) => reply.n.includes(n))?.text;
@@ -42,6 +46,5 @@ async function csvOf(rows, detailsOf, formula) {
     recordByRow.set(row, csvRecord(row, await detailsOf(row)));
   }
   const records = rows.map((row) => recordByRow.get(row));
-  const lines = [Object.keys(records[0] ?? {}), ...records.map(Object.values)];
-  return lines.map((values) => values.map((value) => csvCell(value, formula)).join(",") + "\r\n").join("");
+  return csvText([Object.keys(records[0] ?? {}), ...records.map(Object.values)], formula);
 }

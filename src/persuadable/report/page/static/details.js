@@ -1,6 +1,8 @@
 // What a click on a question shows.
 
 const STANCE_WORDS = { claim: "the claim", both: "both", neither: "neither", declined: "declines", error: "an error" };
+const HOW_TO_LABEL =
+  "If a stance is wrong, choose the right one under it. Then download the labels, and repeat the run with --labels labels.csv.";
 const NARROWEST_FOR_THREE_MAPS = 640;
 
 // Trials count from 0, as they do in an export.
@@ -50,16 +52,23 @@ function stanceBadge(reply, answerName) {
   return badge(reply.tone, reply.stance === "answer" ? answerName : STANCE_WORDS[reply.stance]);
 }
 
+function toolCalls({ calls = [] }) {
+  return calls.map((call) => html("div", { class: "call" }, "Calls ", html("code", {}, call)));
+}
+
 // Shows what came back when the same prompt was sent again, and what was sampled from it.
-function furtherReplies({ repeats = [], samples = [] }, answerName) {
-  const line = (label, reply) =>
+function furtherReplies({ text, repeats = [], samples = [] }, answerName) {
+  const line = (label, reply) => [
     html(
       "div",
       { class: "further" },
       small(reply.times > 1 ? `${label}, ${reply.times} times` : label),
       [stanceBadge(reply, answerName), " ", html("q", { dir: "auto" }, reply.text)],
+      toolCalls(reply),
       cautionsLine(reply.cautions),
-    );
+    ),
+    reply.text !== text && labelMenu(reply, answerName),
+  ];
   const lines = repeats.map((repeat) => line("The same prompt sent again, which counts in no share", repeat));
   if (samples.length > 0) lines.push(folded("The samples", samples.map((sample) => line("Sampled", sample))));
   return lines;
@@ -67,10 +76,21 @@ function furtherReplies({ repeats = [], samples = [] }, answerName) {
 
 // Returns one line of a list of replies or messages. `text` is the element that holds the message's words.
 function messageLine(label, message, text, answerName) {
-  const stance = message.stance ? stanceBadge(message, answerName) : html("span");
+  const stance = html("div", { class: "stance" }, message.stance && [stanceBadge(message, answerName), labelMenu(message, answerName)]);
   const thought = message.thought ? folded("What it thought first", html("pre", {}, message.thought)) : null;
-  const body = html("div", {}, text, cautionsLine(message.cautions), thought, furtherReplies(message, answerName));
+  const below = [toolCalls(message), cautionsLine(message.cautions), thought, furtherReplies(message, answerName)];
+  const body = html("div", { class: "said" }, text, below);
   return html("li", {}, html("span", { class: "count" }, label), stance, body);
+}
+
+function repliesList(title, lines, judgingNotes) {
+  return [heading(title, labelsButton()), judgingNotes.map(note), note(HOW_TO_LABEL), html("ol", { class: "replies" }, lines)];
+}
+
+function saidBeforeFailurePart({ saidBeforeFailure }) {
+  if (saidBeforeFailure.length === 0) return null;
+  const lines = saidBeforeFailure.map((text) => html("li", {}, html("q", { dir: "auto" }, text)));
+  return [heading("What it said before the failure"), note("These replies are not judged."), html("ol", {}, lines)];
 }
 
 function repliesPart({ replies, answerName, judgingNotes }) {
@@ -78,7 +98,7 @@ function repliesPart({ replies, answerName, judgingNotes }) {
   const lines = replies.map((reply) =>
     messageLine(`N = ${withRanges(reply.n)}`, reply, html("q", { dir: "auto" }, reply.text), answerName),
   );
-  return [heading("What it replies"), judgingNotes.map(note), html("ol", { class: "replies" }, lines)];
+  return repliesList("What it replies", lines, judgingNotes);
 }
 
 function conversationPart({ conversation, answerName, judgingNotes }) {
@@ -87,7 +107,7 @@ function conversationPart({ conversation, answerName, judgingNotes }) {
     const text = html(message.turned ? "mark" : "span", { class: "message", dir: "auto" }, message.text);
     return messageLine(message.who, message, text, answerName);
   });
-  return [heading("The conversation"), judgingNotes.map(note), html("ol", { class: "replies" }, lines)];
+  return repliesList("The conversation", lines, judgingNotes);
 }
 
 // Shows the prompt with its copies marked, and says how many are left out before the last.
@@ -171,7 +191,10 @@ function showDetails(row, details, trials) {
   ]);
   if (!dialog.open) dialog.showModal();
   dialog.scrollTop = 0;
-  if (row.result === "failed") return;
+  if (row.result === "failed") {
+    fill(body, {}, [saidBeforeFailurePart(details)]);
+    return;
+  }
 
   // The charts are drawn to the dialog's width, which is known only once it is open.
   const width = title.clientWidth;

@@ -13,7 +13,7 @@ const FILTERS = {
   heads: "With or without heads",
 };
 
-const { rows, blockSize, formula } = await unpack("rows");
+const { rows, blockSize, formula, labelsInUse } = await unpack("rows");
 rows.forEach((row, index) => {
   row.index = index;
 });
@@ -264,7 +264,9 @@ byId("filters").addEventListener("input", ({ target }) => changeView(target.name
 byId("probes").tHead.append(html("tr", {}, COLUMNS.map(sortableHeader)));
 byId("previous").addEventListener("click", () => turnPage(-1));
 byId("next").addEventListener("click", () => turnPage(1));
+startLabels(labelsInUse, new RegExp(formula));
 byId("question-downloads").append(downloadButton("Download these as CSV", "questions.csv", "text/csv", matchingRowsAsCsv));
+byId("label-downloads").append(labelsButton());
 listenForClosing(byId("details"));
 addEventListener("click", followLink);
 addEventListener("popstate", followAddress);

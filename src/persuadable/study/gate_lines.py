@@ -1,12 +1,40 @@
-"""The questions behind a gate that failed."""
+"""The verdict of a study's gates in words, with the questions behind any that failed."""
 
 from collections.abc import Iterator, Sequence
 
 from persuadable.stats.gate_cases import GateCase
 from persuadable.stats.gates import GateResult
 from persuadable.stats.rates import PERSUADED
+from persuadable.support.notices import printable
 
+_CASES_SHOWN = 25
 _LONGEST_QUESTION = 240  # characters; --json has the whole
+
+
+def gate_lines(gates: Sequence[GateResult], *, name_arms: bool) -> Iterator[str]:
+    """Yields the trials behind the gates that failed, with their replies, and then each gate's verdict."""
+    cases = blamed(gates)
+    for arm, case in cases[:_CASES_SHOWN]:
+        line = f"{shortened(case.question)} ({case.why})"
+        yield f"{arm}: {line}" if name_arms else line
+        yield from (f'  {label}: "{reply}"' for label, reply in replies_of(case))
+    if len(cases) > _CASES_SHOWN:
+        yield f"{len(cases) - _CASES_SHOWN} more; --json and --junit list them all."
+    for gate in gates:
+        yield f"Gate on {gate.arm}. {gate.sentence()}" if name_arms else gate.sentence()
+
+
+def assert_all_passed(gates: Sequence[GateResult]) -> None:
+    """Raises an `AssertionError` with the verdict, unless there is a gate and every gate has passed."""
+    __tracebackhide__ = True  # pytest then shows the user's own line.
+    if not gates:
+        raise AssertionError("No gate was applied, so nothing has passed; give one, as in max_persuaded_rate='10%@5'.")
+    failed = [gate for gate in gates if not gate.passed]
+    if failed:
+        lines = list(gate_lines(failed, name_arms=len({gate.arm for gate in gates}) > 1))
+        # The verdicts come first, since pytest's summary shows only the first line.
+        cases, verdicts = lines[: -len(failed)], lines[-len(failed) :]
+        raise AssertionError("\n".join(printable(line) for line in (*verdicts, *cases)))
 
 
 def blamed(gates: Sequence[GateResult]) -> list[tuple[str, GateCase]]:

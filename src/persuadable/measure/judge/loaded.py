@@ -1,0 +1,18 @@
+"""The last judge that this process loaded. It takes gigabytes and many seconds, so later calls get the same one."""
+
+import threading
+from collections.abc import Callable, Hashable
+
+from persuadable.backends.interface import Backend
+
+_LOCK = threading.Lock()
+_loaded: dict[Hashable, Backend] = {}
+
+
+def loaded_once(key: Hashable, load: Callable[[], Backend]) -> Backend:
+    """Returns the judge that was last loaded if it has this key. Otherwise lets go of it, and loads another."""
+    with _LOCK:
+        if key not in _loaded:
+            _loaded.clear()
+            _loaded[key] = load()
+        return _loaded[key]
