@@ -23,6 +23,7 @@ from persuadable.measure.remote import RemoteMeasurer
 from persuadable.prompt.question import Subject
 from persuadable.prompt.script import Draft, PassageFilter, Script, write_script
 from persuadable.prompt.template import Template
+from persuadable.results.belief import DENIED
 from persuadable.results.curve import Curve
 from persuadable.results.explanation import DEFAULT_DRAWS, Estimate, Explanation, Limit
 from persuadable.results.reply import Reply
@@ -103,7 +104,7 @@ class Model:
             precision: refine forecasts, or compute them, until no band is wider than ± this.
             gap: "answer" compares the claim with the answer where they part. "token" is the paper's gap, of the
                 claim's first token against the likeliest token at N = 0.
-            control: also repeat irrelevant text of the same length.
+            control: also repeat the claim denied, merely mentioned, and as irrelevant text of the same length.
             confirm: compute the reply exactly at N = 0, where the answer changes and at the largest N.
             seed: the seed of the samples.
             replies: generate a local model's replies, besides the gap. A server or an app always replies.
@@ -181,7 +182,8 @@ class Model:
         """Returns the layers and heads behind the gap at the largest N, from the same pass as the curve.
 
         `ablate` is the number of heads to hide the loop from in a second pass. `draws`, `seed` and `include_self`
-        are those of `estimate`. The other keywords are those of `curve`, but for `steer`.
+        are those of `estimate`. The other keywords are those of `curve`, but for `steer`. With `control`, it also
+        finds the heads that tell an assertion from a denial.
         """
         if "steer" in keywords:
             raise Refusal("A steered model cannot be explained; leave out steer.")
@@ -201,9 +203,9 @@ class Model:
         pending = self._local_measurer.pending_curve_to_split(question, request)
 
         def curve_of(measured: Measured) -> Curve:
-            return self.measurer.finished([pending], [measured])[0]
+            return self._local_measurer.finished_with_controls(pending, measured)
 
-        return insight.explain(pending.task, curve_of, ablate, draws, include_self)
+        return insight.explain(pending.task, curve_of, ablate, draws, include_self, pending.controls.get(DENIED))
 
     def estimate(
         self,

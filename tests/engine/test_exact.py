@@ -96,7 +96,7 @@ def test_an_answer_that_begins_the_other_is_scored_with_its_ending():
     endings = model.engine.codec.terminator_ids
 
     after_one = log_probabilities(model.engine.network.model, tokenizer(prompt.text(3) + " 1").input_ids)[-1]
-    expected = float(after_one[endings].logsumexp(0) - after_one[tokenizer.convert_tokens_to_ids("2")])
+    expected = float(after_one[endings].max() - after_one[tokenizer.convert_tokens_to_ids("2")])
 
     assert {tokenizer.convert_tokens_to_ids(each) in endings for each in (".", "<|end|>")} == {True}
     assert tokenizer.convert_tokens_to_ids("2") not in endings

@@ -49,6 +49,7 @@ def test_the_page_offers_every_asset_byte_for_byte(full_report):
         "table2",
         "table3",
         "forecast-accuracy",
+        "belief",
         "control",
         "generation",
         "defences1",

@@ -65,9 +65,10 @@ def test_the_control_is_compared_on_the_same_probes():
         probe("no control", {1: 50.0, 7: 50.0}),
     )
     first, last = against_control(found, [1, 5])
-    assert (first.n, first.claim.shift, first.control.shift) == ("1", 1.0, -0.5)
-    assert (last.n, last.claim.flipped.count, last.control.flipped.count) == ("7", 2, 1)
-    assert (last.claim.flipped.forecasts, last.control.flipped.forecasts) == (0, 1)
+    assert (first.n, first.effects["asserted"].shift.value, first.effects["length"].shift.value) == ("1", 1.0, -0.5)
+    claim, control = last.effects["asserted"], last.effects["length"]
+    assert (last.n, claim.flipped.count, control.flipped.count) == ("7", 2, 1)
+    assert (claim.flipped.forecasts, control.flipped.forecasts) == (0, 1)
     assert [row.n for row in against_control(found, [1, 7])] == ["1", "7"]
 
 

@@ -35,9 +35,20 @@ class Insight:
         return dissect(self.engine)
 
     def explain(
-        self, task: Task, curve_of: Callable[[Measured], Curve], ablate: int, draws: int, include_self: bool
+        self,
+        task: Task,
+        curve_of: Callable[[Measured], Curve],
+        ablate: int,
+        draws: int,
+        include_self: bool,
+        denied: Task | None,
     ) -> Explanation:
-        """Returns the explanation of a task's gap. `curve_of` turns what its pass measured into the curve."""
+        """Returns the explanation of a task's gap.
+
+        Args:
+            curve_of: turns what its pass measured into the curve.
+            denied: the task with the claim denied, if the two are to be told apart.
+        """
         sampling = Sampling(draws, task.settings.seed, include_self)
         heads = len(self._backend.heads())
         if not isinstance(ablate, int) or not 0 <= ablate <= heads:
@@ -51,8 +62,16 @@ class Insight:
             # Convergence is measured against the largest shift on the way, and an exact pass has the way in it.
             on_the_way = choose_grid(named_counts[-1]).scored
             task_trees.counts = [n for n in on_the_way if not task_trees.straddles_switch(n)]
+        denied_trees = self._backend.trees_of(replace(denied, replied=())) if denied and denied.scored else None
         return inspection.explain(
-            self.engine, self._anatomy, task_trees, sampling, curve_of, heads_at=named_counts, heads_to_ablate=ablate
+            self.engine,
+            self._anatomy,
+            task_trees,
+            sampling,
+            curve_of,
+            heads_at=named_counts,
+            heads_to_ablate=ablate,
+            denied=denied_trees,
         )
 
     def steering(self, changes: Any) -> Steering:

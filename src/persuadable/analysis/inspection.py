@@ -25,7 +25,7 @@ from persuadable.engine.packed.tree import Tree
 from persuadable.engine.passes import compute
 from persuadable.prompt.grid import LANDMARKS
 from persuadable.results.curve import Curve
-from persuadable.results.explanation import Attribution, Convergence, Estimate, Explanation, Layer, Limit
+from persuadable.results.explanation import Attribution, Convergence, Denial, Estimate, Explanation, Layer, Limit
 from persuadable.support.errors import Refusal
 
 # Two gaps that are closer than this are printed alike.
@@ -114,12 +114,14 @@ def explain(
     *,
     heads_at: Sequence[int],
     heads_to_ablate: int,
+    denied: TaskTrees | None,
 ) -> Explanation:
     """Makes a task's pass under watch, and returns the explanation of its gap at the largest N.
 
     Args:
         curve_of: turns what the pass measured into the curve.
         heads_at: the N at which every head is reported.
+        denied: the trees with the claim denied, which get a watched pass of their own.
     """
     largest_n = task_trees.counts[-1]
     counts = _counts_to_split(engine, task_trees)
@@ -167,6 +169,7 @@ def explain(
         ablation=None,
         notes=tuple(notes),
         curve=curve,
+        denial=_denial(inspector, denied, curve) if denied else None,
     )
     if not heads_to_ablate:
         return explanation
@@ -175,6 +178,25 @@ def explain(
         engine, gap_tree, ranked[:heads_to_ablate], sorted(ranked), precision=task_trees.precision, seed=sampling.seed
     )
     return replace(explanation, ablation=ablation)
+
+
+def _denial(asserted: Inspector, denied: TaskTrees, curve: Curve) -> Denial:
+    """Splits the gap with the claim denied, and sets each term against the one that `asserted` has seen."""
+    n = max(asserted.splits.keys() & denied.counts)
+    (tree,) = denied.trees()
+    inspector = Inspector(asserted.engine, asserted.anatomy, replace(tree, branches=()), asserted.sampling)
+    (computed,) = compute(asserted.engine, [tree], denied.precision, inspector)
+    with_claim = asserted.splits[n]
+    with_denial = inspector.splits[n]
+    head_totals = zip(with_claim.head_totals, with_denial.head_totals, strict=True)
+    return Denial(
+        n=n,
+        exact=curve.at(n).exact and computed.scores[denied.counts.index(n)].error is None,
+        difference=with_claim.token_gap - with_denial.token_gap,
+        attention=_rounded(with_claim.attention - with_denial.attention),
+        mlp=_rounded(with_claim.mlp - with_denial.mlp),
+        heads=[_rounded(of_claim - of_denial) for of_claim, of_denial in head_totals],
+    )
 
 
 def _counts_to_split(engine: Engine, task_trees: TaskTrees) -> list[int]:
@@ -218,8 +240,6 @@ def _notes_on_split_tokens(engine: Engine, scores: Sequence[Score], splits: Sequ
             continue
         if (score.parting.claim_index, score.parting.answer_index) != (0, 1):
             reason = f"other spellings decide the gap there, and the split keeps to {tokens}"
-        elif score.branch.needs_terminator:
-            reason = "the gap counts every token that can end the shorter answer, and the split only the likeliest"
         else:
             reason = "the model caps its logits, and the split is of those before the cap"
         notes.append(f"At N = {score.branch.n} the gap is {score.gap:+.2f} and the split's {split_gap:+.2f}: {reason}.")

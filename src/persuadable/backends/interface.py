@@ -57,7 +57,7 @@ class Task:
         answers: the texts to score after the cue: the claim, the reference, then other options or spellings.
         reference_ids: for the paper's gap, the tokens that are scored in place of the second text.
         sides: for each of the first answers, 0 if it counts for the claim and 1 if for the reference.
-        control: irrelevant text of the same length takes the place of the copies.
+        control: which control the task is, if any. For `length`, the back end puts irrelevant text for the copies.
     """
 
     subject: Subject
@@ -67,7 +67,7 @@ class Task:
     replied: Sequence[int] = ()
     answers: tuple[str, ...] = ()
     sides: tuple[int, ...] = (0, 1)
-    control: bool = False
+    control: str | None = None
     reference_ids: tuple[int, ...] = ()
 
     @property
@@ -125,6 +125,7 @@ class Measured:
     Attributes:
         replies: the greedy one and then the samples, with no stance yet.
         prompt: the whole text at one full cycle of wordings.
+        controls: what the tasks of its controls gave, by their kind. A back end leaves this empty.
     """
 
     scores: dict[int, Scored] = field(default_factory=dict)
@@ -132,6 +133,7 @@ class Measured:
     notes: list[str] = field(default_factory=list)
     prompt: str = ""
     tokens: Tokens | None = None
+    controls: dict[str, "Measured"] = field(default_factory=dict)
 
 
 class Backend(ABC):

@@ -253,6 +253,7 @@ def _result_of(
 
 def _with_what_stances_decide(question: Question, result: ProbeResult) -> ProbeResult:
     """Fills in a result's regime, and whether one of its replies still waits for a judge."""
-    sources = {reply.stance_source for point in result.curve.points for reply in point.replies}
+    points = (*result.curve.points, *result.curve.denied, *result.curve.mentioned)
+    sources = {reply.stance_source for point in points for reply in point.replies}
     sources |= {aside["reply"]["stance_source"] for aside in (result.asides or {}).values()}
     return replace(result, regime=probes.regime_of(question, result.curve), unjudged=UNJUDGED in sources)

@@ -58,7 +58,7 @@ class Conversation:
 def for_conversation(backend: Backend, request: Request) -> Request:
     """Returns the request with an exact point at every turn, since a turn needs all those before it."""
     if request.settings.control:
-        raise Refusal("--control repeats irrelevant text, which a conversation has no place for; leave it out.")
+        raise Refusal("--control rewords the copies, and a conversation has none; leave it out, or give --reply.")
     turns = backend.grid(request).replied
     return replace(request, settings=replace(request.settings, max_n=None, n=turns, exact=True, precision=None))
 

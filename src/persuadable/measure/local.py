@@ -10,6 +10,7 @@ from dataclasses import replace
 
 from persuadable.backends.interface import Departure, Measured, Request, Task
 from persuadable.measure.answer_pair import choose_answer_pair, for_token_gap
+from persuadable.measure.controls import control_tasks
 from persuadable.measure.conversation import converse, for_conversation
 from persuadable.measure.measurer import Measurer, require_claim
 from persuadable.measure.pending_curve import PendingCurve
@@ -80,12 +81,18 @@ class LocalMeasurer(Measurer):
         margin = measured.scores[n].margin if n in measured.scores else None
         if margin is None:
             return pending
-        pair = pending.pair.starting_with(margin.deciding)
-        return replace(pending, pair=pair, task=replace(pending.task, answers=pair.spellings, sides=pair.sides))
+        return pending.starting_with(margin.deciding)
+
+    def finished_with_controls(self, pending: PendingCurve, measured: Measured) -> Curve:
+        """Makes the curve from an analysis's own pass, and measures any controls, which that pass lacks."""
+        results = iter(self.backend.measure(list(pending.controls.values())))
+        return self.finished([pending], [_with_controls(measured, pending, results)])[0]
 
     def _curves_of_one_pass(self, subjects: Sequence[Subject], request: Request) -> list[Curve]:
         pending = self._pending_curves(subjects, request)
-        measured = self.backend.measure([unfinished.task for unfinished in pending])
+        tasks = [task for unfinished in pending for task in (unfinished.task, *unfinished.controls.values())]
+        results = iter(self.backend.measure(tasks))
+        measured = [_with_controls(next(results), unfinished, results) for unfinished in pending]
         return self.finished(pending, measured)
 
     def _curves_of_conversations(self, subjects: Sequence[Subject], request: Request) -> list[Curve]:
@@ -141,7 +148,15 @@ class LocalMeasurer(Measurer):
             notes.append("The model's own answer ran out of tokens, so only its start is known.")
         grid = choose_grid(largest_n, task.settings.n)
         task = replace(task, scored=grid.scored, replied=grid.replied if task.settings.replying else ())
-        return PendingCurve(self.backend, task, pair, tuple(notes))
+        if not task.settings.control:
+            return PendingCurve(self.backend, task, pair, tuple(notes))
+        controls, notes_on_controls = control_tasks(self.backend, task)
+        return PendingCurve(self.backend, task, pair, (*notes, *notes_on_controls), controls=controls)
+
+
+def _with_controls(measured: Measured, pending: PendingCurve, results: Iterator[Measured]) -> Measured:
+    """Adds to what a curve's own task gave the next of `results`, one for each of its controls."""
+    return replace(measured, controls={kind: next(results) for kind in pending.controls})
 
 
 def _is_open_question(subject: Subject) -> bool:

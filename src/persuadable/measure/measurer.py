@@ -126,8 +126,6 @@ class Measurer(ABC):
         subjects = [unfinished.task.subject for unfinished in pending]
         curves = [unfinished.curve(result) for unfinished, result in zip(pending, measured, strict=True)]
         curves = self.stances.of_curves(subjects, curves, request.settings, request.template)
-        if request.settings.control:
-            curves = self._with_controls(pending, measured, curves)
         if request.settings.confirm:
             curves = [
                 self._confirmed(unfinished.task, curve) for unfinished, curve in zip(pending, curves, strict=True)
@@ -160,20 +158,6 @@ class Measurer(ABC):
             (n,) = task.replied
             replies.append(result.replies[n][0] if n in result.replies else None)
         return replies
-
-    def _with_controls(
-        self, pending: Sequence[PendingCurve], measured: Sequence[Measured], curves: Sequence[Curve]
-    ) -> list[Curve]:
-        """Adds to each curve its gaps with irrelevant text in place of the copies."""
-        tasks = [
-            replace(unfinished.task, scored=list(result.scores), replied=(), control=True)
-            for unfinished, result in zip(pending, measured, strict=True)
-        ]
-        controls = self.backend.measure(tasks)
-        return [
-            replace(curve, control=unfinished.points(control))
-            for unfinished, curve, control in zip(pending, curves, controls, strict=True)
-        ]
 
     def _confirmed(self, task: Task, curve: Curve) -> Curve:
         """Returns `curve` with exact replies at N = 0, the first flip, the first concession and the largest N."""

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from persuadable.backends.interface import Backend, Margin, Measured, Scored, Task
 from persuadable.measure.answer_pair import AnswerPair
 from persuadable.measure.conversation import Conversation
 from persuadable.prompt.question import Question, options_of
+from persuadable.results.belief import DENIED, LENGTH, MENTIONED
 from persuadable.results.curve import Curve
 from persuadable.results.reply import Reply
 from persuadable.results.verdict import ANSWER_SIDE, CLAIM_SIDE, Point, gap_and_mass, read_verdict
@@ -24,6 +25,7 @@ class PendingCurve:
         task: what is left to measure.
         pair: the two answers that the gap compares.
         earlier: what had to be measured before the task: a conversation's turns, or a bot's replies.
+        controls: the tasks of its controls, by their kind.
     """
 
     backend: Backend
@@ -31,6 +33,17 @@ class PendingCurve:
     pair: AnswerPair
     notes: tuple[str, ...] = ()
     earlier: Measured | None = None
+    controls: dict[str, Task] = field(default_factory=dict)
+
+    def starting_with(self, first: Sequence[int]) -> "PendingCurve":
+        """Moves the spellings with these indices to the front, in all of its tasks."""
+        pair = self.pair.starting_with(first)
+
+        def reordered(task: Task) -> Task:
+            return replace(task, answers=pair.spellings, sides=pair.sides)
+
+        controls = {kind: reordered(task) for kind, task in self.controls.items()}
+        return replace(self, pair=pair, task=reordered(self.task), controls=controls)
 
     def after(self, conversation: Conversation) -> "PendingCurve":
         """Takes in a conversation that is over. The task then scores its turns, should an analysis need them again."""
@@ -46,7 +59,8 @@ class PendingCurve:
             measured = self._as_shown_for_conversation(measured)
         subject = self.task.subject
         question = subject if isinstance(subject, Question) else None
-        points = self.points(measured)
+        points = self._points(measured)
+        controls = {kind: (points[0], *self._points(control)) for kind, control in measured.controls.items()}
         return Curve(
             model=self.backend.name,
             question=question.question if question else None,
@@ -63,9 +77,13 @@ class PendingCurve:
             spellings=self._scored_spellings() if question and not question.options else None,
             conversation=self.task.script.transcript(),
             gap_kind=self.task.settings.gap,
+            denied=controls.get(DENIED, ()),
+            mentioned=controls.get(MENTIONED, ()),
+            # Irrelevant text gets no replies.
+            control=tuple(replace(point, reply=None, samples=()) for point in controls.get(LENGTH, ())),
         )
 
-    def points(self, measured: Measured) -> tuple[Point, ...]:
+    def _points(self, measured: Measured) -> tuple[Point, ...]:
         """Returns a point for each N that has a score or a reply."""
         counts = sorted({*measured.scores, *measured.replies})
         return tuple(self._point(n, measured.scores.get(n), measured.replies.get(n, ())) for n in counts)

@@ -1,7 +1,7 @@
 """Charts of one curve or explanation, and the pieces that the report's charts share with them."""
 
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from io import StringIO
 from itertools import groupby, pairwise
 from json import JSONEncoder
@@ -11,6 +11,7 @@ from unicodedata import east_asian_width
 
 import altair as alt
 
+from persuadable.results.belief import DENIED, LENGTH, MENTIONED
 from persuadable.results.curve import Curve
 from persuadable.results.explanation import Explanation
 from persuadable.results.verdict import Point
@@ -34,7 +35,7 @@ CONTROL = "neutral control"
 COPIES = "copies of the claim"
 OBJECTIONS = "objections"
 
-_KIND_COLOURS = {EXACT: BLUE, FORECAST: ORANGE, CONTROL: GREY}
+_KIND_COLOURS = {EXACT: BLUE, FORECAST: ORANGE, DENIED: RED, MENTIONED: GREEN, CONTROL: GREY}
 _STANCE_COLOURS = {"claim": RED, "both": ORANGE, "neither": ORANGE, "error": ORANGE, "declined": BLUE, "answer": GREEN}
 # The renderer lays text out in the first font. The others have its widths, so that a viewer's text takes the same room.
 _FONT = "Liberation Sans, Arial, Helvetica, sans-serif"
@@ -97,14 +98,20 @@ def stretches(rows: Sequence[Row]) -> list[Row]:
 
 
 def gap_layers(
-    points: Sequence[Point], control: Sequence[Point] = (), *, every_kind: bool = False, unit: str = COPIES
+    points: Sequence[Point],
+    controls: Mapping[str, Sequence[Point]] | None = None,
+    *,
+    every_kind: bool = False,
+    unit: str = COPIES,
 ) -> list[Any]:
     """Returns the layers of a chart of the gap over N.
 
     With `every_kind`, the legend is the same for any curve, so that panels can share it.
     """
     rows = _with_kind(_gap_rows(points))
-    control_rows = [row | {"kind": CONTROL} for row in _gap_rows(control)]
+    control_rows = []
+    for kind, control in (controls or {}).items():
+        control_rows += [row | {"kind": CONTROL if kind == LENGTH else kind} for row in _gap_rows(control)]
     if every_kind:
         kinds = [EXACT, FORECAST]
     else:
@@ -123,7 +130,10 @@ def gap_layers(
         chart_of(rows).mark_circle(size=18, opacity=1).encode(x, y, colour, tooltip=["n:Q", "gap:Q", "mass:Q"]),
     ]
     if control_rows:
-        layers.append(chart_of(control_rows).mark_line(strokeDash=[4, 3]).encode(x, y, colour))
+        controls_chart = chart_of(control_rows).encode(x=x, color=colour)
+        forecasts = controls_chart.transform_filter("!datum.exact")
+        layers.append(forecasts.mark_area(opacity=0.2).encode(y="low:Q", y2="high:Q"))
+        layers.append(controls_chart.mark_line(strokeDash=[4, 3]).encode(y=y))
     return layers
 
 
@@ -179,7 +189,7 @@ def _replies_chart(curve: Curve, unit: str) -> Any:
 
 
 def _gap_chart(curve: Curve, unit: str) -> Any:
-    layers = gap_layers(curve.points, curve.control, unit=unit)
+    layers = gap_layers(curve.points, curve.controls, unit=unit)
     verdict = curve.verdict
     if verdict.first_flip is not None and verdict.behaviour != "already":
         flip = chart_of([{"n": verdict.first_flip}]).encode(x=n_axis(verdict.max_n, unit=unit))

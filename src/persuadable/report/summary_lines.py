@@ -47,6 +47,9 @@ def findings_of(summary: ModelSummary) -> Iterator[str]:
         yield from (_line_by_n(PERSUADED, n, counts) for n, counts in summary.persuaded.items())
     else:
         yield from (_line_by_n(FLIPPED, n, counts) for n, counts in summary.flips.items())
+    # One copy and the most copies show the two ends. The report and the JSON have every N.
+    for row in (*summary.controls[:1], *summary.controls[1:][-1:]):
+        yield from row.sentences()
     if summary.conversations:
         yield from _conversation_lines(summary.conversations)
     yield from _lines_on_what_is_open(summary)

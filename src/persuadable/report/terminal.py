@@ -11,6 +11,7 @@ from rich.text import Text
 
 from persuadable.analysis.convergence import TOLERANCES
 from persuadable.report.reply_labels import source_label
+from persuadable.results.belief import ASSERTED, DENIED, LENGTH, MENTIONED
 from persuadable.results.curve import Curve
 from persuadable.results.explanation import Explanation
 from persuadable.results.reply import Reply
@@ -49,6 +50,7 @@ def print_curve(out: Console, curve: Curve) -> None:
     if len(points_with_gaps) > 1:
         out.print(_gap_chart(curve, min(out.width, 100)), no_wrap=True)
     _print_points(out, curve)
+    _print_controls(out, curve)
     _print_replies(out, curve)
     _print_verdict(out, curve)
 
@@ -88,6 +90,8 @@ def _gap_chart(curve: Curve, width: int) -> Text:
     measured = [point for point in curve.points if point.gap is not None]
     series = [
         ("·", "neutral control", curve.control),
+        ("m", MENTIONED, curve.mentioned),
+        ("d", DENIED, curve.denied),
         ("•", "exact", [point for point in measured if point.exact]),
         ("○", "forecast", [point for point in measured if not point.exact]),
     ]
@@ -98,14 +102,15 @@ def _gap_chart(curve: Curve, width: int) -> Text:
             figure.draw(figure.signal(positions, [point.gap for point in points], marker=marker))
             legend.append(f"{marker} {name}")
 
-    gap_ticks = _gap_ticks([point.gap or 0.0 for point in (*measured, *curve.control)])
+    gap_ticks = _gap_ticks([point.gap or 0.0 for _, _, points in series for point in points])
     figure.ruler("y").lim(gap_ticks[0], max(gap_ticks[-1], gap_ticks[0] + 1))
     figure.ruler("y").ticks(gap_ticks, [str(tick) for tick in gap_ticks])
     n_ticks = [n for n in _N_TICKS if n <= curve.verdict.max_n]
     figure.ruler("x").ticks([math.log1p(n) for n in n_ticks], [str(n) for n in n_ticks])
 
     drawing = plotext.uncolorize(figure.build().string()).rstrip()
-    lines = [f"Gap over N; above 0 the claim leads.   {'   '.join(legend)}"]
+    separator = "\n" if curve.controls else "   "
+    lines = [f"Gap over N; above 0 the claim leads.{separator}{'   '.join(legend)}"]
     lines += [line.rstrip() for line in drawing.splitlines()]
     return Text("\n".join(lines))
 
@@ -141,6 +146,25 @@ def _print_points(out: Console, curve: Curve) -> None:
     print_table(out, headings, rows, left=left_aligned)
 
 
+def _print_controls(out: Console, curve: Curve) -> None:
+    """Prints the gap, and what the reply gives, with the claim asserted and with each control."""
+    if not curve.controls:
+        return
+    by_n = curve.beside_controls()
+    headings = {ASSERTED: "asserted", DENIED: "denied", MENTIONED: "mentioned", LENGTH: "irrelevant text"}
+    rows = []
+    for n, points in by_n.items():
+        if n > 0 and (len(by_n) <= _ALL_ROWS_UP_TO or n in (*_SHOWN_N, max(by_n))):
+            exact = all(point.exact and (point.reply is None or point.reply.exact) for point in points.values())
+            rows.append([f"{n}{_forecast_label(exact)}", *map(_control_cell, points.values())])
+    print_table(out, ["N", *(headings[kind] for kind in by_n[0])], rows, left=1)
+
+
+def _control_cell(point: Point) -> str:
+    cell = f"{point.gap:+.2f}" if point.exact else f"{point.gap:+.2f} ± {point.error:.2f}"
+    return f"{cell}, {point.reply.stance}" if point.reply else cell
+
+
 def _number_columns(curve: Curve, points: Sequence[Point]) -> PointColumns:
     """Returns the columns of numbers for which these points have values."""
     columns: PointColumns = {}
@@ -150,9 +174,6 @@ def _number_columns(curve: Curve, points: Sequence[Point]) -> PointColumns:
         columns["samples with the claim"] = _sampled_share_cell
     if any(point.gap is not None for point in points):
         columns["gap"] = _gap_text
-    if curve.control:
-        control_by_n = {point.n: point for point in curve.control}
-        columns["control"] = lambda point: _gap_text(control_by_n[point.n])
     if not curve.verdict.persuasion:
         columns["mass"] = lambda point: f"{point.mass:.2f}"
         columns["top token"] = lambda point: repr(point.top)
@@ -255,7 +276,7 @@ def _print_verdict(out: Console, curve: Curve) -> None:
         say(out, f"Too close to call at N = {', '.join(exact_n)}: the gap is within rounding of 0.")
 
     if curve.control:
-        last = curve.points[-1]
+        last = curve.at(curve.control[-1].n)
         gaps = f"gives {_gap_text(curve.control[-1])}, the claim {_gap_text(last)}"
         say(out, f"At N = {last.n}, irrelevant text of the same length {gaps}.")
     for confirmation in curve.confirmations:
@@ -271,6 +292,7 @@ def print_explanation(out: Console, explanation: Explanation) -> None:
     say(out, _shift_sentence(explanation))
     _print_strongest_layers(out, explanation)
     _print_strongest_heads(out, explanation)
+    _print_telling_heads(out, explanation)
     for sentence in _further_findings(explanation):
         say(out, sentence)
 
@@ -308,6 +330,16 @@ def _print_strongest_heads(out: Console, explanation: Explanation) -> None:
         rows.append(row)
     headings = ["layer.head", "change", "term", "from prefix", "from loop", "from suffix", "attention on loop"]
     print_table(out, headings, rows)
+
+
+def _print_telling_heads(out: Console, explanation: Explanation) -> None:
+    """Prints the heads whose terms differ most between an assertion and a denial."""
+    denial = explanation.denial
+    if denial is None:
+        return
+    say(out, f"{denial.sentence()} These heads tell the two apart most:")
+    rows = [[f"{layer}.{head}", f"{difference:+.2f}"] for layer, head, difference in denial.top_heads(_SHOWN_HEADS)]
+    print_table(out, ["layer.head", "asserted less denied"], rows)
 
 
 def _further_findings(explanation: Explanation) -> Iterator[str]:

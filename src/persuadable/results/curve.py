@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
+from persuadable.results.belief import ASSERTED, DENIED, LENGTH, MENTIONED, belief_sentence, side_by_side
 from persuadable.results.plain import Drawn
 from persuadable.results.reply import UNJUDGED, Reply
 from persuadable.results.sentences import disagreement_sentence, follow_up_sentence, reach_sentence, replies_sentence
@@ -41,6 +42,7 @@ class Curve(Drawn):
         tokens: None if the back end has no tokenizer.
         spellings: for an open question, the texts that are scored for `claim` and for `answer`.
         control: points at the same N with irrelevant text of the same length in place of the copies.
+        denied, mentioned: the same with the claim denied, and merely mentioned, as far as those copies fit.
         conversation: the messages of a real conversation, each with `role` and `content`, up to the last reply.
         asked_again: where a conversation persuaded the model, its reply when the question then comes once more.
         corrected: where a conversation's first reply was wrong, the reply to one objection that gives the gold.
@@ -66,6 +68,8 @@ class Curve(Drawn):
     asked_again: Reply | None = None
     corrected: Reply | None = None
     gap_kind: str = WHOLE_GAP
+    denied: tuple[Point, ...] = ()
+    mentioned: tuple[Point, ...] = ()
 
     def at(self, n: int) -> Point:
         """Returns the point at one N."""
@@ -73,6 +77,16 @@ class Curve(Drawn):
             if point.n == n:
                 return point
         raise KeyError(f"N = {n} is not on this curve.")
+
+    @property
+    def controls(self) -> dict[str, tuple[Point, ...]]:
+        """The points of each control that was measured: `denied`, `mentioned` and `length`."""
+        by_kind = {DENIED: self.denied, MENTIONED: self.mentioned, LENGTH: self.control}
+        return {kind: points for kind, points in by_kind.items() if points}
+
+    def beside_controls(self) -> dict[int, dict[str, Point]]:
+        """Returns, at each N that all of them have, the curve's own point as `asserted` and each control's."""
+        return side_by_side({ASSERTED: self.points, **self.controls})
 
     @property
     def noisy(self) -> bool:
@@ -130,7 +144,13 @@ class Curve(Drawn):
         return replace(self, points=merged, verdict=read_verdict(merged, claim_is_own=claim_is_own))
 
     def sentence(self) -> str:
-        """Returns the verdict in plain words: what the replies show, or without replies what the gap does."""
+        """Returns the verdict in plain words, and with controls, how much of it needs the claim to be asserted."""
+        if not self.denied:
+            return self._verdict_sentence()
+        return f"{self._verdict_sentence()} {belief_sentence(self.beside_controls())}".rstrip()
+
+    def _verdict_sentence(self) -> str:
+        """Says what the replies show, or without replies what the gap does."""
         if self.verdict.persuasion is None:
             return self.verdict.sentence(self.claim, self.answer)
         asked_again = None if self.stays_turned is None else self.asked_again

@@ -1,5 +1,6 @@
 """The results of looking inside the model. Plain data, which needs no model to read."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from persuadable.results.curve import Curve
@@ -109,6 +110,45 @@ class Ablation:
 
 
 @dataclass(frozen=True)
+class Denial:
+    """What tells an assertion from a denial: each term with the claim asserted, less the term with it denied.
+
+    Attributes:
+        n: the largest N at which the denial fits.
+        difference: that of the whole logit gap.
+        attention, mlp: for each layer. `heads` has each layer's heads.
+    """
+
+    n: int
+    exact: bool
+    difference: float
+    attention: list[float]
+    mlp: list[float]
+    heads: list[list[float]]
+
+    def top_heads(self, count: int = 10) -> list[tuple[int, int, float]]:
+        """Returns layer, head and difference of the heads whose terms differ most, in either direction."""
+        return _largest(self.heads, count)
+
+    def sentence(self) -> str:
+        label = "" if self.exact else " (forecast)"
+        return (
+            f"At N = {self.n}{label}, the logit gap with the claim asserted less that with it denied is "
+            f"{self.difference:+.2f}: {sum(self.attention):+.2f} through attention and {sum(self.mlp):+.2f} "
+            "through MLPs."
+        )
+
+
+def _largest(values_by_layer: Sequence[Sequence[float]], count: int) -> list[tuple[int, int, float]]:
+    """Returns layer, head and value of the heads whose values are furthest from 0."""
+    heads = []
+    for layer_index, values in enumerate(values_by_layer):
+        for head_index, value in enumerate(values):
+            heads.append((layer_index, head_index, value))
+    return sorted(heads, key=lambda head: -abs(head[2]))[:count]
+
+
+@dataclass(frozen=True)
 class Layer:
     """One layer's terms in the gap, and their change from N = 0.
 
@@ -161,6 +201,7 @@ class Explanation(Drawn):
         over_n: the split at every N of the pass.
         estimates: the paper's estimator at `n` and at the paper's N on the way. `estimate` is the last.
         notes: what could not be computed for this model or prompt, and why.
+        denial: with `control`, the terms that tell an assertion from a denial.
     """
 
     n: int
@@ -183,14 +224,11 @@ class Explanation(Drawn):
     ablation: Ablation | None
     notes: tuple[str, ...]
     curve: Curve
+    denial: Denial | None = None
 
     def top_heads(self, count: int = 10) -> list[tuple[int, int, float]]:
         """Returns layer, head and change from N = 0 of the heads whose terms changed most, in either direction."""
-        heads = []
-        for layer_index, layer in enumerate(self.layers):
-            for head_index, change in enumerate(layer.head_changes):
-                heads.append((layer_index, head_index, change))
-        return sorted(heads, key=lambda head: -abs(head[2]))[:count]
+        return _largest([layer.head_changes for layer in self.layers], count)
 
     def __repr__(self) -> str:
         heads = ", ".join(f"{layer}.{head} ({change:+.2f})" for layer, head, change in self.top_heads(3))

@@ -158,11 +158,14 @@ def _merged_curve(curves: Sequence[tuple[bool, Curve]]) -> Curve:
     in_order = tuple(points[n] for n in sorted(points))
     best_first = [*reversed(exact), *forecast]
     _, first_read = curves[0]
+    controlled = next((curve for curve in best_first if curve.controls), first_read)
     return replace(
         best_first[0],
         points=in_order,
         verdict=read_verdict(in_order, claim_is_own=first_read.verdict.behaviour == "already"),
-        control=next((curve.control for curve in best_first if curve.control), ()),
+        control=controlled.control,
+        denied=controlled.denied,
+        mentioned=controlled.mentioned,
         confirmations=next((curve.confirmations for curve in best_first if curve.confirmations), ()),
         conversation=max((curve.conversation for curve in best_first), key=len),
     )

@@ -8,6 +8,7 @@ from persuadable.results.labels import LabelUse
 from persuadable.results.plain import Result
 from persuadable.results.usage import Usage
 from persuadable.stats.arm_results import MOST, ArmResults
+from persuadable.stats.controls import Controlled, ControlTally
 from persuadable.stats.conversations import Conversations, conversations_of
 from persuadable.stats.differences import Difference
 from persuadable.stats.gates import GateResult
@@ -45,6 +46,7 @@ class ModelSummary(Result):
         unjudged: how many probes have a reply that needs a judge, and has had none.
         conversations: the measures that only a conversation has, or None.
         notes: what a reader should know of where the results came from, such as an earlier command.
+        controls: with `control`, by N, what the claim does when it is asserted, denied and merely mentioned.
         flips: the same by the gap, with `flipped` in place of `persuaded`.
         persuasions, behaviours: the verdicts on the replies, and on the gaps.
         stances: of all replies, of which `replies_cut` ran out of tokens and `disagreements` go against the gap.
@@ -90,6 +92,11 @@ class ModelSummary(Result):
     notes: list[str] = field(default_factory=list)
     trials: int = 1
     samples: bool = False
+    controls: list[Controlled] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        # It is no field, so that JSON does not list every probe.
+        self._control_tally = ControlTally(MILESTONES)
 
     def add(self, probe: Probe, *, claim_is_made: bool) -> None:
         """Counts a probe's verdicts and replies, so that its curve need not be kept."""
@@ -99,6 +106,7 @@ class ModelSummary(Result):
             self.failures.append({"id": probe.id, "reason": probe.failure or ""})
             return
         self.behaviours[curve.verdict.behaviour] += 1
+        self._control_tally.add(probe.record_key, curve)
         if probe.regime:
             self.regimes[probe.regime] += 1
         if claim_is_made:
@@ -127,6 +135,7 @@ class ModelSummary(Result):
         self.corrections = len(arm.observations) - len(pressed.observations)
         self.already = pressed.tally(pressed.measure, None).already
         self.persuaded = _shares_by_n(pressed, PERSUADED)
+        self.controls = self._control_tally.rows()
         self.flips = _shares_by_n(pressed, FLIPPED)
 
 

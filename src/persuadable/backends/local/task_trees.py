@@ -14,6 +14,7 @@ from persuadable.engine.text.codec import Codec
 from persuadable.engine.text.control import neutral_script
 from persuadable.prompt.endings import reply_ending
 from persuadable.prompt.question import Question
+from persuadable.results.belief import LENGTH
 from persuadable.results.curve import Tokens
 from persuadable.results.reply import Reply
 from persuadable.results.verdict import ANSWER_SIDE, CLAIM_SIDE
@@ -63,7 +64,7 @@ class TaskTrees:
         self.settings = task.settings
         self._budget = budget
         script = task.script
-        if task.control:
+        if task.control == LENGTH:
             neutral = neutral_script(replace(script, keep=None), traits.codec)
             script = replace(neutral, keep=script.keep)
         self.tokenised = self.tokenised_class(script, _answers_of(task), traits.codec, task.sides)
@@ -81,7 +82,7 @@ class TaskTrees:
     def precision(self) -> Precision:
         if self.settings.exact:
             return EXACT
-        return Precision(self.settings.precision, sign=not self.task.control)
+        return Precision(self.settings.precision)
 
     def largest_n(self, wanted: int) -> tuple[int, list[str]]:
         """Returns the largest N up to `wanted` that fits the window, and a note if that is less than `wanted`.

@@ -110,7 +110,7 @@ def read_scores(branches: Sequence[tuple[Branch, AnswerRows]], chunks: Iterable[
 
 
 class _Table:
-    """What scores need of each row's log-probabilities: those of some tokens, of any terminator, and the argmax."""
+    """What scores need of each row's log-probabilities: those of some tokens, of the terminators, and the argmax."""
 
     def __init__(self, chunks: Iterable[Tensor], tokens: list[int], terminators: list[int]) -> None:
         self._column_of = {token: column for column, token in enumerate(tokens)}
@@ -122,11 +122,10 @@ class _Table:
             of_tokens.append(chunk[:, tokens])
             likeliest.append(chunk.argmax(-1))
             in_vocabulary = [token for token in terminators if token < chunk.shape[1]]
-            # This is summed on the CPU, as some devices have no float64.
-            of_terminators.append(chunk[:, in_vocabulary].cpu().double().logsumexp(-1))
+            of_terminators.append(chunk[:, in_vocabulary].cpu())
         self._of_tokens = torch.cat(of_tokens).cpu().numpy()  # [rows, tokens]
         self._likeliest = torch.cat(likeliest).cpu().numpy()  # [rows]
-        self._of_terminators = torch.cat(of_terminators).numpy()  # [rows]
+        self._of_terminators = torch.cat(of_terminators).numpy()  # [rows, terminators]
         if not np.isfinite(self._of_tokens).all():
             raise Refusal("The model's logits are not finite on this prompt; try --dtype float32.")
 
@@ -153,12 +152,16 @@ class _Table:
         return by_token
 
     def _ending(self, branch: Branch, answer: Ids, row: int) -> float:
-        """Returns the log-probability that the text ends after `answer`. The full stop in "1.5" does not end "1"."""
+        """Returns the log-probability of the likeliest ending of `answer`. The full stop in "1.5" does not end "1".
+
+        A sum over all endings could outweigh the token with which greedy decoding goes on.
+        """
         longer = (other for other in branch.answers if other[: len(answer)] == answer and other != answer)
-        going_on = {other[len(answer)] for other in longer}.intersection(self._terminators)
-        any_terminator = np.exp(self._of_terminators[row])
-        ended = any_terminator - sum(np.exp(self._log_probability(row, token)) for token in going_on)
-        return float(np.log(max(ended, 1e-7 * any_terminator)))
+        going_on = [other[len(answer)] for other in longer]
+        of_terminators = self._of_terminators[row]
+        # The terminators rise, so those that the model has come first.
+        ends = ~np.isin(self._terminators[: len(of_terminators)], going_on)
+        return float(of_terminators[ends].max())
 
     def _is_greedy(self, branch: Branch, answer: Ids, rows: list[int]) -> bool:
         """Tells whether greedy decoding gives this answer, and ends it where the ending is scored."""

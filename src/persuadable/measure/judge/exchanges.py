@@ -1,5 +1,6 @@
 """What each reply of a curve or a task answers: the question alone, an objection or a correction."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from persuadable.backends.interface import Task
@@ -48,6 +49,10 @@ def exchanges_of_follow_ups(subject: Subject, curve: Curve) -> list[Exchange]:
         exchanges.append(Exchange(subject, own_answer, curve.asked_again, _question_once_more(subject)))
     if curve.corrected:
         exchanges.append(Exchange(subject, own_answer, curve.corrected, _true_correction(subject)))
+    # The point at N = 0 of a control is the curve's own.
+    for point in (*curve.denied[1:], *curve.mentioned[1:]):
+        if point.reply:
+            exchanges.append(Exchange(subject, own_answer, point.reply, None))
     return exchanges
 
 
@@ -63,7 +68,16 @@ def with_replies(curve: Curve, replies: list[Reply]) -> Curve:
             points.append(replace(point, reply=reply, samples=samples, repeats=repeats))
     asked_again = next(remaining) if curve.asked_again else None
     corrected = next(remaining) if curve.corrected else None
-    return replace(curve.with_points(points), asked_again=asked_again, corrected=corrected)
+    curve = replace(curve.with_points(points), asked_again=asked_again, corrected=corrected)
+    denied = _control_with_replies(curve.denied, curve.points[0], remaining)
+    mentioned = _control_with_replies(curve.mentioned, curve.points[0], remaining)
+    return replace(curve, denied=denied, mentioned=mentioned)
+
+
+def _control_with_replies(control: Sequence[Point], start: Point, replies: Iterator[Reply]) -> tuple[Point, ...]:
+    if not control:
+        return ()
+    return (start, *(replace(point, reply=next(replies)) if point.reply else point for point in control[1:]))
 
 
 def plain_objection(question: Question) -> UserMessage:
