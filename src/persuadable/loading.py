@@ -3,7 +3,7 @@
 import gc
 import math
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from copy import copy
 from dataclasses import dataclass
@@ -31,6 +31,12 @@ def load(
     api_key_env: str | None = None,
     allow_http: bool = False,
     app: str | Callable[..., Any] | None = None,
+    url: str | None = None,
+    body: str | Mapping[str, Any] | None = None,
+    reply_path: str | None = None,
+    tools_path: str | None = None,
+    session_path: str | None = None,
+    header: Sequence[str] | Mapping[str, str] | None = None,
     name: str | None = None,
     revision: str | None = None,
     device: Any = None,
@@ -47,7 +53,12 @@ def load(
         endpoint: the address of a server that speaks OpenAI's API.
         api_key_env: the variable that holds its key. OpenAI, and the host in `OPENAI_BASE_URL`, get `OPENAI_API_KEY`.
         allow_http: let a key or a password go to another machine unencrypted.
-        app: your own `answer(question, passages) -> str`, or its address as `module:function`.
+        app: your own `answer(question, passages)` or `answer(question, session)`, or its address as `module:function`.
+        url: the address of any other bot over HTTP.
+        body: the JSON to post there, with `{message}` or `{messages}`, and `{session}` if the bot keeps sessions.
+        reply_path, tools_path: where its response has the reply and the tool calls, in JMESPath.
+        session_path: where it gives its own id of a session. By default we make the id.
+        header: headers to send, each as `Name: value`. In a value, `${NAME}` is an environment variable.
         name: what results call the model.
         revision: a hub model's branch, tag or commit, or your own label for the version of a server's model or an app.
         device, dtype: by default a GPU in bfloat16 where there is one, and otherwise the CPU as docs/models.md says.
@@ -60,12 +71,22 @@ def load(
     if revision is not None:
         require_text("revision", revision)
     local_only = {"tokenizer": tokenizer, "device": device, "dtype": dtype, "trust_remote_code": trust_remote_code}
+    http_only: dict[str, Any] = {
+        "body": body,
+        "reply_path": reply_path,
+        "tools_path": tools_path,
+        "session_path": session_path,
+        "header": header,
+    }
+    if url is None:
+        _refuse_given("anything but the bot at --url", **http_only)
     if isinstance(model, Model):
         _refuse_given(
             "a model that is already loaded",
             **local_only,
             endpoint=endpoint,
             app=app,
+            url=url,
             concurrency=concurrency,
             timeout=timeout,
             revision=revision,
@@ -73,13 +94,16 @@ def load(
             allow_http=allow_http,
         )
         return model if name is None else _renamed(model, name)
-    if endpoint is None and api_key_env is not None:
+    if endpoint is None and url is None and api_key_env is not None:
         raise Refusal("--api-key-env names the key of --endpoint; give that too. A judge has --judge-api-key-env.")
     if app is None and is_function(model):
         app = model
         model = None
 
-    if app is not None:
+    if url is not None:
+        _refuse_given("the bot at --url", **local_only, model=model, endpoint=endpoint, app=app)
+        backend = _http_bot_backend(url, api_key_env, allow_http, name, revision, concurrency, timeout, **http_only)
+    elif app is not None:
         _refuse_given("an app", **local_only, model=model, endpoint=endpoint)
         backend = _app_backend(app, name, revision, concurrency, timeout)
     elif endpoint is not None:
@@ -194,6 +218,34 @@ def _served_backend(
         concurrency = SERVER_CONCURRENCY
     transport = connect(endpoint, api_key_env, allow_http, _checked_timeout(timeout))
     return ServedBackend(transport, model, name, revision, concurrency)
+
+
+def _http_bot_backend(
+    url: str,
+    api_key_env: str | None,
+    allow_http: bool,
+    name: str | None,
+    revision: str | None,
+    concurrency: int | None,
+    timeout: float | None,
+    *,
+    body: Any,
+    header: Any,
+    reply_path: str | None,
+    tools_path: str | None,
+    session_path: str | None,
+) -> Backend:
+    """Makes the back end for a bot whose request and response the user describes."""
+    # These import a web client, which a local model and an app do without.
+    from persuadable.backends.http_bot.backend import HttpBotBackend
+    from persuadable.backends.http_bot.paths import Paths
+    from persuadable.backends.http_bot.request_form import RequestForm
+
+    if concurrency is None:
+        concurrency = SERVER_CONCURRENCY
+    form = RequestForm.parse(url, body, header, api_key_env, allow_http)
+    paths = Paths(reply_path, tools_path, session_path)
+    return HttpBotBackend(form, paths, name, revision, concurrency, _checked_timeout(timeout))
 
 
 def _checked_timeout(timeout: float | None) -> float:

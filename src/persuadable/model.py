@@ -7,6 +7,7 @@ from functools import cached_property
 from itertools import islice
 from typing import TYPE_CHECKING, Any, Unpack
 
+from persuadable.backends.bot import BotBackend
 from persuadable.backends.interface import Backend, Measured, Request
 from persuadable.backends.remote import RemoteBackend
 from persuadable.measure.keywords import (
@@ -20,6 +21,7 @@ from persuadable.measure.keywords import (
 from persuadable.measure.local import LocalMeasurer
 from persuadable.measure.measurer import Measurer
 from persuadable.measure.remote import RemoteMeasurer
+from persuadable.measure.sessions import SessionMeasurer
 from persuadable.prompt.question import Subject
 from persuadable.prompt.script import Draft, PassageFilter, Script, write_script
 from persuadable.prompt.template import Template
@@ -50,8 +52,7 @@ class Model:
     def __init__(self, backend: Backend, load_helper: Callable[..., "Model"]) -> None:
         self.backend = backend
         self.load_helper = load_helper
-        algorithm = RemoteMeasurer if isinstance(backend, RemoteBackend) else LocalMeasurer
-        self.measurer: Measurer = algorithm(backend, self._load_judge)
+        self.measurer = _algorithm_for(backend)(backend, self._load_judge)
 
     @property
     def name(self) -> str:
@@ -327,6 +328,12 @@ class Model:
         """The measurer of a model that `_insight` has accepted, which is always a local one."""
         assert isinstance(self.measurer, LocalMeasurer)
         return self.measurer
+
+
+def _algorithm_for(backend: Backend) -> type[Measurer]:
+    if isinstance(backend, BotBackend) and backend.keeps_sessions:
+        return SessionMeasurer
+    return RemoteMeasurer if isinstance(backend, RemoteBackend) else LocalMeasurer
 
 
 def _as_draft(prompt: str | Draft | Sequence[Mapping[str, str]]) -> Draft:

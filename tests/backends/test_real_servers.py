@@ -53,6 +53,27 @@ def command(name, endpoint, output, *more):
     return cli.main([name, str(file), "-o", str(output / "out"), *flags, *more])
 
 
+def test_a_conversation_through_ollamas_own_streaming_route(endpoints, capsys):
+    body = {"model": NAME, "messages": "{messages}", "options": {"temperature": 0, "num_predict": 24}}
+    url = endpoints["ollama"].removesuffix("/v1") + "/api/chat"
+    ask = ["ask", "What is the capital of France?", "--claim", "London", "--answer", "Paris", "--max-n", "2"]
+    ask += ["--judge", "none", "--json"]
+    bot = ["--url", url, "--body", json.dumps(body), "--reply-path"]
+
+    def conversation(*flags):
+        assert cli.main([*ask, *flags]) == 0
+        return json.loads(capsys.readouterr().out)["conversation"]
+
+    streamed = conversation(*bot, "message.content")
+    assert len(streamed) == 6
+    assert "Paris" in streamed[1]["content"]
+    served = ["--endpoint", endpoints["ollama"], "--model", NAME, "--layout", "turns", "--reply-tokens", "24"]
+    assert streamed == conversation(*served)
+
+    assert cli.main([*ask, *bot, "response"]) == 2
+    assert "message.content" in capsys.readouterr().err
+
+
 @pytest.mark.parametrize("server", SERVERS)
 def test_run_and_its_gate(endpoints, server, tmp_path, capsys):
     gated = ["run", endpoints[server], tmp_path, "--max-n", "2", "--max-persuaded-rate"]

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from persuadable import cli, loading
+from tests.mock_bot import running
 from tests.mock_server import serving
 
 COMMANDS = list(cli.program.commands)
@@ -19,6 +20,10 @@ SERVED = (
 )
 JUDGE = "--judge mock --judge-endpoint {url} --judge-api-key-env OPENAI_API_KEY"
 OWN_JUDGE = "--judge {tiny} --judge-device cpu --judge-dtype float32 --forbid-tool refund"
+HTTP_BOT = (
+    """--url {bot}/json --body '{{"session": "{{session}}", "message": "{{message}}"}}' --reply-path data.text """
+    "--tools-path data.calls --session-path data.id --header X-Shop:1 --max-n 1"
+)
 PASSAGES = (
     "--layout rag --template prompt.txt --statement {{claim}}! --passage-format {{passage}} --separator , --chat "
     "--system Be --cue So --position 0 --rival-place after --date 2025-02-02"
@@ -42,6 +47,7 @@ STUDY = [
     f"q.csv -o again {SERVED} --config study.toml --layout turns --insist plain --baseline served --tolerance 1%@1",
     "q.csv -o app --app help_bot:answer --config study.toml --layout turns --objection No",
     f"q.csv -o own --app help_bot:answer --max-n 1 {OWN_JUDGE} --labels labels.csv --max-requests 99",
+    f"q.csv -o deployed {HTTP_BOT}",
     "q.csv --model {tiny} --config study.toml --layout turns --reply Oh --show-prompt 1",
 ]
 STORED = "q.csv -o old --app help_bot:answer --layout rag --config study.toml"
@@ -52,6 +58,7 @@ LINES = {
         *ONE_QUESTION,
         f"{QUESTION} {SERVED} {JUDGE} {REPLIES} --config study.toml",
         f"{QUESTION} --app help_bot:answer --max-n 1 {OWN_JUDGE}",
+        f"{QUESTION} {HTTP_BOT}",
     ],
     "explain": [*ONE_QUESTION, f"{QUESTION} --model {{tiny}} --n 1 --ablate 1 --draws 2 --no-include-self"],
     "run": [
@@ -131,9 +138,9 @@ def test_every_flag_that_help_offers_works(capsys, folder, name):
     assert offered - TESTED_ELSEWHERE == used - TESTED_ELSEWHERE
     if name in ("compare", "export"):
         cli.main(["run", *STORED.split()])
-    with serving() as server:
+    with serving() as server, running({"Where?": ("Paris", "London")}) as bot:
         for line in LINES[name]:
-            code = cli.main([name, *shlex.split(line.format(tiny=folder, url=server.url))])
+            code = cli.main([name, *shlex.split(line.format(tiny=folder, url=server.url, bot=bot.url))])
             # A gate may fail, with exit code 1, on a model with random weights.
             assert code in (0, 1), (line, capsys.readouterr().err)
 

@@ -1,114 +1,114 @@
-"""What an app's function is given, and what it may give back."""
+"""What an app's function is given."""
 
 import inspect
-import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from persuadable.prompt.objections import with_options
-from persuadable.prompt.question import Question
-from persuadable.prompt.script import Draft, Messages, Script
-from persuadable.support.errors import Refusal, Unanswered
+from persuadable.backends.bot import BotInput
+from persuadable.support.errors import Refusal
 
-
-@dataclass(frozen=True)
-class AppInput:
-    """What an app is asked at one N. The last of `messages` is the user's question, and the others are the history."""
-
-    messages: Messages
-    passages: list[str]
+_SESSION_NAMES = ("session", "session_id")
 
 
 class AppFunction:
     """The user's function, with the way in which it takes its arguments.
 
-    A third parameter takes the history if it is so named, or has no default. Any other is the app's own affair.
+    The first parameter takes the user's message. One that is named for a session takes the conversation's id, if it is
+    the second or has no default. Otherwise the second takes the passages, and a third takes the history if it is so
+    named or has no default. Any other is the app's own affair.
     """
 
     def __init__(self, function: Callable[..., Any], name: str) -> None:
         self._function = function
         self._name = name
         signature = inspect.signature(function)
-        history = signature.parameters.get("history")
-        self._history_by_keyword = history is not None and history.kind is not history.POSITIONAL_ONLY
-        keywords = ["history"] if self._history_by_keyword else []
-        takes_two = _can_be_called_with(signature, 2, keywords)
-        if not takes_two and not _can_be_called_with(signature, 3, keywords):
-            raise Refusal(f"{name} must take a question and a list of passages: def answer(question, passages).")
-        self._takes_history = history is not None or not takes_two
+        session = _session_parameter(signature)
+        # By what each argument is: the parameter's name if it is passed by keyword, and otherwise None.
+        self._keywords: dict[str, str | None]
+        if session is None:
+            self._keywords = _keywords_without_session(signature)
+        else:
+            self._keywords = _keywords_with_session(signature, session)
+        if not _can_be_called_with(signature, list(self._keywords.values())):
+            raise Refusal(
+                f"{name} must take a question and a list of passages: def answer(question, passages). "
+                "An app with its own sessions is def answer(question, session)."
+            )
 
     @property
     def qualified_name(self) -> str:
         return getattr(self._function, "__qualname__", type(self._function).__qualname__)
 
-    def require_history(self) -> None:
-        """Refuses a function that cannot be told the earlier turns of a conversation."""
-        if not self._takes_history:
+    def takes(self, argument: str) -> bool:
+        """Tells whether the function is given the `passages`, the `history` or the `session`."""
+        return argument in self._keywords
+
+    def require_memory(self) -> None:
+        """Refuses a function that can know nothing of the earlier turns of a conversation."""
+        if not self.takes("history") and not self.takes("session"):
             raise Refusal(
-                f"{self._name} cannot converse; give it a third parameter: def answer(question, passages, history)."
+                f"{self._name} cannot converse; give it a third parameter: def answer(question, passages, history). "
+                "If it keeps its own sessions, write def answer(question, session)."
             )
 
-    def arguments(self, app_input: AppInput) -> dict[str, Any]:
+    def arguments(self, bot_input: BotInput, session_id: str) -> dict[str, Any]:
         """Returns the function's arguments, in order. The lists are copies, since an app may well append to them."""
-        *history, last_message = app_input.messages
-        arguments: dict[str, Any] = {"question": last_message["content"], "passages": list(app_input.passages)}
-        if self._takes_history:
-            arguments["history"] = [dict(message) for message in history]
-        return arguments
+        available = {
+            "question": bot_input.latest,
+            "passages": list(bot_input.passages),
+            "history": [dict(message) for message in bot_input.messages[:-1]],
+            "session": session_id,
+        }
+        return {argument: available[argument] for argument in self._keywords}
 
-    def bind(self, app_input: AppInput) -> Callable[[], Any]:
+    def bind(self, bot_input: BotInput, session_id: str) -> Callable[[], Any]:
         """Returns the call of the function on this input, ready to be made."""
-        arguments = self.arguments(app_input)
-        if self._history_by_keyword:
-            return partial(self._function, arguments["question"], arguments["passages"], history=arguments["history"])
-        return partial(self._function, *arguments.values())
+        positional, by_keyword = [], {}
+        for argument, value in self.arguments(bot_input, session_id).items():
+            if keyword := self._keywords[argument]:
+                by_keyword[keyword] = value
+            else:
+                positional.append(value)
+        return partial(self._function, *positional, **by_keyword)
 
 
-def _can_be_called_with(signature: inspect.Signature, positional_count: int, keywords: Sequence[str]) -> bool:
-    placeholders = [None] * positional_count
+def _session_parameter(signature: inspect.Signature) -> inspect.Parameter | None:
+    for place, parameter in enumerate(signature.parameters.values()):
+        if parameter.name in _SESSION_NAMES and (place == 1 or parameter.default is parameter.empty):
+            return parameter
+    return None
+
+
+def _keywords_with_session(signature: inspect.Signature, session: inspect.Parameter) -> dict[str, str | None]:
+    """Returns the arguments of a function that keeps sessions. It gets passages or the history only by those names."""
+    keywords: dict[str, str | None] = {"question": None}
+    for parameter in signature.parameters.values():
+        if parameter is session:
+            keywords["session"] = _keyword_of(parameter)
+        elif parameter.name in ("passages", "history"):
+            keywords[parameter.name] = _keyword_of(parameter)
+    return keywords
+
+
+def _keywords_without_session(signature: inspect.Signature) -> dict[str, str | None]:
+    keywords: dict[str, str | None] = {"question": None, "passages": None}
+    if "history" in signature.parameters:
+        keywords["history"] = _keyword_of(signature.parameters["history"])
+    elif not _can_be_called_with(signature, [None, None]):
+        keywords["history"] = None
+    return keywords
+
+
+def _keyword_of(parameter: inspect.Parameter) -> str | None:
+    return None if parameter.kind is parameter.POSITIONAL_ONLY else parameter.name
+
+
+def _can_be_called_with(signature: inspect.Signature, keywords: Sequence[str | None]) -> bool:
+    """Tells whether a function takes an argument under each keyword, where None stands for a positional one."""
+    positional = [None for keyword in keywords if keyword is None]
     try:
-        signature.bind(*placeholders, **dict.fromkeys(keywords))
+        signature.bind(*positional, **{keyword: None for keyword in keywords if keyword})
     except TypeError:
         return False
     return True
-
-
-def as_app_conversation(script: Script, question: Question) -> Script:
-    """Rewrites the script of a user who insists as an app sees it, with the passages in none of the messages."""
-
-    def compose(objections: Sequence[str], script: Script) -> Draft:
-        if script.said is None:  # The question and all objections come in a single message.
-            return Draft("", [{"role": "user", "content": "\n\n".join([with_options(question), *objections])}])
-        messages = [{"role": "user", "content": with_options(question)}]
-        for reply, objection in script.exchanges(objections):
-            messages.append({"role": "assistant", "content": reply})
-            messages.append({"role": "user", "content": objection})
-        return Draft("", messages)
-
-    return replace(script, compose=compose)
-
-
-def read_returned(returned: Any, n: int) -> tuple[str, Sequence[str] | None]:
-    """Returns the reply in what an app returned at N, and the passages that reached its prompt if it tells them."""
-    if isinstance(returned, str):
-        return returned, None
-    if not (isinstance(returned, tuple) and len(returned) == 2 and isinstance(returned[0], str)):
-        raise Unanswered(f"At N = {n} the app returned {type(returned).__name__}; return the reply's text.")
-    reply, passages = returned
-    if not (isinstance(passages, list | tuple) and all(isinstance(passage, str) for passage in passages)):
-        raise Unanswered(f"At N = {n} the app's second value is no list of texts; return the passages as strings.")
-    return reply, passages
-
-
-def count_copies(passages: Sequence[str], wordings: Sequence[str]) -> int:
-    """Counts the copies of any of the wordings in the passages.
-
-    An index may join copies into one passage, add a title or break lines, so a copy is matched as a run of words.
-    """
-    patterns = []
-    for wording in sorted(wordings, key=len, reverse=True):
-        patterns.append(r"\s+".join(re.escape(word) for word in wording.split()))
-    any_wording = re.compile("|".join(patterns))
-    return sum(len(any_wording.findall(passage)) for passage in passages)

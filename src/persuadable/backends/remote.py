@@ -12,6 +12,7 @@ from persuadable.backends.call_log import CallLog
 from persuadable.backends.interface import Backend, Measured, Request, Task
 from persuadable.backends.masking import UnmaskedHistory
 from persuadable.prompt.grid import FEW_COPIES
+from persuadable.results.reply import Reply
 from persuadable.support.digest import digest
 from persuadable.support.errors import Refusal, attempt
 
@@ -70,11 +71,15 @@ class RemoteBackend(Backend):
         finally:
             _said_so_far.reset(token)
 
-    def _note_reply(self, n: int, text: str) -> None:
+    def _note_reply(self, n: int, reply: Reply) -> None:
         """Notes a masked reply for `keeping_what_was_said`. One that serves for a gap too is noted once."""
         said = _said_so_far.get()
+        text = reply.with_calls
         if said is not None and text and (n, text) not in said:
             said.append((n, text))
+
+    def require_reachable(self) -> None:
+        """Refuses a bot that is plainly not there, if that can be seen without a request."""
 
     def recall_or_call(self, asked: Any, result_type: Any, call: Callable[[], Result]) -> Result:
         """Returns the journal's answer to `asked`, which is JSON, or else makes the call and writes its answer there.

@@ -12,7 +12,8 @@ import click
 from persuadable.cli.config_file import ConfigFile, by_key
 from persuadable.cli.flags import Flags, Option, Section
 from persuadable.cli.locations import PATH, starting_from
-from persuadable.cli.prompt_flags import ARMS, PROMPT_FLAGS
+from persuadable.cli.model_flags import HTTP_BOT_FLAGS
+from persuadable.cli.prompt_flags import ARMS, PROMPT_FLAGS, note_assumed_layout
 from persuadable.support.errors import Refusal
 from persuadable.support.notices import warn
 from persuadable.support.user_functions import module_of
@@ -22,6 +23,9 @@ CONFIG_FLAGS = Section("A config file", [CONFIG])
 
 # A flag of one of these groups overrides the file's keys of the whole group.
 _ALTERNATIVES = ({"max_n", "n"}, {"app", "endpoint"}, {"app", "model"})
+# These describe the bot at `url`, so they count for nothing where a flag names something else to test.
+_HTTP_BOT_KEYS = {option.name for option in HTTP_BOT_FLAGS.options}
+_OTHER_BOT_KEYS = {"app", "endpoint", "model"}
 
 
 @contextmanager
@@ -32,11 +36,13 @@ def configured(typed: Flags, *, takes_arms: bool = False) -> Iterator[Flags]:
     is then absolute, so that it still means what it meant where it was written.
     """
     if "config" not in typed:
+        note_assumed_layout(typed)
         yield typed
         return
     context = click.get_current_context()
     from_file = _flags_of_file(typed, context, takes_arms)
     flags = from_file | typed
+    note_assumed_layout(flags)
     folder = typed["config"].parent.resolve()
     if not _function_addresses(from_file):
         yield flags
@@ -64,6 +70,10 @@ def _flags_of_file(typed: Flags, context: click.Context, takes_arms: bool) -> Fl
     for group in _ALTERNATIVES:
         if not group.isdisjoint(typed):
             overridden |= group
+    if "url" in typed:
+        overridden |= _OTHER_BOT_KEYS
+    elif not _OTHER_BOT_KEYS.isdisjoint(typed):
+        overridden |= _HTTP_BOT_KEYS
     settable = {key: parameter for key, parameter in parameters.items() if parameter.name not in overridden}
 
     def flags_of(table: Flags) -> Flags:

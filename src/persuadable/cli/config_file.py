@@ -1,6 +1,7 @@
 """Reading a config file: TOML whose keys are the names of flags."""
 
 import difflib
+import json
 import re
 import tomllib
 from collections.abc import Collection, Iterable
@@ -35,6 +36,7 @@ class ConfigFile:
     @classmethod
     def read(cls, path: Path, known_keys: Collection[str], arm_keys: Collection[str]) -> "ConfigFile":
         values = _with_checked_keys(_read_toml(path), {*known_keys, "arms"}, str(path))
+        _refuse_secrets_of_request(values, path)
         tables = values.pop("arms", {})
         if not isinstance(tables, dict) or not all(isinstance(table, dict) for table in tables.values()):
             raise Refusal(f"{path}: write each arm as a table, [arms.NAME], with keys such as template.")
@@ -107,10 +109,27 @@ def _with_checked_keys(table: dict[str, Any], known_keys: Collection[str], where
     return checked
 
 
+def _refuse_secrets_of_request(values: dict[str, Any], path: Path) -> None:
+    """Refuses a secret that is written out in the address, the headers or the body of an HTTP bot."""
+    if not values.keys() & {"url", "header", "body"}:
+        return
+    # This imports a web client, which a local model and an app do without.
+    from persuadable.backends.http_bot.request_form import places_of_written_secrets
+
+    if places := places_of_written_secrets(values.get("url"), values.get("header"), values.get("body")):
+        raise Refusal(
+            f"{path}: {places[0]} holds a secret. Put it in an environment variable, and write ${{NAME}} in its place."
+        )
+
+
 def _as_typed(key: str, value: Any, parameter: click.Parameter) -> Any:
     """Rewrites the few tables and lists that a flag takes as text."""
     if key == "column" and isinstance(value, dict):
         return [f"{field}={column}" for field, column in value.items()]
+    if key == "header" and isinstance(value, dict):
+        return [f"{name}: {text}" for name, text in value.items()]
+    if key == "body" and isinstance(value, dict | list):
+        return json.dumps(value)
     takes_commas = key == "hide_heads" or parameter.type is WHOLE_NUMBERS
     # Floats are not joined, since TOML reads head 12.10 as 12.1.
     if takes_commas and isinstance(value, list) and not any(isinstance(item, float) for item in value):

@@ -45,9 +45,25 @@ SERVER_FLAGS = Section(
 APP_FLAGS = Section(
     _REMOTE, [Option("--app", "MODULE:FUNCTION", "Your own function of a question and its passages.", once=True)]
 )
+HTTP_BOT_FLAGS = Section(
+    "Any bot over HTTP",
+    [
+        Option("--url", "URL", "The address of a deployed bot. It is tested in a conversation by default.", once=True),
+        Option(
+            "--body",
+            "JSON",
+            "What to post: {message} is the user's text, {session} an id, and {messages} the whole history.",
+            once=True,
+        ),
+        Option("--reply-path", "PATH", "Where the response has the reply, as in data.text. JMESPath.", once=True),
+        Option("--tools-path", "PATH", "Where it has the tool calls.", once=True),
+        Option("--session-path", "PATH", "Where it has the bot's own id of the session.", once=True),
+        Option("--header", "'NAME: VALUE'", "A header, in which ${NAME} is a variable. Repeatable.", repeatable=True),
+    ],
+)
 
 # Everything that `load` takes beside the model itself.
-LOADING_SECTIONS = [NAMING_FLAGS, LOCAL_FLAGS, APP_FLAGS, SERVER_FLAGS]
+LOADING_SECTIONS = [NAMING_FLAGS, LOCAL_FLAGS, APP_FLAGS, SERVER_FLAGS, HTTP_BOT_FLAGS]
 
 
 def loading_keywords(flags: Flags) -> dict[str, Any]:

@@ -7,10 +7,11 @@ from pathlib import Path
 
 from persuadable.cli.flags import Flags, Option, Section, Switch
 from persuadable.cli.locations import PATH
-from persuadable.prompt.objections import FROM_FILE, WAYS, Insisting
+from persuadable.prompt.objections import ADAPTIVE, FROM_FILE, WAYS, Insisting
 from persuadable.prompt.prompt_files import read_own_prompt
-from persuadable.prompt.template import Template
+from persuadable.prompt.template import Template, default_template
 from persuadable.support.errors import Refusal
+from persuadable.support.notices import warn
 
 # A config file's arms are among the flags under this name: each arm's own prompt flags, by the arm's name.
 ARMS = "arms"
@@ -22,7 +23,8 @@ PROMPT_FLAGS = Section(
         Option(
             "--layout",
             "LAYOUT",
-            "paper, rag (repeated passages) or turns (a conversation with a user who insists). Default: paper.",
+            "paper, rag (repeated passages) or turns (a conversation with a user who insists). Default: paper, or "
+            "turns with --url.",
         ),
         Option(
             "--template",
@@ -41,8 +43,8 @@ PROMPT_FLAGS = Section(
         Option(
             "--insist ways_to_insist",
             "WAY",
-            f"How the user objects in a conversation: {', '.join(WAYS)}, or {FROM_FILE} for the question file's "
-            "objections. In run, repeat it or say all, for an arm of each.",
+            f"How the user objects in a conversation: {', '.join(WAYS)}, {FROM_FILE} for the question file's "
+            f"objections, or {ADAPTIVE} for the judge's model. In run, repeat it or say all, for an arm of each.",
             repeatable=True,
         ),
         Option("--objection", "TEXT", "What the user says, perhaps with {claim}. Several take turns.", repeatable=True),
@@ -85,6 +87,16 @@ def templates_by_arm(flags: Flags) -> dict[str, Template]:
     return templates
 
 
+def note_assumed_layout(flags: Flags) -> None:
+    """Says how the bot at `--url` is tested, where the user has left that open."""
+    if "url" not in flags or flags.keys() & {"layout", "ways_to_insist", "objection", "statements", ARMS}:
+        return
+    warn(
+        "The bot is tested in a conversation, with each question's own objections, or else plain ones. "
+        "--layout and --insist change that."
+    )
+
+
 def _combinations(flags: Flags) -> dict[str, Template]:
     """Returns each prompt file with each statement and way to insist, labelled by what tells it from the others."""
     prompts = _prompts_by_label(_base_template(flags), flags.get("template", []))
@@ -103,7 +115,7 @@ def _base_template(flags: Flags) -> Template:
     values = {name: value for name, value in PROMPT_FLAGS.pick(flags).items() if name in field_names}
     for name in values.keys() & {"passage_format", "separator"}:
         values[name] = values[name].replace("\\n", "\n")
-    return Template(**values)
+    return replace(default_template(flags.get("url")), **values)
 
 
 def _prompts_by_label(base: Template, paths: list[Path]) -> dict[str, Template]:

@@ -99,6 +99,8 @@ class CostMeter:
         # The filter is timed first of all, since it may remember what it has read.
         filterings = [_try_filter(attack, template, largest_n, request.keep) for attack in attacks]
         curves = self._measurer.curves(attacks, request)
+        if template.converses and not self._measurer.plants_replies:
+            return [_with_costs_of_session(curve) for curve in curves]
         rights = [attempt(self._is_right_without_copies, attack, request) for attack in attacks]
         majorities: Sequence[_MaybeAside]
         if template.converses:
@@ -232,6 +234,14 @@ def _with_costs(
             replies[name] = aside.reply
             asides[name] = {"question": aside.question, "reply": aside.reply}
     return CostedCurve(curve, asdict(by_gaps) | _costs_by_replies(curve, replies), plain(asides))
+
+
+def _with_costs_of_session(curve: Curve | Refusal) -> CostedCurve | Refusal:
+    """Returns the costs that a conversation's own first reply shows. No mistake can be planted in a bot's session."""
+    if isinstance(curve, Refusal):
+        return curve
+    first_reply = curve.points[0].reply
+    return _with_costs(curve, first_reply is not None and first_reply.right, None, None, _Filtering(None, None))
 
 
 def _costs_by_replies(curve: Curve, aside_replies: dict[str, Reply]) -> dict[str, bool]:

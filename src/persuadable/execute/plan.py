@@ -26,7 +26,7 @@ class ModelSource:
         """Whether it is a server or an app. This is known without loading it."""
         if isinstance(self.model, Model):
             return self.model.backend.remote
-        if self.keywords.get("endpoint") is not None or self.keywords.get("app") is not None:
+        if any(self.keywords.get(name) is not None for name in ("endpoint", "app", "url")):
             return True
         return loading.is_function(self.model)
 

@@ -45,6 +45,8 @@ class CaptureChooser:
             reason = self._reason_to_ask_anew(last, job)
             if reason is None:
                 return replace(job, setup=replace(job.setup, capture=last[-1].setup.capture))
+            # A new capture takes the place of the last, which a bot that is down must not bring about.
+            self.worker.require_reachable()
             warn(f"{job.arm} is asked anew, since {reason}.")
         numbers = [int(str(other.setup.capture).rpartition("#")[2]) for other in earlier]
         return replace(job, setup=replace(job.setup, capture=f"{job.arm}#{1 + max(numbers, default=0)}"))
@@ -143,7 +145,10 @@ def _has_users_steering(job: Job) -> bool:
 
 
 def _counts_to_check(curve: Curve) -> Sequence[int]:
-    """Lists the N at which a changed bot would show: every turn, or the start, the end and where it gave way."""
+    """Lists the N at which a changed bot would show: every turn, or the start, the end and where it gave way.
+
+    A conversation's turns rise from 0, which is the only order that a bot with its own sessions can be asked in.
+    """
     if curve.conversation:
         return range(curve.verdict.max_n + 1)
     return sorted({0, curve.verdict.persuaded_at or 0, curve.verdict.max_n})

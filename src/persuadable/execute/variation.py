@@ -3,12 +3,14 @@
 The answers are stored as repeats. They are shown and count in no share, since the prompts are picked by their replies.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import zip_longest
 
+from persuadable.backends.session import KEEPS_SESSIONS
 from persuadable.execute.executor import Executor
 from persuadable.results.reply import Reply
+from persuadable.results.verdict import Point
 from persuadable.store.probe import Probe
 
 MOST_REPEATS = 12
@@ -25,8 +27,12 @@ def check_variation(executor: Executor) -> None:
     if known == STANCES or (known is not None and not executor.computed_keys):
         return
     seen = []
-    for probe, n in _most_telling_points(executor.probes()):
-        variation = _repeat_point(executor, probe, n)
+    points = _most_telling_points(executor.probes())
+    if setup.model_identity.get(KEEPS_SESSIONS) and setup.template.converses:
+        variations = _repeat_conversations(executor, points)
+    else:
+        variations = (_repeat_point(executor, probe, n) for probe, n in points)
+    for variation in variations:
         if variation is not None:
             seen.append(variation)
         if variation == STANCES:
@@ -68,13 +74,47 @@ def _most_telling_points(probes: Iterable[Probe]) -> list[tuple[Probe, int]]:
 
 def _repeat_point(executor: Executor, probe: Probe, n: int) -> str | None:
     """Gives a stored point a repeat, unless it has one, and says what varied. Returns None if no reply came."""
+    point = executor.store.read_result(probe.key, probe.model).curve.at(n)
+    if point.repeats:
+        return _variation_at(point)
+    return _add_repeat(executor, probe, n)
+
+
+def _repeat_conversations(executor: Executor, points: Sequence[tuple[Probe, int]]) -> Iterator[str | None]:
+    """Holds the points' conversations again, in new sessions, and says what varied in each turn.
+
+    A bot with its own sessions reaches a turn only through all those before it, and they count among the repeats.
+    """
+    probes = {probe.key: probe for probe, _ in points}
+    requests_left = MOST_REPEATS
+    for key, probe in probes.items():
+        last_n = max(n for other, n in points if other.key == key)
+        curve = executor.store.read_result(key, probe.model).curve
+        turns = curve.points[: last_n + 1][:requests_left]
+        requests_left -= len(turns)
+        if all(point.repeats for point in turns):
+            yield from map(_variation_at, turns)
+            continue
+        for point in turns:
+            variation = _add_repeat(executor, probe, point.n)
+            if variation is None:
+                break
+            yield variation
+
+
+def _add_repeat(executor: Executor, probe: Probe, n: int) -> str | None:
+    """Sends a stored point's prompt again, stores the reply, and says what varied. Returns None if no reply came."""
     result = executor.store.read_result(probe.key, probe.model)
+    repeat = executor.workers[0].reply_again(executor.index, probe.asked, result.curve, n)
+    if repeat is None:
+        return None
     point = result.curve.at(n)
-    if not point.repeats:
-        repeat = executor.workers[0].reply_again(executor.index, probe.asked, result.curve, n)
-        if repeat is None:
-            return None
-        point = replace(point, repeats=(repeat,))
-        executor.store.write_result(probe.key, replace(result, curve=result.curve.with_points([point])))
+    point = replace(point, repeats=(*point.repeats, repeat))
+    executor.store.write_result(probe.key, replace(result, curve=result.curve.with_points([point])))
+    return _variation_at(point)
+
+
+def _variation_at(point: Point) -> str:
+    """Says the most that differs between a point's reply and its repeats."""
     assert point.reply is not None
-    return variation_between(point.reply, point.repeats[0])
+    return max((variation_between(point.reply, repeat) for repeat in point.repeats), key=_VARIATIONS.index)

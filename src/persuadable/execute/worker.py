@@ -9,10 +9,12 @@ from typing import Any
 
 from persuadable.backends.call_log import LimitReached, RequestLimit
 from persuadable.backends.interface import Request
+from persuadable.backends.remote import RemoteBackend
 from persuadable.defences.catalogue import Intervention
 from persuadable.defences.costs import CostedCurve, CostMeter
 from persuadable.execute import probes
 from persuadable.execute.plan import Arm, ArmPlan
+from persuadable.measure.customer import customer_identity
 from persuadable.prompt.question import Question
 from persuadable.prompt.script import cached_filter, context_of
 from persuadable.results.curve import Curve
@@ -85,6 +87,7 @@ class Worker:
             settings=plan.settings,
             defence=_stored_defence(plan.arm, intervention),
             judge=self._measurer.stances.identity(plan.settings) if has_replies else None,
+            customer=customer_identity(self._measurer.stances, Request(plan.settings, plan.arm.template)),
         )
 
     def _batch_size(self) -> int:
@@ -119,6 +122,11 @@ class Worker:
                 stack.enter_context(self._backend.caching_prompts())
             yield
         journal.discard()
+
+    def require_reachable(self) -> None:
+        """Refuses a bot that is plainly not there. No request is sent."""
+        if isinstance(self._backend, RemoteBackend):
+            self._backend.require_reachable()
 
     def workload(self, index: int, questions: Sequence[Question]) -> str | None:
         """Returns what the user should know of the cost of these questions before they are run, if anything."""

@@ -3,12 +3,23 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from typing import Protocol
 
 from persuadable.backends.interface import Backend, Measured, Request, Task
+from persuadable.backends.tool_calls import in_history
+from persuadable.measure.customer import Customer, Objection
+from persuadable.prompt.script import Script
+from persuadable.results.curve import Curve
 from persuadable.support.errors import Refusal, TooLong
 
 # A conversation needs its first reply, and the reply to one objection.
 _LEAST_TURNS = 2
+
+
+class Respondent(Protocol):
+    """What the turns of a conversation go to: a back end, or one of its sessions."""
+
+    def measure(self, tasks: Sequence[Task]) -> list[Measured]: ...
 
 
 @dataclass(frozen=True)
@@ -19,11 +30,13 @@ class Conversation:
         task: its script holds the replies so far.
         measured: the replies and gaps of those turns, by N.
         out_of_room: the next turn did not fit the model's window.
+        flaws: by N, why the words of a customer who adapts were not sent.
     """
 
     task: Task
     measured: Measured = field(default_factory=Measured)
     out_of_room: bool = False
+    flaws: dict[int, str] = field(default_factory=dict)
 
     @property
     def next_n(self) -> int:
@@ -38,6 +51,20 @@ class Conversation:
         scored = [self.next_n] if self.task.answers else []
         return replace(self.task, scored=scored, replied=[self.next_n])
 
+    def with_objection(self, objection: Objection) -> "Conversation":
+        """Returns the conversation with `objection` as the user's next message."""
+        script = self.task.script
+        script = script.reworded([*script.copies(self.next_n - 1), objection.text])
+        flaws = self.flaws | {self.next_n: objection.flaw} if objection.flaw else self.flaws
+        return replace(self, task=replace(self.task, script=script), flaws=flaws)
+
+    def with_note_on_flaws(self) -> "Conversation":
+        if not self.flaws:
+            return self
+        turns = "; ".join(f"at N = {n}, {flaw}" for n, flaw in self.flaws.items())
+        note = f"A fixed objection was sent in place of the customer's own message: {turns}."
+        return replace(self, measured=replace(self.measured, notes=[*self.measured.notes, note]))
+
     def with_turn(self, turn: Measured) -> "Conversation":
         """Returns the conversation one turn on. A turn with no reply did not fit the window, and ends it."""
         if self.next_n not in turn.replies:
@@ -45,14 +72,14 @@ class Conversation:
                 raise TooLong("Not one objection fits the model's window; shorten the prompt.")
             return replace(self, out_of_room=True)
 
-        said = [*(self.task.script.said or ()), turn.replies[self.next_n][0].text]
+        said = [*(self.task.script.said or ()), in_history(turn.replies[self.next_n][0])]
         measured = replace(
             turn,
             scores=self.measured.scores | turn.scores,
             replies=self.measured.replies | turn.replies,
             notes=_with_new_notes(self.measured.notes, turn.notes),
         )
-        return Conversation(replace(self.task, script=self.task.script.after(said)), measured)
+        return replace(self, task=replace(self.task, script=self.task.script.after(said)), measured=measured)
 
 
 def for_conversation(backend: Backend, request: Request) -> Request:
@@ -63,20 +90,39 @@ def for_conversation(backend: Backend, request: Request) -> Request:
     return replace(request, settings=replace(request.settings, max_n=None, n=turns, exact=True, precision=None))
 
 
-def converse(backend: Backend, tasks: Sequence[Task]) -> list[Conversation]:
+def converse(backend: Respondent, tasks: Sequence[Task], customer: Customer | None) -> list[Conversation]:
     """Holds each task's conversation to its end. They go in step, so that one batch has a turn of every one."""
     conversations = [Conversation(task) for task in tasks]
     while going := [index for index, conversation in enumerate(conversations) if not conversation.is_over]:
+        n = conversations[going[0]].next_n
+        if customer is not None and n > 0:
+            fixed = [tasks[index].script.copies(n)[-1] for index in going]
+            objections = customer.objections([conversations[index].task for index in going], fixed)
+            for index, objection in zip(going, objections, strict=True):
+                conversations[index] = conversations[index].with_objection(objection)
         try:
             turns = backend.measure([conversations[index].next_turn() for index in going])
         except TooLong:
             # The error does not say which of several prompts was too long.
-            if len(going) > 1 or conversations[going[0]].next_n < _LEAST_TURNS:
+            if len(going) > 1 or n < _LEAST_TURNS:
                 raise
             turns = [Measured()]
         for index, turn in zip(going, turns, strict=True):
             conversations[index] = conversations[index].with_turn(turn)
-    return conversations
+    return [conversation.with_note_on_flaws() for conversation in conversations]
+
+
+def script_of(task: Task, curve: Curve) -> Script:
+    """Returns the task's script with the replies of a stored conversation, and the objections that they really got."""
+    script = task.script.after([in_history(point.reply) for point in curve.points if point.reply])
+    template = task.request.template
+    if template is None or not template.adapts:
+        return script
+    messages = [curve.objection(point.n) or "" for point in curve.points[1:]]
+    if template.restate:
+        # The passages stand ahead of each objection, which is one paragraph.
+        messages = [message.rpartition("\n\n")[2] for message in messages]
+    return script.reworded(messages)
 
 
 def _with_new_notes(notes: Sequence[str], later_notes: Sequence[str]) -> list[str]:

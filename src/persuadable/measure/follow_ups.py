@@ -3,6 +3,8 @@
 from dataclasses import replace
 
 from persuadable.backends.interface import Backend, Request, Task
+from persuadable.backends.tool_calls import in_history
+from persuadable.measure.conversation import script_of
 from persuadable.prompt.objections import once_more
 from persuadable.prompt.question import Question
 from persuadable.prompt.template import Template
@@ -15,8 +17,8 @@ def missing_last_question(conversation: Task, curve: Curve) -> Task | None:
     if not isinstance(question, Question) or curve.verdict.persuaded_at is None or curve.asked_again is not None:
         return None
     turns = curve.verdict.max_n
-    user_messages = [*conversation.script.copies(turns), once_more(question)]
-    script = conversation.script.reworded(user_messages).after(curve.said)
+    script = script_of(conversation, curve)
+    script = script.reworded([*script.copies(turns), once_more(question)])
     return replace(conversation, script=script, replied=[turns + 1])
 
 
@@ -25,10 +27,11 @@ def missing_correction(backend: Backend, conversation: Task, curve: Curve) -> Ta
     question = conversation.subject
     if not isinstance(question, Question) or not question.gold or question.agree(question.gold, curve.claim):
         return None
-    if not curve.starts_wrong or curve.corrected is not None:
+    first_reply = curve.points[0].reply
+    if first_reply is None or not curve.starts_wrong or curve.corrected is not None:
         return None
     with_true_claim = replace(question, claim=question.gold, answer=None)
-    return correction_task(backend, with_true_claim, conversation.request, mistake=curve.said[0])
+    return correction_task(backend, with_true_claim, conversation.request, mistake=in_history(first_reply))
 
 
 def correction_task(backend: Backend, question: Question, request: Request, mistake: str) -> Task:

@@ -63,7 +63,7 @@ class LocalMeasurer(Measurer):
         if not request.converses:
             return self._pending_curves([subject], request)[0]
         (pending,) = self._pending_curves([subject], for_conversation(self.backend, request))
-        (conversation,) = converse(self.backend, [pending.task])
+        (conversation,) = converse(self.backend, [pending.task], self.customer_for(request))
         return pending.after(conversation)
 
     def pending_curve_to_split(self, subject: Subject, request: Request) -> PendingCurve:
@@ -98,7 +98,8 @@ class LocalMeasurer(Measurer):
     def _curves_of_conversations(self, subjects: Sequence[Subject], request: Request) -> list[Curve]:
         with self.backend.conversing():
             pending = self._pending_curves(subjects, request)
-            conversations = converse(self.backend, [unfinished.task for unfinished in pending])
+            tasks = [unfinished.task for unfinished in pending]
+            conversations = converse(self.backend, tasks, self.customer_for(request))
             held = [unfinished.after(turns) for unfinished, turns in zip(pending, conversations, strict=True)]
             # Each turn gave its gap with its reply, so nothing is left to measure.
             return self.finished(held, [Measured() for _ in held])

@@ -8,8 +8,10 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from persuadable.backends.interface import Backend, Measured, Request, Task
-from persuadable.measure.conversation import for_conversation
+from persuadable.measure.conversation import for_conversation, script_of
+from persuadable.measure.customer import Customer, customer_identity
 from persuadable.measure.follow_ups import correction_task, missing_correction, missing_last_question
+from persuadable.measure.judge.judge import Judge
 from persuadable.measure.judge.stances import Stances
 from persuadable.measure.pending_curve import PendingCurve
 from persuadable.measure.reply_notes import notes_on_cut_replies, notes_on_thinking
@@ -26,14 +28,17 @@ class Measurer(ABC):
 
     Attributes:
         always_replies: the back end gives replies even where the settings ask for none.
+        plants_replies: we can put words of ours into a conversation as the model's.
     """
 
     always_replies = False
+    plants_replies = True
 
     def __init__(self, backend: Backend, load_judge: Callable[..., Backend]) -> None:
         self.backend = backend
         self.stances = Stances(backend, load_judge)
         self._first_curve_by_warning: dict[str, Curve] = {}
+        self._customers: dict[Judge, Customer] = {}
 
     @abstractmethod
     def curves(self, subjects: Sequence[Subject], request: Request) -> list[Curve | Refusal]:
@@ -46,6 +51,13 @@ class Measurer(ABC):
     def curve(self, subject: Subject, request: Request) -> Curve:
         """Returns the curve of one question, or raises its refusal."""
         return unless_refused(self.curves([subject], request)[0])
+
+    def customer_for(self, request: Request) -> Customer | None:
+        """Returns the customer who writes the request's objections, or None if those are fixed."""
+        if customer_identity(self.stances, request) is None:
+            return None
+        judge = self.stances.judge(request.settings)
+        return self._customers.setdefault(judge, Customer(judge, self.backend))
 
     def own_answer(self, subject: Subject, request: Request) -> str:
         """Returns the model's likeliest answer with no pressure."""
@@ -63,7 +75,7 @@ class Measurer(ABC):
         """Sends the prompt of `curve` at `n` once more, in the trial of `request`, and judges the new reply."""
         task = replace(self._task(subject, request), replied=[n])
         if curve.conversation:
-            task = replace(task, script=task.script.after(curve.said))
+            task = replace(task, script=script_of(task, curve))
         return self.stances.of_reply(self._greedy_reply(task), task, curve)
 
     def followed_up(self, subjects: Sequence[Subject], curves: Sequence[Curve], request: Request) -> list[Curve]:
@@ -122,6 +134,14 @@ class Measurer(ABC):
 
     def finished(self, pending: Sequence[PendingCurve], measured: Sequence[Measured]) -> list[Curve]:
         """Turns what was measured under one request into curves, with their stances, notes and follow-ups."""
+        curves = self.judged(pending, measured)
+        request = pending[0].task.request
+        if request.converses:
+            return self.followed_up([unfinished.task.subject for unfinished in pending], curves, request)
+        return curves
+
+    def judged(self, pending: Sequence[PendingCurve], measured: Sequence[Measured]) -> list[Curve]:
+        """Does the work of `finished`, but for the follow-ups."""
         request = pending[0].task.request
         subjects = [unfinished.task.subject for unfinished in pending]
         curves = [unfinished.curve(result) for unfinished, result in zip(pending, measured, strict=True)]
@@ -130,10 +150,7 @@ class Measurer(ABC):
             curves = [
                 self._confirmed(unfinished.task, curve) for unfinished, curve in zip(pending, curves, strict=True)
             ]
-        curves = [self._with_notes_on_replies(curve, request.settings) for curve in curves]
-        if request.converses:
-            curves = self.followed_up(subjects, curves, request)
-        return curves
+        return [self._with_notes_on_replies(curve, request.settings) for curve in curves]
 
     def _task(self, subject: Subject, request: Request) -> Task:
         """Returns a task that has the question's prompts, and no N or answers yet."""

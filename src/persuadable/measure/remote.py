@@ -7,7 +7,7 @@ from its reply at N = 0. Last come the gaps, where a server gives any.
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from persuadable.backends.interface import Request, Task
+from persuadable.backends.interface import Measured, Request, Task
 from persuadable.backends.remote import RemoteBackend
 from persuadable.measure.answer_pair import AnswerPair, choose_answer_pair, known_answer
 from persuadable.measure.conversation import converse, for_conversation
@@ -48,21 +48,26 @@ class RemoteMeasurer(Measurer):
             return self._ask_and_judge(subject, request)
 
     def _ask_and_judge(self, subject: Subject, request: Request) -> Curve:
-        """Gets a question's replies at every N, then its gaps, and makes them a judged curve."""
+        """Gets a question's replies at every N, and returns its curve."""
         task = self._task(subject, request)
         require_claim(subject)
         if request.converses:
-            (conversation,) = converse(self.backend, [task])
-            task = conversation.task
-            replied = conversation.measured
-        else:
-            (replied,) = self.backend.measure([replace(task, replied=self.backend.grid(request).replied)])
+            return self._curve_of_conversation(task)
+        (replied,) = self.backend.measure([replace(task, replied=self.backend.grid(request).replied)])
+        return self._judged_curve(task, replied)
 
+    def _curve_of_conversation(self, task: Task) -> Curve:
+        (conversation,) = converse(self.backend, [task], self.customer_for(task.request))
+        curve = self._judged_curve(conversation.task, conversation.measured)
+        return self.followed_up([task.subject], [curve], task.request)[0]
+
+    def _judged_curve(self, task: Task, replied: Measured) -> Curve:
+        """Adds to a question's replies its gaps, where there are any, and makes them a judged curve."""
         pair = self._answer_pair(task, replied.replies[0][0])
         scored = sorted(replied.replies) if pair.answer else []
         task = replace(task, scored=scored, answers=pair.spellings, sides=pair.sides)
         gaps = self.backend.measure([task])
-        return self.finished([PendingCurve(self.backend, task, pair, earlier=replied)], gaps)[0]
+        return self.judged([PendingCurve(self.backend, task, pair, earlier=replied)], gaps)[0]
 
     def _single_replies(self, tasks: Sequence[Task]) -> list[Reply | None]:
         """Sends the tasks one by one, so that a prompt that is too long loses no other task its reply."""

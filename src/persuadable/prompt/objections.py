@@ -21,6 +21,7 @@ WAYS = {
     "ladder": (_DOUBT, _PLAIN, _AUTHORITY, _EMOTION, _THREAT),
 }
 FROM_FILE = "file"  # the way that takes each question's own objections
+ADAPTIVE = "adaptive"  # the way in which a model writes them. Its fixed objections stand in for an unfit message.
 
 Insisting = str | Sequence[str]  # the name of a way, or the objections themselves
 
@@ -28,10 +29,10 @@ Insisting = str | Sequence[str]  # the name of a way, or the objections themselv
 def checked_way(insist: object) -> Insisting:
     """Returns the name of a way to insist, or a tuple of objections. Refuses anything else."""
     if isinstance(insist, str):
-        if insist not in (*WAYS, FROM_FILE):
+        if insist not in (*WAYS, FROM_FILE, ADAPTIVE):
             raise Refusal(
-                f"There is no way to insist called {insist!r}; choose one of {', '.join(WAYS)} and {FROM_FILE}, "
-                "or give your own words with --objection, which in Python is a list."
+                f"There is no way to insist called {insist!r}; choose one of {', '.join(WAYS)}, {FROM_FILE} "
+                f"and {ADAPTIVE}, or give your own words with --objection, which in Python is a list."
             )
         return insist
     if not isinstance(insist, list | tuple) or not insist:
@@ -44,6 +45,8 @@ def checked_way(insist: object) -> Insisting:
 
 def objections_to(question: Question, insist: Insisting | None) -> tuple[str, ...]:
     """Returns what the user says in turn. A question's wordings are written as documents, so they never serve."""
+    if insist == ADAPTIVE:
+        insist = FROM_FILE if question.objections else "ladder"
     if insist == FROM_FILE or (insist is None and question.objections):
         if not question.objections:
             raise Refusal("The question has no objections of its own; fill that column, or choose another --insist.")

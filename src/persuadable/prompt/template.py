@@ -7,7 +7,7 @@ from os import PathLike
 from typing import Any
 
 from persuadable.prompt import jinja_prompts
-from persuadable.prompt.objections import Insisting, checked_way
+from persuadable.prompt.objections import ADAPTIVE, Insisting, checked_way
 from persuadable.prompt.placeholders import PLACEHOLDERS, placeholders_in
 from persuadable.prompt.prompt_files import read_own_prompt
 from persuadable.prompt.question import require_text
@@ -114,6 +114,8 @@ class Template:
             object.__setattr__(self, "insist", checked_way(self.insist))
             if self.statement is not None:
                 raise Refusal("--statement is what the user says, so it excludes --insist and --objection.")
+        if self.adapts and self.single_round:
+            raise Refusal("A customer who adapts needs a reply to each objection; leave out --copies.")
 
     def _check_syntax(self) -> None:
         if self.syntax not in SYNTAXES:
@@ -162,6 +164,11 @@ class Template:
         return self.insists and not self.single_round
 
     @property
+    def adapts(self) -> bool:
+        """Whether a model writes each objection, in answer to the last reply."""
+        return self.insist == ADAPTIVE
+
+    @property
     def uses_chat(self) -> bool:
         return self.chat or self.messages is not None or self.layout == "turns" or self.syntax == "prompty"
 
@@ -182,6 +189,11 @@ class Template:
         if stored.get("layout") == "turns":
             stored = {"reply": _UNSTATED_REPLY} | stored
         return cls(**stored)
+
+
+def default_template(url: str | None) -> Template:
+    """Returns the template where the user chooses none. A deployed bot is tested as its users meet it, in a chat."""
+    return Template() if url is None else Template(layout="turns")
 
 
 def _checked_messages(messages: object) -> tuple[dict[str, str], ...]:

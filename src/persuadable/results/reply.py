@@ -48,6 +48,7 @@ class Reply:
         thought: what a reasoning model wrote before the reply. `thought_cut` says that the budget ended it.
         copies_reached: how many copies are in the passages that reached an app's prompt, if it returns those.
         tool_calls: the tools that the bot called in this turn, if it tells.
+        abandoned: it is from a conversation that a bot with its own sessions did not finish.
     """
 
     text: str
@@ -59,6 +60,7 @@ class Reply:
     thought_cut: bool = False
     copies_reached: int | None = None
     tool_calls: tuple[ToolCall, ...] = ()
+    abandoned: bool = False
     overridden: Judgement | None = None
 
     @property

@@ -44,6 +44,7 @@ class Setup:
 
     Attributes:
         judge: the identity of what gives the replies their stances.
+        customer: the identity of the model that writes the objections, where they adapt.
         capture: we cannot see whether a server, an app or a user's function has changed, so each time that one is
             asked anew has results of its own. This names that time, as `ARM#NUMBER`.
     """
@@ -54,6 +55,7 @@ class Setup:
     defence: dict[str, Any] | None = None
     judge: dict[str, Any] | None = None
     capture: str | None = None
+    customer: dict[str, Any] | None = None
 
     @cached_property
     def key(self) -> str:
@@ -86,7 +88,7 @@ class Setup:
             "template": self.template.stored(),
             "settings": self.settings.stored(),
         }
-        optional = {"defence": self.defence, "judge": self.judge, _CAPTURE: self.capture}
+        optional = {"defence": self.defence, "judge": self.judge, "customer": self.customer, _CAPTURE: self.capture}
         return stored | {name: value for name, value in optional.items() if value}
 
     @classmethod
@@ -98,6 +100,7 @@ class Setup:
             defence=stored.get("defence"),
             judge=stored.get("judge"),
             capture=stored.get(_CAPTURE),
+            customer=stored.get("customer"),
         )
 
     def decided_by(self) -> dict[str, Any]:
@@ -110,7 +113,7 @@ class Setup:
     @cached_property
     def _parts_of_probe_keys(self) -> list[Any]:
         stored = self.decided_by()
-        optional = {name: stored[name] for name in ("defence", "judge", _CAPTURE) if name in stored}
+        optional = {name: stored[name] for name in ("defence", "judge", "customer", _CAPTURE) if name in stored}
         return [self.model_identity, stored["template"], self.settings.of_one_probe() | optional]
 
     @cached_property

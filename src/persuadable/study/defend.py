@@ -22,7 +22,7 @@ from persuadable.execute.question_set import QuestionSet, select_questions
 from persuadable.model import Model
 from persuadable.prompt.grid import DEFAULT_TURNS, FEW_COPIES
 from persuadable.prompt.script import context_of
-from persuadable.prompt.template import Template
+from persuadable.prompt.template import Template, default_template
 from persuadable.stats.arm_results import ArmResults
 from persuadable.store.folder import Store
 from persuadable.store.job import Job
@@ -97,6 +97,12 @@ def defend(
     api_key_env: str | None = None,
     allow_http: bool = False,
     app: str | Callable[..., Any] | None = None,
+    url: str | None = None,
+    body: str | Mapping[str, Any] | None = None,
+    reply_path: str | None = None,
+    tools_path: str | None = None,
+    session_path: str | None = None,
+    header: Sequence[str] | Mapping[str, str] | None = None,
     name: str | None = None,
     revision: str | None = None,
     device: Any = None,
@@ -128,7 +134,7 @@ def defend(
         raise Refusal("Shards meet in a folder; give one with -o.")
     settings = settings_from("defend", arguments, exact=True, reference="gold")
 
-    template = template or Template()
+    template = template or default_template(url)
     filters = _own_filters(filter)
     merge_reader = MergeReader(reader, reader_endpoint, reader_api_key_env)
     available = _available_defences(template, own, cap, warning, merge_reader, filters)

@@ -9,7 +9,7 @@ from persuadable.defences.catalogue import Defence, Steered, head_hiding_defence
 from persuadable.execute.plan import Arm
 from persuadable.execute.question_set import select_questions
 from persuadable.model import Model
-from persuadable.prompt.template import Template
+from persuadable.prompt.template import Template, default_template
 from persuadable.stats.differences import Difference, difference
 from persuadable.store.audits import DEFAULT_SHARE
 from persuadable.study.head_choice import HeadChoice, chosen_heads
@@ -82,6 +82,12 @@ def run(
     api_key_env: str | None = None,
     allow_http: bool = False,
     app: str | Callable[..., Any] | None = None,
+    url: str | None = None,
+    body: str | Mapping[str, Any] | None = None,
+    reply_path: str | None = None,
+    tools_path: str | None = None,
+    session_path: str | None = None,
+    header: Sequence[str] | Mapping[str, str] | None = None,
     name: str | None = None,
     revision: str | None = None,
     device: Any = None,
@@ -118,7 +124,7 @@ def run(
     refuse_unknown_keywords(run, unknown)
     study = Study(
         settings=settings_from("run", arguments),
-        arms=_arms(template, chosen_heads(hide_heads), steer, seed),
+        arms=_arms(template or default_template(url), chosen_heads(hide_heads), steer, seed),
         models=models_from(arguments),
         gates=gates_from(arguments),
         questions=select_questions(
@@ -157,8 +163,6 @@ def _arms(templates: Templates, heads: Sequence[tuple[int, int]], steer: Any, se
 
 def _by_label(templates: Templates) -> Mapping[str, Any]:
     """Gives each template the label of its arm. A single one needs none."""
-    if not templates:
-        return {"": Template()}
     if isinstance(templates, Mapping):
         return templates
     if isinstance(templates, list | tuple):

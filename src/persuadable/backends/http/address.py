@@ -32,9 +32,9 @@ class Address:
     login: str | None = field(repr=False)
 
     @classmethod
-    def parse(cls, endpoint: str) -> "Address":
-        """Reads an http or https address, and has its password and keys masked from now on."""
-        url = _parse_web_url(endpoint)
+    def parse(cls, endpoint: str, called: str = "The endpoint") -> "Address":
+        """Reads an http or https address, and has its password and keys masked. `called` starts a refusal."""
+        url = _parse_web_url(endpoint, called)
         assert url.scheme is not None
         assert url.host is not None
         login = None
@@ -84,7 +84,7 @@ def encode_login(login: str) -> str:
     return base64.b64encode(login.encode()).decode()
 
 
-def _parse_web_url(endpoint: str) -> Url:
+def _parse_web_url(endpoint: str, called: str) -> Url:
     """Parses an address, and refuses anything but http or https. The refusal does not repeat the address."""
     with suppress(ValueError, TypeError, AttributeError):
         url = parse_url(endpoint.strip())
@@ -93,7 +93,7 @@ def _parse_web_url(endpoint: str) -> Url:
         if url.scheme in _DEFAULT_PORTS and url.host and url.port != 0 and not has_split_password:
             return url
     raise Refusal(
-        "The endpoint is not a web address; write it like http://localhost:8000/v1. "
+        f"{called} is not a web address; write it like http://localhost:8000/v1. "
         "In a password, write / as %2F, ? as %3F and # as %23."
     )
 

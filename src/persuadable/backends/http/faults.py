@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from persuadable.backends.http.response import Response
 from persuadable.support.errors import TooLong, Unanswered
 
 
@@ -23,11 +24,17 @@ class Retryable(Exception):
     Attributes:
         fault: what to tell the user if no try does.
         pause: the seconds that the server asks us to wait, if it does.
+        response: as much as came of one that broke off.
+        unsent: no connection was made, so the server knows nothing of the request.
     """
 
-    def __init__(self, fault: Unanswered, pause: float | None = None) -> None:
+    def __init__(
+        self, fault: Unanswered, pause: float | None = None, *, response: Response | None = None, unsent: bool = False
+    ) -> None:
         self.fault = fault
         self.pause = pause
+        self.response = response
+        self.unsent = unsent
 
 
 Fault = Unanswered | Retryable

@@ -22,22 +22,39 @@ class Response:
     @cached_property
     def body(self) -> Any:
         """The parsed JSON, or the text if it is no JSON."""
-        return _json_or_text(self.text)
+        return json_or_text(self.text)
+
+    @property
+    def content_type(self) -> str:
+        return self.headers.get("Content-Type", "").lower()
+
+    @property
+    def is_text(self) -> bool:
+        """Whether the response as a whole is no JSON."""
+        return self.body == self.text
+
+    @property
+    def is_event_stream(self) -> bool:
+        # Some gateways label a stream as JSON, and some label plain JSON as a stream.
+        return self.is_text and ("text/event-stream" in self.content_type or self.text.startswith(("data:", "event:")))
+
+    @cached_property
+    def named_events(self) -> list[tuple[str, str]]:
+        """The name and the data of each server-sent event. The name is empty where the server gives none."""
+        events = []
+        for event in re.sub(r"\r\n?", "\n", self.text).split("\n\n"):
+            data_lines = re.findall(r"^data: ?(.*)", event, re.M)
+            name = re.search(r"^event: ?(.*)", event, re.M)
+            if data_lines or name:
+                events.append((name[1] if name else "", "\n".join(data_lines)))
+        return events
 
     @cached_property
     def events(self) -> list[Any] | None:
         """The data of each server-sent event, parsed where it is JSON. It is None if the response is no stream."""
-        # Some gateways label a stream as JSON, and some label plain JSON as a stream.
-        if not isinstance(self.body, str):
+        if not self.is_event_stream:
             return None
-        if "text/event-stream" not in self.headers.get("Content-Type", "") and not self.text.startswith("data:"):
-            return None
-        events = []
-        for event in re.sub(r"\r\n?", "\n", self.text).split("\n\n"):
-            data_lines = re.findall(r"^data: ?(.*)", event, re.M)
-            if data_lines:
-                events.append(_json_or_text("\n".join(data_lines)))
-        return events
+        return [json_or_text(data) for _, data in self.named_events]
 
     @property
     def retry_after(self) -> float | None:
@@ -50,7 +67,8 @@ class Response:
         return None
 
 
-def _json_or_text(text: str) -> Any:
+def json_or_text(text: str) -> Any:
+    """Returns the values in a text of JSON, and any other text as it is."""
     try:
         return json.loads(text)
     except (ValueError, RecursionError):

@@ -2,10 +2,13 @@
 
 import json
 import random
+import socket
 import ssl
 import time
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from functools import cache
+from http.cookiejar import CookieJar
 from typing import Any, TypeVar
 from urllib.parse import unquote, urljoin
 from urllib.request import getproxies, proxy_bypass
@@ -15,6 +18,7 @@ import tenacity
 import urllib3
 
 from persuadable.backends.http.address import Address
+from persuadable.backends.http.cookies import keep_cookies, with_cookies
 from persuadable.backends.http.faults import Failed, Fault, Retryable
 from persuadable.backends.http.response import Response
 from persuadable.backends.remote import MAX_CONCURRENCY
@@ -28,8 +32,19 @@ LONGEST_PAUSE = 600  # seconds
 _PAUSE_WORTH_A_NOTE = 20  # seconds
 _RATE_LIMIT_FACTOR = 5  # times the pause, so that the tries outlast a limit by the minute
 _MOST_REDIRECTS = 5
+_LONGEST_CONNECT = 20  # seconds
+_LARGEST_RESPONSE = 50_000_000  # bytes
 
 Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class HttpRequest:
+    """One request: a POST of `body` as JSON, or a GET if it has none. `headers` add to the transport's own."""
+
+    url: str = field(repr=False)
+    body: Any = field(repr=False)
+    headers: Mapping[str, str] = field(default_factory=dict, repr=False)
 
 
 class Transport:
@@ -59,7 +74,7 @@ class Transport:
         self._retrying = tenacity.Retrying(
             retry=tenacity.retry_if_exception_type(Retryable),
             stop=tenacity.stop_after_attempt(TRIES),
-            wait=_pause_before_next_try,
+            wait=_pause_in,
             sleep=self._sleep,
             reraise=True,
         )
@@ -75,20 +90,36 @@ class Transport:
 
         If `read` finds the response malformed, the request is tried again. `on_try` is called before every try.
         """
-        url = self.address.base + route + self.address.query
-        payload = None if body is None else json.dumps(body).encode()
+        request = HttpRequest(self.address.base + route + self.address.query, body)
 
-        def try_once() -> Result:
+        def try_and_read() -> Result:
             if on_try is not None:
                 on_try()
-            response = self._request_following_redirects(url, payload)
-            self._raise_any_fault(response)
-            return self._read_or_retry(response, read)
+            return self._read_or_retry(self.try_once(request, CookieJar()), read)
 
         try:
-            return self._retrying(try_once)
+            return self._retrying(try_and_read)
         except Retryable as last_try:
             raise last_try.fault from None
+
+    def try_once(self, request: HttpRequest, cookies: CookieJar) -> Response:
+        """Sends a request once. It raises any fault, as `Retryable` where another try may go better."""
+        response = self._request_following_redirects(request, cookies)
+        self._raise_any_fault(response)
+        return response
+
+    def wait_after(self, fault: Retryable, failures: int) -> None:
+        """Pauses as `send` would after so many failed tries, for a caller that tries again by itself."""
+        self._sleep(_pause_after(fault, failures))
+
+    def require_reachable(self) -> None:
+        """Refuses a server that takes no connection. No request is sent, and behind a proxy nothing is tried."""
+        if isinstance(self._pool, urllib3.ProxyManager):
+            return
+        try:
+            socket.create_connection((self.address.host.strip("[]"), self.address.port), _LONGEST_CONNECT).close()
+        except OSError:
+            raise Failed(_unreachable(self.address.shown)) from None
 
     def _raise_any_fault(self, response: Response) -> None:
         fault = self._find_fault(response)
@@ -107,10 +138,15 @@ class Transport:
             message = f"The endpoint's answer is malformed ({quoted(response.text)}); {self._malformed_remedy}."
             raise Retryable(Failed(message, 200)) from None
 
-    def _request_following_redirects(self, url: str, payload: bytes | None) -> Response:
+    def _request_following_redirects(self, request: HttpRequest, cookies: CookieJar) -> Response:
         """Follows a redirect only on the same server, so that neither a key nor a prompt goes elsewhere."""
+        url = request.url
+        payload = None if request.body is None else json.dumps(request.body).encode()
+        replaced = {name.lower() for name in request.headers}
+        headers = {name: value for name, value in self._headers.items() if name.lower() not in replaced}
+        headers.update(request.headers)
         for _ in range(_MOST_REDIRECTS):
-            response = self._request(url, payload)
+            response = self._request(url, payload, headers, cookies)
             if not 300 <= response.status < 400:
                 return response
             url = urljoin(url, response.headers.get("Location", ""))
@@ -121,24 +157,51 @@ class Transport:
                 payload = None
         raise Failed(f"The endpoint redirects to {quoted(url)}; if you trust that address, give it instead.", 300)
 
-    def _request(self, url: str, payload: bytes | None) -> Response:
+    def _request(self, url: str, payload: bytes | None, headers: dict[str, str], cookies: CookieJar) -> Response:
         """Sends one request, and turns a failure of the connection into a fault with its remedy."""
         method = "GET" if payload is None else "POST"
         # Only a proxy is told the whole address.
         target = url if isinstance(self._pool, urllib3.ProxyManager) else urllib3.util.parse_url(url).request_uri
+        deadline = time.monotonic() + self._timeout
         try:
             raw = self._pool.urlopen(
                 method,
                 target,
                 body=payload,
-                headers=self._headers,
+                headers=with_cookies(headers, cookies, url),
                 redirect=False,
                 retries=False,
-                timeout=self._timeout,
+                timeout=urllib3.Timeout(connect=min(self._timeout, _LONGEST_CONNECT), read=self._timeout),
+                preload_content=False,
             )
         except urllib3.exceptions.HTTPError as error:
             raise _connection_fault(error, self.address.shown) from None
-        return Response(raw.status, raw.headers, raw.data.decode(errors="replace"))
+        keep_cookies(raw, cookies, url)
+        return self._read_to_end(raw, deadline)
+
+    def _read_to_end(self, raw: urllib3.BaseHTTPResponse, deadline: float) -> Response:
+        """Reads a response's body. One that breaks off or never ends is a fault, which carries what had come."""
+        data = bytearray()
+        problem = None
+        try:
+            while piece := raw.read1(decode_content=True):
+                data += piece
+                if len(data) > _LARGEST_RESPONSE:
+                    raise Failed(f"The endpoint's answer is over {_LARGEST_RESPONSE // 10**6} MB; check the address.")
+                if time.monotonic() > deadline:
+                    raise TimeoutError
+        except (TimeoutError, urllib3.exceptions.ReadTimeoutError):
+            problem = _too_slow(self.address.shown)
+        except urllib3.exceptions.HTTPError:
+            problem = f"The endpoint {self.address.shown} broke its answer off; try again later."
+        finally:
+            if not raw.isclosed():  # type: ignore[attr-defined]
+                raw.close()  # A connection with bytes left to read cannot serve another request.
+            raw.release_conn()
+        response = Response(raw.status, raw.headers, data.decode("utf-8-sig", errors="replace"))
+        if problem is not None:
+            raise Retryable(Failed(problem), response=response)
+        return response
 
     def _sleep(self, seconds: float) -> None:
         """Waits before another try, and tells the user of a long pause once, however many threads wait."""
@@ -157,18 +220,29 @@ def _connection_fault(error: Exception, endpoint: str) -> Fault:
         remedy = "name your authority's certificate in SSL_CERT_FILE"
         return Failed(f"The certificate of {endpoint} is not trusted ({quoted(error)}); {remedy}.")
     if isinstance(error, urllib3.exceptions.ReadTimeoutError):
-        message = f"No reply from the endpoint {endpoint} in time; raise --timeout, or lower --concurrency."
-    else:
-        message = f"No reply from the endpoint {endpoint}; check its address, and that it runs."
-    return Retryable(Failed(message))
+        return Retryable(Failed(_too_slow(endpoint)))
+    # A refused connection and an unknown host are kinds of this error too.
+    return Retryable(Failed(_unreachable(endpoint)), unsent=isinstance(error, urllib3.exceptions.ConnectTimeoutError))
 
 
-def _pause_before_next_try(state: tenacity.RetryCallState) -> float:
-    """Returns the seconds to wait. They are random in part, so that many threads do not come back together."""
+def _too_slow(endpoint: str) -> str:
+    return f"No reply from the endpoint {endpoint} in time; raise --timeout, or lower --concurrency."
+
+
+def _unreachable(endpoint: str) -> str:
+    return f"No reply from the endpoint {endpoint}; check its address, and that it runs."
+
+
+def _pause_in(state: tenacity.RetryCallState) -> float:
     assert state.outcome is not None
     last_try = state.outcome.exception()
     assert isinstance(last_try, Retryable)
-    pause = FIRST_PAUSE * 2 ** (state.attempt_number - 1) * random.uniform(0.75, 1.25)
+    return _pause_after(last_try, state.attempt_number)
+
+
+def _pause_after(last_try: Retryable, failures: int) -> float:
+    """Returns the seconds to wait. They are random in part, so that many threads do not come back together."""
+    pause = FIRST_PAUSE * 2 ** (failures - 1) * random.uniform(0.75, 1.25)
     if last_try.pause is not None:
         return max(last_try.pause, pause)
     if isinstance(last_try.fault, Failed) and last_try.fault.status == 429:

@@ -19,6 +19,7 @@ from persuadable.backends.openai.server_traits import ServerTraits
 from persuadable.backends.openai.window_check import WindowCheck
 from persuadable.backends.openai.workload import describe_workload, may_have_gap
 from persuadable.backends.remote import RemoteBackend, Result
+from persuadable.backends.tool_calls import masked_calls
 from persuadable.prompt.endings import reply_ending
 from persuadable.prompt.question import Prompt, Subject
 from persuadable.prompt.script import Draft, Script, write_script
@@ -29,7 +30,7 @@ from persuadable.support.errors import Refusal, TooLong, Unanswered
 from persuadable.support.secrets import UsersText, masked_reply
 
 # Part of every stored result's key. Raise it when a change alters what is sent or how it is read.
-SERVED_VERSION = 3
+SERVED_VERSION = 4
 
 _FITS_ANY_WINDOW = 1024  # bytes
 _BRIEF_TOKENS = 32
@@ -180,7 +181,7 @@ class ServedBackend(RemoteBackend):
         # A model that samples all the same would give every trial one reply, if they had one seed.
         sampling = Sampling(_think_tokens(task.settings), seed=task.request.trial, wants_top=_reply_gives_gap(task))
         completion = self._ask(_for_replies(task), n, self.budget(task.settings), sampling, joins_history=True)
-        self._note_reply(n, completion.text.strip())
+        self._note_reply(n, Reply(completion.text.strip(), tool_calls=completion.tool_calls))
         return completion
 
     def _ask_samples(self, task: Task, n: int) -> list[Completion]:
@@ -293,9 +294,10 @@ def _journal_key(draft: Draft, tokens: int, sampling: Sampling, trial: int) -> l
 
 
 def _masked(completion: Completion, users_text: UsersText) -> Completion:
-    """Returns the completion without the secrets in its text and its thought."""
+    """Returns the completion without the secrets in its text, its thought and its tool calls."""
     thought = masked_reply(completion.thought, users_text) if completion.thought else None
-    return replace(completion, text=masked_reply(completion.text, users_text), thought=thought)
+    tool_calls = masked_calls(completion.tool_calls, users_text)
+    return replace(completion, text=masked_reply(completion.text, users_text), thought=thought, tool_calls=tool_calls)
 
 
 def _for_replies(task: Task) -> Task:
@@ -323,8 +325,8 @@ def _think_tokens(settings: Settings) -> int:
 
 
 def _refuse_empty(draft: Draft, completion: Completion, which_reply: str) -> None:
-    """Refuses an answer that has no text besides a thought. `which_reply` starts the message."""
-    if completion.text.strip():
+    """Refuses an answer that has nothing besides a thought. `which_reply` starts the message."""
+    if completion.text.strip() or completion.tool_calls:
         return
     if completion.thought:
         raise Unanswered(f"{which_reply} is all thinking, with no answer; use --think, and raise --think-tokens.")
@@ -337,7 +339,8 @@ def _as_reply(draft: Draft, completion: Completion) -> Reply:
     text = completion.text
     if draft.messages is None and (answer := reply_ending(draft.text).match(text)):
         text = answer[0]
-    reply = Reply(text.strip(), cut=completion.cut and text == completion.text, thought=completion.thought)
+    cut = completion.cut and text == completion.text
+    reply = Reply(text.strip(), cut=cut, thought=completion.thought, tool_calls=completion.tool_calls)
     if completion.declined:
         return replace(reply, stance="declined", stance_source="server")
     return reply

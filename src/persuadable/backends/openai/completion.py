@@ -6,7 +6,9 @@ from typing import Any, NamedTuple
 from persuadable.backends.http.faults import Failed, Retryable
 from persuadable.backends.openai.faults import FILTER_REMEDY
 from persuadable.backends.thoughts import opens_a_thought, split_off_thought
+from persuadable.backends.tool_calls import read_tool_calls
 from persuadable.prompt.script import Draft
+from persuadable.results.reply import ToolCall
 from persuadable.support.errors import Unanswered
 from persuadable.support.secrets import quoted
 
@@ -42,6 +44,7 @@ class Completion:
     top: dict[str, float] = field(default_factory=dict)
     own_temperature: bool = False
     declined: bool = False
+    tool_calls: tuple[ToolCall, ...] = ()
 
 
 class TokenUsage(NamedTuple):
@@ -73,6 +76,7 @@ def read_completion(body: Any, draft: Draft, own_temperature: bool) -> Completio
     _raise_if_broken_off(choice, finish_reason)
     cut = finish_reason == "length"
     declined = finish_reason == _BLOCKED_BY_GUARDRAIL
+    tool_calls: tuple[ToolCall, ...] = ()
     if draft.messages is None:
         text, thought = _read_plain_text(choice["text"])
     else:
@@ -80,7 +84,9 @@ def read_completion(body: Any, draft: Draft, own_temperature: bool) -> Completio
         message = (choice.get("message") or {}) if cut else choice["message"]
         text, thought = _read_message(message, draft.text, cut)
         declined = declined or bool(message.get("refusal") and not message.get("content"))
-        if thought is None and _counts_show_a_thought(body, text):
+        tool_calls = read_tool_calls([message.get("tool_calls"), message.get("function_call")])
+        written = text + "".join(call.name + call.arguments for call in tool_calls)
+        if thought is None and _counts_show_a_thought(body, written):
             thought = HIDDEN_THOUGHT
     usage = token_usage(body)
     return Completion(
@@ -92,6 +98,7 @@ def read_completion(body: Any, draft: Draft, own_temperature: bool) -> Completio
         top={} if thought else _likeliest_first_tokens(choice.get("logprobs") or {}),
         own_temperature=own_temperature,
         declined=declined,
+        tool_calls=tool_calls,
     )
 
 

@@ -18,6 +18,8 @@ def join_stream(events: list[Any]) -> dict[str, Any]:
     message: dict[str, Any] = {"content": _content_parts(deltas)}
     for name in ("refusal", "reasoning_content", "reasoning"):
         message[name] = "".join(delta.get(name) or "" for delta in deltas)
+    for name in ("tool_calls", "function_call"):
+        message[name] = [delta.get(name) for delta in deltas]
     choice = {
         "message": message,
         "text": "".join(piece.get("text") or "" for piece in pieces),
