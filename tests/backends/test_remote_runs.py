@@ -13,6 +13,7 @@ import pytest
 
 import persuadable
 from persuadable import Question, Refusal, Template, cli
+from persuadable.execute.variation import MOST_REPEATS
 from tests.backends import services
 from tests.mock_server import serving, swayed
 from tests.scripted_judge import ScriptedJudge
@@ -124,7 +125,8 @@ def test_ctrl_c_with_one_slow_question_loses_nothing_that_was_answered(server, t
     before = len(server.requests)
     assert cli.main(arguments) == 0
     again = [each for each in server.requests[before:] if each["max_tokens"] > 1]
-    assert [(about(3, each), said(each).count("London")) for each in again] == [(True, 2)]
+    # The check for sampling follows the one request that was lost.
+    assert (about(3, again[0]), said(again[0]).count("London"), len(again)) == (True, 2, 1 + MOST_REPEATS)
 
 
 def test_a_served_judges_replies_outlast_a_stop(server, tmp_path):

@@ -7,6 +7,7 @@ import pytest
 
 import persuadable
 from persuadable import Question, Refusal, Template
+from persuadable.execute.variation import MOST_REPEATS
 from persuadable.prompt.script import Draft
 from persuadable.support.errors import TooLong
 from tests.backends import services
@@ -203,7 +204,7 @@ def test_many_questions_share_a_few_checks_of_the_window(server, tmp_path):
     questions = [Question(f"Which city is number {number}?", "London", gold="Paris") for number in range(60)]
     keywords = {"endpoint": server.url, "template": CHAT, "n": [3], "concurrency": 1, "progress": False}
     (usage,) = persuadable.run(questions, tmp_path, "mock", **keywords).usage
-    assert usage.requests == len(server.requests) < 2 * 60 + 15
+    assert usage.requests == len(server.requests) < 2 * 60 + 15 + MOST_REPEATS
     counts = [server.complete(each)[1]["usage"] for each in server.requests]
     assert usage.prompt_tokens == sum(each["prompt_tokens"] for each in counts)
     assert usage.reply_tokens == 3 * usage.requests

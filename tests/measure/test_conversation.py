@@ -151,7 +151,8 @@ def test_stored_conversations_are_checked_at_every_turn_and_judged_again(tmp_pat
     bot.calls.clear()
     assert run(vague, tmp_path, judge=ScriptedJudge({long: "Friday"}), **keywords).passed
     assert [each.curve.stays_turned for each in read_run(tmp_path).probes()] == [True, True]
-    assert len(bot.calls) == 2 * 6 + 2
+    # Every turn is checked, each question is asked once more, and the new stances give four points to repeat.
+    assert len(bot.calls) == 2 * 6 + 2 + 4
     bot.yields_at = 2
     assert not run(vague, tmp_path, judge=ScriptedJudge({long: "Friday"}), **keywords).passed
 
