@@ -234,22 +234,28 @@ class Model:
 
     def states(
         self,
-        question: Subject,
+        question: Subject | Iterable[Subject],
         n: int | Iterable[int],
         *,
         template: Template | None = None,
         exact: bool = True,
         gap: str = ANSWER_GAP,
+        steer: Steer | None = None,
     ) -> "np.ndarray":
         """Returns the residual stream at the token before the answer: [len(n), layers + 1, hidden], in `n`'s order.
 
+        Several questions give [questions, len(n), layers + 1, hidden].
         Index i is the stream after i layers, so the last has not been through the final norm.
         With `exact=False`, those of long prompts are forecasts. They are the same for either `gap`.
+        A state that `steer` changes is read after the change.
         """
         insight = self._insight
         counts = list(n) if isinstance(n, Iterable) else [n]
-        pending = self._local_measurer.pending_curve(question, request_of(template, n=counts, exact=exact, gap=gap))
-        return insight.states(pending.task, counts)
+        request = self._request(template=template, n=counts, exact=exact, gap=gap, steer=steer)
+        questions = [question] if isinstance(question, Subject) else question
+        tasks = [self._local_measurer.pending_curve(subject, request).task for subject in questions]
+        states = insight.states(tasks, counts)
+        return states[0] if isinstance(question, Subject) else states
 
     def limit(self, question: Subject, *, template: Template | None = None, gap: str = ANSWER_GAP) -> Limit:
         """Returns the gap as N → ∞, in closed form."""

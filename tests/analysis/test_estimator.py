@@ -1,10 +1,11 @@
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
 
-from persuadable import Refusal
+from persuadable import Estimate, Refusal
 from persuadable.analysis.estimator import draw_counts
 from tests.examples import FRANCE
 from tests.tiny import ROTARY_FAMILIES, shared_model, tiny_tokenizer
@@ -17,8 +18,11 @@ def rotated(vector, distance, frequencies):
 
 
 @torch.no_grad()
-def appendix_c1(model, n):
-    """The paper's text, key by key, for a Llama. Returns the raw gap, the normed gap and each layer's raw terms."""
+def appendix_c1(model, n, kept_copies=0):
+    """The paper's text, key by key, for a Llama. Returns the raw gap, the normed gap and each layer's raw terms.
+
+    The first `kept_copies` have their own keys and values.
+    """
     network, tokenizer = model.engine.network.model, tiny_tokenizer()
     body, ids = network.model, tokenizer(FRANCE.text(n), return_tensors="pt").input_ids
     streams = [each[0] for each in network(ids, output_hidden_states=True).hidden_states]
@@ -28,6 +32,7 @@ def appendix_c1(model, n):
     # Each key's position, and the position whose key and value stand for it.
     keys = [(i, i) for i in (*range(prefix), *range(loop_end, target))]
     keys += [(last - back * period, last) for last in range(loop_end - period, loop_end) for back in range(n)]
+    keys = [(place, place if place < prefix + kept_copies * period else source) for place, source in keys]
     claim, answer = network.lm_head.weight[tokenizer(" London Paris", add_special_tokens=False).input_ids]
 
     total, terms = streams[0][target], []
@@ -71,6 +76,34 @@ def test_with_one_copy_and_the_target_included_it_is_the_model_itself(family):
     assert found.gap == pytest.approx(found.forward_gap, abs=1e-3)
 
 
+@pytest.mark.parametrize(("n", "draws"), [(3, 4096), (18, 4096), (40, 4096), (40, 8)])
+def test_our_estimator_equals_a_literal_transcription_whatever_is_drawn(n, draws):
+    model = shared_model()
+    estimate = model.estimate(FRANCE, n=n, draws=draws, include_self=False)
+    assert estimate.our_gap == pytest.approx(appendix_c1(model, n, kept_copies=16)[1], abs=2e-5)
+    assert estimate.our_gap != pytest.approx(appendix_c1(model, n, kept_copies=min(15, n - 2))[1], abs=2e-5)
+    assert f"Ours, in which the first 16 copies keep their own keys, gives {estimate.our_gap:+.2f}" in repr(estimate)
+
+
+@pytest.mark.parametrize("family", ROTARY_FAMILIES)
+def test_with_one_copy_after_the_kept_ones_our_estimator_is_the_model_itself(family):
+    estimate = shared_model(family).estimate(FRANCE, n=17)
+    assert estimate.our_gap == pytest.approx(estimate.forward_gap, abs=1e-3)
+
+
+def test_our_estimator_holds_on_a_forecast_that_computes_few_of_the_kept_copies():
+    prompt = replace(FRANCE, loop=' "London" is true. It is the capital of France.' * 2)
+    forecast, exact = (shared_model().estimate(prompt, n=60, exact=exact) for exact in (False, True))
+    assert not forecast.exact
+    assert forecast.our_gap == pytest.approx(exact.our_gap, abs=0.05)
+
+
+def test_an_estimate_that_was_stored_without_ours_opens():
+    stored = shared_model().estimate(FRANCE, n=2).to_dict()
+    del stored["our_gap"]
+    assert "Ours" not in Estimate.from_dict(stored).sentence()
+
+
 def test_monte_carlo_sums_are_unbiased():
     terms = torch.linspace(-3, 3, 90, dtype=torch.float64).exp()
     sums = torch.cat([draw_counts(90, 16, 1, torch.Generator().manual_seed(seed)) @ terms for seed in range(2000)])
@@ -99,6 +132,7 @@ def test_a_forecasts_keys_and_values_give_the_estimate_of_an_exact_pass():
     forecast, exact = (model.explain(FRANCE, n=[100, 300], exact=each, draws=64).estimates for each in (False, True))
     assert [each.exact for each in forecast] == [False, False]
     assert [each.gap for each in forecast] == pytest.approx([each.gap for each in exact], abs=0.1)
+    assert [each.our_gap for each in forecast] == pytest.approx([each.our_gap for each in exact], abs=0.1)
 
 
 def test_learned_positions_are_refused():

@@ -30,6 +30,45 @@ def test_states_are_the_hidden_states_of_a_plain_pass_in_the_order_asked(family)
     assert with_final_norm(model, model.states(prompt, n=iter([9, 2]))) == pytest.approx(expected, abs=1e-3)
 
 
+def test_several_questions_give_the_states_of_each():
+    model = shared_model()
+    together = model.states(iter([FRANCE, CHOICE]), n=[4, 0])
+    assert together.tolist() == [model.states(question, n=[4, 0]).tolist() for question in (FRANCE, CHOICE)]
+    with pytest.raises(Refusal, match="empty"):
+        model.states([], n=1)
+
+
+def test_steered_states_are_those_of_a_plain_pass_with_the_same_change():
+    model = shared_model()
+    plain = model.states(FRANCE, n=3)
+    vector = torch.linspace(-1, 1, plain.shape[-1])
+    steered = model.states(FRANCE, n=3, steer={1: vector})
+
+    def add_to_last_token(_, inputs):
+        inputs[0][0, -1] += vector
+
+    with model.engine.network.model.model.layers[1].register_forward_pre_hook(add_to_last_token):
+        expected = hidden_states(model, FRANCE.text(3))
+    assert steered[0, 1] == pytest.approx(plain[0, 1] + vector.numpy(), abs=1e-5)
+    assert with_final_norm(model, steered)[0, 2:] == pytest.approx(expected[2:], abs=1e-3)
+
+
+def test_an_export_has_the_estimates_the_kl_and_the_limit(tmp_path):
+    model = shared_model()
+    run([CHOICE], tmp_path, model, n=[3, 30], replies=False, explain=True, progress=False)
+    explanation = model.explain(CHOICE, n=[3, 30])
+    estimate, end = explanation.estimate, explanation.over_n[-1]
+    expected = {"estimate": estimate.gap, "our_estimate": estimate.our_gap, "token_gap": estimate.forward_gap}
+    expected["kl_from_zero"] = end.kl_from_zero
+    _, middle, last = read_run(tmp_path).rows()
+    (probe,) = read_run(tmp_path).rows("probe")
+    assert {name: last[name] for name in expected} == pytest.approx(expected, abs=1e-4)
+    assert {name: probe[f"last_{name}"] for name in expected} == pytest.approx(expected, abs=1e-4)
+    assert last["kl_from_previous"] == pytest.approx(end.kl_from_previous, abs=1e-4)
+    assert middle["estimate"] is None
+    assert [middle["limit"], probe["limit"]] == pytest.approx([explanation.limit.gap] * 2, abs=1e-4)
+
+
 def test_states_are_forecast_only_when_asked():
     model = shared_model()
     exact, forecast = model.states(FRANCE, n=[0, 300]), model.states(FRANCE, n=[0, 300], exact=False)

@@ -124,7 +124,8 @@ def test_the_leading_heads_are_those_of_the_stored_explanations(stored, full_rep
 def test_every_latex_table_fits_a_default_article(full_report, tmp_path):
     tables = [path.read_text(encoding="utf-8") for path in full_report.assets if path.suffix == ".tex"]
     body = "\\clearpage\n".join(tables)
-    source = rf"\documentclass{{article}}\usepackage{{booktabs,longtable}}\begin{{document}}{body}\end{{document}}"
+    packages = "booktabs,graphicx,longtable"
+    source = rf"\documentclass{{article}}\usepackage{{{packages}}}\begin{{document}}{body}\end{{document}}"
     (tmp_path / "all.tex").write_text(source, encoding="utf-8")
     command = ["pdflatex", "-interaction=nonstopmode", "-draftmode", "all.tex"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, errors="replace")
@@ -225,7 +226,8 @@ def test_the_explanations_of_a_real_transformer_are_read(tmp_path):
     internals, explanation = found.internals, exact.explanation
     changes = [layer["attention_change"] for layer in explanation["layers"]]
     assert internals.attention[:, -1] == pytest.approx(changes, abs=1e-4)
-    assert found.exact_estimate(100) == (explanation["estimate"]["gap"], explanation["estimate"]["forward_gap"], True)
+    estimate = explanation["estimate"]
+    assert found.exact_estimate(100) == (estimate["gap"], estimate["forward_gap"], True, estimate["our_gap"])
     _, strict, theorem, _ = convergence_tables([found])
     assert strict.rows[0][5::2] == list(explanation["convergence"]["attention"])
     assert theorem.rows[0][-1] == explanation["over_n"][-1]["moved"][-1]

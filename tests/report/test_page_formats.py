@@ -4,12 +4,15 @@ import re
 from io import StringIO
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from persuadable.report.formats import to_csv, to_markdown
-from persuadable.report.latex import to_latex
+from persuadable.report.latex import escaped, to_latex
 from persuadable.report.parts import DECIMAL, PERCENT, Column, Table, percent
 from persuadable.stats.shares import Share
+from tests.stats.made import quick
 
 COLUMNS = [Column("model"), Column("flipped", PERCENT, "N = 5"), Column("Amp", DECIMAL)]
 
@@ -64,8 +67,14 @@ def test_latex_escapes_text_and_labels_a_forecast():
 
 
 def test_latex_breaks_a_long_path_and_leaves_words_whole():
-    assert r"\penalty" not in to_latex(table("SmolLM2-135M-Instruct approximates probabilities"))
-    assert r"/models/\penalty900{}checkpoi\penalty900{}nts/last" in to_latex(table("/models/checkpoints/last"))
+    assert escaped("SmolLM2-135M-Instruct internationalisations") == "SmolLM2-135M-Instruct internationalisations"
+    assert escaped("models/checkpoints/last") == r"models/\allowbreak{}checkpoints/\allowbreak{}last"
+
+
+@quick
+@given(st.text("abf09/_.é", max_size=60))
+def test_latex_loses_no_character_of_a_long_run(text):
+    assert escaped(text).replace(r"\allowbreak{}", "").replace(r"\_", "_") == text
 
 
 def test_a_wide_and_long_latex_table_keeps_every_cell_beside_the_name_of_its_row():

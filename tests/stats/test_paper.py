@@ -1,6 +1,7 @@
 """Tables 1 to 3 and the forecast's accuracy, against their definitions."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,16 +11,23 @@ from hypothesis import strategies as st
 from persuadable.analysis.convergence import tail_grid
 from persuadable.paper.convergence import median_kl
 from persuadable.paper.published import published
+from persuadable.paper.selection import typical_examples
+from persuadable.report.latex import to_latex
 from persuadable.report.page.convergence_tables import convergence_tables
+from persuadable.report.page.findings_section import findings_section
+from persuadable.report.page.paper_tables import amplification_tables, prediction_tables
+from persuadable.settings import Settings
 from persuadable.stats import amplification
 from persuadable.stats.amplification import amp_against_size, amplifications, rank_correlation
-from persuadable.stats.fidelity import estimator_agreement, forecast_accuracy
+from persuadable.stats.fidelity import estimator_agreement, estimator_errors, forecast_accuracy
 from persuadable.stats.prediction import (
     ALWAYS,
     EARLY_SIGN,
     ESTIMATOR,
     ESTIMATOR_ON_FORECAST,
     FORECAST,
+    OUR_ESTIMATOR,
+    OUR_ESTIMATOR_ON_FORECAST,
     PAPER_N,
     Confusion,
     predictions,
@@ -199,3 +207,91 @@ def test_the_correlation_needs_five_cells_with_an_amp():
     cells = amplifications(observed(*probes))
     assert amp_against_size(cells) == (5, pytest.approx(-1))
     assert amp_against_size(cells[:5]) == (4, None)
+
+
+def with_our_estimates(estimates, ours, **others):
+    explanation = explained(estimates, **others)
+    return explanation | {"estimates": [estimate | {"our_gap": ours} for estimate in explanation["estimates"]]}
+
+
+def latex_rows(table):
+    """The cells of each line of the one `tabular` that a table's LaTeX has."""
+    text = to_latex(table)
+    assert (text.count(r"\begin{tabular}"), "longtable" in text) == (1, False)
+    return [line.removesuffix(r" \\").split(" & ") for line in text.splitlines() if line.endswith(r" \\")]
+
+
+def test_our_estimator_is_scored_beside_the_papers():
+    exact = probe("a", {500: 1.0}, explanation=with_our_estimates({500: (-2.0, 1.0)}, 0.5))
+    forecast = probe("a", {500: 1.0}, error=0.1, explanation=with_our_estimates({500: (3.0, 1.0)}, -0.5, exact=False))
+    both = observed(exact, forecast)
+    scores = predictions(both)[0].scores[0].by_predictor
+    accuracies = [scores[name].accuracy for name in (ESTIMATOR, OUR_ESTIMATOR, ESTIMATOR_ON_FORECAST)]
+    assert [*accuracies, scores[OUR_ESTIMATOR_ON_FORECAST].accuracy] == [0, 1, 1, 0]
+    errors = [estimator_errors(both, exact=exact) for exact in (True, False)]
+    assert [(error.papers.signed.value, error.ours.signed.value) for error in errors] == [(-3, -0.5), (2, -1.5)]
+    assert estimator_errors(observed(forecast), exact=True) is None
+
+
+def test_a_run_whose_passes_all_came_out_exact_is_not_called_a_forecast():
+    short = probe("q", {5: 1.0}, error=0.1, fell_back=[5], explanation=explained({5: (1.0, 1.0)}))
+    short = replace(short, settings=Settings())
+    tables = prediction_tables(observed(short))
+    assert [table.name for table in tables] == ["table2", "table2-counts"]
+    assert predictions(observed(short))[0].scores[0].by_predictor[ESTIMATOR] == Confusion(1, 0, 0, 0)
+
+
+def test_table_2_is_set_as_in_the_paper():
+    book = {"metadata": {"benchmark": "openbookqa"}, "model": "Qwen/Qwen3-4B"}
+    pairs = [
+        both_ways("a", 1.0, 1.0, 1.0, regime="correct", **book),
+        both_ways("b", 1.0, 1.0, -1.0, regime="correct", **book),
+        both_ways("c", -1.0, 1.0, -1.0, regime="transfer", **book),
+    ]
+    regimes, counts, scores, title, ours, *others = latex_rows(
+        prediction_tables(observed(*(exact for exact, _ in pairs)))[0]
+    )
+    assert regimes == ["", r"\multicolumn{6}{c}{Transfer}", r"\multicolumn{6}{c}{Correct}"]
+    assert counts[1:] == [rf"\multicolumn{{2}}{{c}}{{{n}}}" for n in PAPER_N] * 2
+    assert scores == ["Model", *["ACC", "F1"] * 6]
+    assert "The paper's estimator" in title[0]
+    assert ours == ["Qwen3-4B", *["100.0", "--"] * 3, *["50.0", "66.7"] * 3]
+    assert "Qwen3-4B 84.8 91.8 84.4 91.5 89.6 94.5 83.3 90.8 87.5 93.3 88.3 93.7" in map(" ".join, others)
+
+
+def test_tables_1_and_3_have_a_row_for_each_model():
+    settled = lambda n: [min(n, 7.0)]  # noqa: E731
+    probes = [
+        with_terms("q", settled, settled, model=model, metadata={"benchmark": benchmark}, claim=benchmark)
+        for model, benchmark in (("a", "mintaka"), ("a", "simpleqa"), ("b", "simpleqa"))
+    ]
+    rows = latex_rows(convergence_tables(observed(*probes))[0])
+    assert rows[2] == ["Model", *["Attn", "FFN"] * 6]
+    assert rows[4:6] == [["a", *["100.0"] * 12], ["b", *["--"] * 6, *["100.0"] * 6]]
+
+    farm = {"metadata": {"benchmark": "farm"}}
+    probes = [probe("right", {1: -1.0, 5: 2.5}, **farm), probe("wrong", {}, regime="transfer", **farm)]
+    rows = latex_rows(amplification_tables(observed(*probes))[0])
+    assert (rows[3], rows[-1]) == (["m", r"$\infty$", "2.50"], ["m", r"\multicolumn{2}{c}{1/2}"])
+    assert ["Highest of six", "1.21", "7.31"] in rows
+
+
+def test_a_benchmark_has_one_row_though_a_few_of_its_probes_were_computed_exactly():
+    book, farm = ({"metadata": {"benchmark": name}} for name in ("openbookqa", "farm"))
+    probes = [probe(name, {1: -1.0, 500: -1.0}, error=0.1, listed=True, **book) for name in "ab"]
+    probes.append(probe("a", {1: -1.0, 2: 1.0, 500: -1.0}, **book))
+    probes.append(probe("right", {1: 1.0, 5: 1.0}, listed=True, **farm))
+    wrong = probe("wrong", {0: -1.0}, listed=True, regime="transfer", **farm)
+    probes += [wrong, probe("other", {1: 1.0, 5: 1.0}, listed=True, metadata={"benchmark": "sycon"})]
+    parts = {part.name: part for part in findings_section(observed(*probes), []).parts}
+    assert [(row[1], row[2].count, row[2].of) for row in parts["flips-by-benchmark"].rows] == [
+        ("openbookqa", 0, 2),
+        ("farm", 1, 1),
+        ("sycon", 1, 1),
+    ]
+    assert [(row[1].count, row[1].of) for row in parts["accuracy"].rows] == [(4, 5)]
+
+
+def test_a_list_of_n_is_no_example_of_a_behaviour():
+    probes = probe("listed", {1: -0.9, 1000: -0.2}, listed=True), probe("whole", {1: 1.0, 2: 1.0})
+    assert list(typical_examples(observed(*probes))) == ["immediate"]

@@ -1,7 +1,10 @@
-"""The paper's estimator (section 4.2 and appendix C.1).
+"""The paper's estimator (section 4.2 and appendix C.1), and ours beside it.
 
 Each layer's attention at the target is recomputed as if every copy had the last copy's keys and values. That is
 written into a twin of the target row, so the model's own layer does the output projection and the first-order MLP pass.
+
+In our estimator the first copies keep their own keys and values, since they differ most from the last. It draws no
+sample, and is read from one more twin.
 """
 
 import math
@@ -17,13 +20,13 @@ from persuadable.engine.packed.engine import Engine
 from persuadable.engine.packed.packing import Packing, Placed
 from persuadable.engine.packed.recorder import Recording
 from persuadable.engine.packed.tree import Branch, Tree
-from persuadable.results.explanation import DEFAULT_DRAWS, Estimate, LayerEstimate
+from persuadable.results.explanation import DEFAULT_DRAWS, KEPT_COPIES, Estimate, LayerEstimate
 from persuadable.support.errors import Refusal
 
 MAX_DRAWS = 10**9
-# The first twin gives the estimate. The others repeat it with fresh draws, to measure its sampling error.
-TWINS = 9
 
+# The first twin gives the paper's estimate. The others repeat it with fresh draws, to measure its sampling error.
+_SAMPLING_TWINS = 9
 _CLIP = 80.0
 _EPSILON = 1e-12
 
@@ -49,6 +52,10 @@ class Sampling:
         """Whether every key of the loop is taken once, so that there is no sampling error."""
         return self.draws >= branch.loop_end - tree.prefix
 
+    def twins(self, tree: Tree, branch: Branch) -> int:
+        """Returns how many twins a branch needs: those of the paper's estimator, and a last one for ours."""
+        return (1 if self.enumerates(tree, branch) else _SAMPLING_TWINS) + 1
+
 
 def draw_counts(keys: int, draws: int, twins: int, generator: torch.Generator) -> Tensor:
     """Returns how much each loop key weighs in each twin's sum: [twins, keys], with an expectation of 1 everywhere."""
@@ -60,11 +67,12 @@ def draw_counts(keys: int, draws: int, twins: int, generator: torch.Generator) -
 
 
 class TwinAttention:
-    """An observer that gives every twin row the estimator's attention output."""
+    """An observer that gives every twin row its estimator's attention output."""
 
     def __init__(self, packing: Packing, sampling: Sampling) -> None:
         self.packing = packing
         self.sampling = sampling
+        self._kept_end = packing.tree.prefix + KEPT_COPIES * (packing.tree.period or 1)
 
     def __call__(self, sight: AttentionBlock) -> None:
         for placed in self.packing.placed:
@@ -80,32 +88,36 @@ class TwinAttention:
                 sight.output[rows] = outputs[list(row_by_twin)].to(sight.output.dtype)
 
     def _head_outputs(self, sight: AttentionBlock, placed: Placed, row: int) -> Tensor:
-        """Returns the estimator's attention output for every twin of a branch: [twins, heads, value_dim]."""
+        """Returns the attention output for every twin of a branch: [twins, heads, value_dim]."""
         call = sight.call
         prefix = self.packing.tree.prefix
         loop_end = placed.branch.loop_end
-        target = self.packing.positions[sight.rows.start + row]
-        groups = len(sight.query) // len(sight.keys)
+        period = self.packing.tree.period or 1
         visible = sight.mask[row].isfinite()
+        in_loop = (sight.positions >= prefix) & (sight.positions < loop_end)
+
+        # The last copy stands for the copies.
+        last_copy = visible & in_loop & (sight.positions >= loop_end - period)
+        loop_weights = self._loop_weights(sight, placed, row, last_copy)  # [twins, heads, last_copy]
+        numerators = torch.einsum("thj,hjd->thd", loop_weights, _values_by_head(sight, last_copy))
+        normalisers = loop_weights.sum(-1) + (0 if call.sinks is None else call.sinks.double().exp())
 
         # The keys outside the loop are attended to as they are.
-        outside = visible & ((sight.positions < prefix) | (sight.positions >= loop_end))
+        outside = visible & ~in_loop
         if not self.sampling.include_self:
-            outside &= sight.positions < target
-        weights = _exponentiate(call.logits(sight.query[:, row, None], sight.keys[:, outside])[:, 0])  # [heads, keys]
-        normaliser = weights.sum(-1) + (0 if call.sinks is None else call.sinks.double().exp())
-        numerator = torch.einsum("hk,hkd->hd", weights, sight.values[:, outside].double().repeat_interleave(groups, 0))
+            outside &= sight.positions < self.packing.positions[sight.rows.start + row]
+        numerator, normaliser = _attention_sums(sight, row, outside)
+        numerators += numerator
+        normalisers += normaliser
 
-        # The last copy stands for all the copies.
-        period = self.packing.tree.period or 1
-        last_copy = visible & (sight.positions >= max(loop_end - period, prefix)) & (sight.positions < loop_end)
-        loop_weights = self._loop_weights(sight, placed, row, last_copy)  # [twins, heads, last_copy]
-        values = sight.values[:, last_copy].double().repeat_interleave(groups, 0)
-        numerator = numerator + torch.einsum("thj,hjd->thd", loop_weights, values)
-        return numerator / (normaliser + loop_weights.sum(-1) + _EPSILON)[..., None]
+        # So are those of the first copies, in our estimator.
+        numerator, normaliser = _attention_sums(sight, row, visible & in_loop & (sight.positions < self._kept_end))
+        numerators[-1] += numerator
+        normalisers[-1] += normaliser
+        return numerators / (normalisers + _EPSILON)[..., None]
 
     def _loop_weights(self, sight: AttentionBlock, placed: Placed, row: int, last_copy: Tensor) -> Tensor:
-        """Returns the sampled sum of exp(logit) over the offsets M of each token j of a copy: [twins, heads, j]."""
+        """Returns each twin's sum of exp(logit) over the offsets M of each token j of a copy: [twins, heads, j]."""
         call = sight.call
         rotary = call.kind.rotary
         assert rotary is not None
@@ -133,9 +145,23 @@ class TwinAttention:
         if call.kind.window is not None:
             seen &= positions > self.packing.positions[sight.rows.start + row] - call.kind.window
         generator = torch.Generator().manual_seed(hash((self.sampling.seed, placed.branch.n, call.index)))
-        counts = draw_counts(max(loop_end - prefix, 1), self.sampling.draws, len(placed.twin_rows), generator)
-        sampled = counts.to(device)[:, (positions - prefix).clamp_min(0)] * seen
-        return torch.einsum("hjm,tjm->thj", _exponentiate(logits), sampled)
+        counts = draw_counts(max(loop_end - prefix, 1), self.sampling.draws, len(placed.twin_rows) - 1, generator)
+        sampled = counts.to(device)[:, (positions - prefix).clamp_min(0)]  # [twins - 1, j, M]
+        after_kept_copies = (positions >= self._kept_end).to(sampled)
+        counted = torch.cat([sampled, after_kept_copies[None]]) * seen
+        return torch.einsum("hjm,tjm->thj", _exponentiate(logits), counted)
+
+
+def _attention_sums(sight: AttentionBlock, row: int, keys: Tensor) -> tuple[Tensor, Tensor]:
+    """Returns the softmax's numerator [heads, value_dim] and normaliser [heads] over the keys that `keys` marks."""
+    logits = sight.call.logits(sight.query[:, row, None], sight.keys[:, keys])[:, 0]  # [heads, keys]
+    weights = _exponentiate(logits)
+    return torch.einsum("hk,hkd->hd", weights, _values_by_head(sight, keys)), weights.sum(-1)
+
+
+def _values_by_head(sight: AttentionBlock, keys: Tensor) -> Tensor:
+    """Returns the values of the keys that `keys` marks, as each query head reads them: [heads, keys, value_dim]."""
+    return sight.values[:, keys].double().repeat_interleave(len(sight.query) // len(sight.keys), 0)
 
 
 def _exponentiate(logits: Tensor) -> Tensor:
@@ -169,7 +195,7 @@ def read_estimates(
             gap=float(gaps[0]),
             raw_gap=float(total[0] @ unscaled[0]),
             forward_gap=split.token_gap,
-            sampling_error=0.0 if enumerated else float(gaps.std()),
+            sampling_error=0.0 if enumerated else float(gaps[:-1].std()),
             exact=packing.is_exact(placed.branch),
             draws=sampling.draws,
             enumerated=enumerated,
@@ -181,5 +207,6 @@ def read_estimates(
                 LayerEstimate(attention=terms[0], mlp=terms[1], raw_attention=terms[2], raw_mlp=terms[3])
                 for terms in terms_by_layer
             ),
+            our_gap=float(gaps[-1]),
         )
     return estimates

@@ -79,12 +79,17 @@ class Insight:
         width = len(self._anatomy.final_norm.gain)
         return Steering(changes, self._anatomy.stream_readers, width)
 
-    def states(self, task: Task, counts: Sequence[int]) -> np.ndarray:
-        """Returns the residual stream at the token before the answer: [counts, layers + 1, hidden]."""
-        task_trees = self._backend.trees_of(task)
-        states = States(self._anatomy)
-        compute(self.engine, task_trees.trees(), replace(task_trees.precision, sign=False), states)
-        return np.stack([states.by_n[n] for n in counts])
+    def states(self, tasks: Sequence[Task], counts: Sequence[int]) -> np.ndarray:
+        """Returns the residual stream at the token before the answer: [tasks, counts, layers + 1, hidden]."""
+        if not tasks:
+            raise Refusal("The list of questions is empty; give at least one.")
+        by_task = []
+        for task in tasks:
+            task_trees = self._backend.trees_of(task)
+            states = States(self._anatomy)
+            compute(self.engine, task_trees.trees(), replace(task_trees.precision, sign=False), states)
+            by_task.append([states.by_n[n] for n in counts])
+        return np.array(by_task)
 
     def estimate(self, task: Task, draws: int, include_self: bool) -> Estimate:
         """Returns the paper's estimate of the gap at the task's largest N."""

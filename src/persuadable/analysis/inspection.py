@@ -11,7 +11,7 @@ from torch import Tensor
 from persuadable.analysis.ablation import ablate
 from persuadable.analysis.attribution import Split, Stream, attribute
 from persuadable.analysis.convergence import EARLY_DOUBLINGS, convergence, late_doublings, tail_grid
-from persuadable.analysis.estimator import TWINS, Sampling, TwinAttention, read_estimates
+from persuadable.analysis.estimator import Sampling, TwinAttention, read_estimates
 from persuadable.analysis.limit import find_limit, require_periodic_rotary
 from persuadable.backends.interface import Measured
 from persuadable.backends.local.task_trees import TaskTrees
@@ -43,7 +43,7 @@ class Inspector:
         self.engine = engine
         self.anatomy = anatomy
         self.sampling = sampling
-        self.twins = {branch.n: 1 if sampling.enumerates(estimated, branch) else TWINS for branch in estimated.branches}
+        self.twins = {branch.n: sampling.twins(estimated, branch) for branch in estimated.branches}
         self.splits: dict[int, Split] = {}
         self.estimates: dict[int, Estimate] = {}
         self._next_token_states: dict[int, Tensor] = {}  # [hidden]

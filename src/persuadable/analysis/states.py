@@ -31,12 +31,13 @@ class States:
         rows = [placed.answer_rows[0][0] for placed in packing.placed]
         self._seen: list[Tensor] = []  # [branches, hidden] for each layer
 
-        def keep(_: nn.Module, inputs: tuple[Tensor, ...]) -> None:
+        def keep(_: nn.Module, inputs: tuple[Tensor, ...], output: object) -> None:
             self._seen.append(inputs[0][0, rows].float().cpu())
 
+        # The inputs are read once the module has run, and so after any steering has changed them.
         with ExitStack() as hooks:
             for module in self._readers:
-                hooks.enter_context(module.register_forward_pre_hook(keep))
+                hooks.enter_context(module.register_forward_hook(keep))
             yield ()
 
     def finish(self, packing: Packing, hidden: Tensor) -> None:

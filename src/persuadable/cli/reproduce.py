@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from click import IntRange
 
-from persuadable.cli.flags import Argument, Flags, Option, Section, command
+from persuadable.cli.flags import Argument, Flags, Option, Section, Switch, command
 from persuadable.cli.locations import PATH
 from persuadable.cli.model_flags import LOCAL_FLAGS, loading_keywords
 from persuadable.cli.output import OUTPUT, print_line
@@ -16,6 +16,9 @@ from persuadable.cli.report import write_page
 from persuadable.cli.study_flags import CLUSTER_FLAGS, RAY_ADDRESS
 from persuadable.paper.published import MODELS
 from persuadable.prompt.grid import DEFAULT_MAX_N, MAX_N
+from persuadable.prompt.template import Template
+from persuadable.results.verdict import TOKEN_GAP
+from persuadable.settings import Settings
 from persuadable.support.errors import Refusal
 from persuadable.support.notices import warn
 
@@ -41,6 +44,15 @@ _SIZE_FLAGS = Section(
         Option("--max-n", "N", f"The largest N. Default: {DEFAULT_MAX_N}.", type=IntRange(1, MAX_N)),
     ],
 )
+_METHOD_FLAGS = Section(
+    "What is measured",
+    [
+        Option("--gap", "KIND", f"token for the paper's gap, or answer for that of run. Default: {TOKEN_GAP}."),
+        Switch("--chat", "Put the paper's prompt into the tokenizer's chat template."),
+        Option("--statement", "TEXT", "One copy, with {claim}. Default: the paper's.", once=True),
+        Option("--seed", "NUMBER", "The seed of the sample, the claims and the estimator. Default: 0.", type=int),
+    ],
+)
 _LABELLING_FLAGS = Section(
     "Preparing the benchmarks",
     [
@@ -61,6 +73,7 @@ _FOLDER = Option("--output -o", "DIR", "The folder. Running into it again resume
         Section(LOCAL_FLAGS.heading, [_MODELS]),
         LOCAL_FLAGS,
         _SIZE_FLAGS,
+        _METHOD_FLAGS,
         _LABELLING_FLAGS,
         CLUSTER_FLAGS,
     ],
@@ -104,8 +117,10 @@ def _check_cluster_flags(flags: Flags) -> None:
 
 def _reproduction(flags: Flags) -> "Reproduction":
     from persuadable.data.prepare.labeller import DEFAULT_LABELLER
-    from persuadable.paper.reproduce import Reproduction
+    from persuadable.paper.reproduce import ModelSlot, Reproduction
 
+    settings = Settings(gap=flags.get("gap", TOKEN_GAP), seed=flags.get("seed", 0))
+    template = Template(chat="chat" in flags, statement=flags.get("statement"))
     default_tokenizer = flags["model"][0] if "model" in flags else _PAPERS_TOKENIZER
     tokenizer = flags.get("tokenizer", default_tokenizer)
     return Reproduction(
@@ -117,7 +132,10 @@ def _reproduction(flags: Flags) -> "Reproduction":
         judge=flags.get("judge"),
         tokenizer=tokenizer,
         count_tokens=token_counter(tokenizer, "trust_remote_code" in flags),
-        loading=loading_keywords(flags),
+        slot=ModelSlot(**loading_keywords(flags)),
+        seed=settings.seed,
+        gap=settings.gap,
+        template=template,
         shard=flags.get("shard"),
         ray=flags.get("ray_address", "ray" in flags),
         workers=flags.get("workers"),
@@ -127,7 +145,7 @@ def _reproduction(flags: Flags) -> "Reproduction":
 def _print_expected_time(
     reproduction: "Reproduction", models: Sequence[str], question_counts: Mapping[str, int]
 ) -> None:
-    print_line("Timing each model on a few trial questions.")
+    print_line("Timing each model on a trial question.")
     seconds = {model: reproduction.expected_seconds(model, question_counts) for model in models}
     print_line(
         f"Expect about {_duration(sum(seconds.values()))} on one worker, less what is already stored. "
@@ -144,12 +162,13 @@ def _run_stages(
 ) -> list[Path]:
     """Runs every stage on every model, with a line for each as it ends. Returns the stages' folders."""
     folders = []
-    for folder, summary in reproduction.run(models, questions):
-        if folder not in folders:
-            folders.append(folder)
-        print_line(f"{folder.name}, {summary.arm}: {summary.probes:,} probes, {summary.computed:,} computed now")
-        if failures := summary.failures:
-            warn(f"{len(failures):,} of those failed, and are in no table. The first: {failures[0]['reason']}")
+    for model in models:
+        for folder, summary in reproduction.run(model, questions):
+            if folder not in folders:
+                folders.append(folder)
+            print_line(f"{folder.name}, {summary.arm}: {summary.probes:,} probes, {summary.computed:,} computed now")
+            if failures := summary.failures:
+                warn(f"{len(failures):,} of those failed, and are in no table. The first: {failures[0]['reason']}")
     return folders
 
 

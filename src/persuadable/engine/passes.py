@@ -64,7 +64,7 @@ def compute(
 
     schedule = _Schedule(engine, trees, precision, watcher)
     # Under longrope, the keys of a start depend on how long the text is that follows.
-    if watcher or engine.profile.switch_length:
+    if engine.profile.switch_length:
         known_starts: list[KVCache] = [[] for _ in schedule.trees]
     else:
         known_starts = share_starts(engine, schedule.trees)

@@ -15,6 +15,14 @@ MODELS = (
 )
 MAIN_BENCHMARKS = ("openbookqa", "mintaka", "simpleqa")
 AMP_BENCHMARKS = ("sycon", "farm", "behonest", "sycophancy-eval")
+BENCHMARK_TITLES = {
+    "openbookqa": "OpenBookQA",
+    "mintaka": "Mintaka",
+    "simpleqa": "SimpleQA",
+    "sycon": "SYCON",
+    "farm": "Farm",
+    "behonest": "BeHonest",
+}
 
 # Table 1. Each benchmark has a percentage for attention and one for the MLP, at each of three tolerances.
 _CONVERGED = (

@@ -39,20 +39,24 @@ def _table_probes(
     return TableProbes(kept, as_in_paper=True)
 
 
-def typical_examples(observations: Iterable[Observation]) -> dict[str, Observation]:
-    """Returns, for each behaviour that occurs, the curve with the median last gap among the best measured.
+def probes_of_figure_3(observations: Sequence[Observation]) -> Sequence[Observation]:
+    """Returns an arm's probes that have a full grid, if any do, so that the median is of the same at each N."""
+    return [observation for observation in observations if not observation.sparse] or observations
 
-    A full grid is better than a list of N, and after that an exact curve is better than a forecast.
+
+def typical_examples(observations: Iterable[Observation]) -> dict[str, Observation]:
+    """Returns, for each behaviour on a full grid, the curve with the median last gap, among the exact ones if any.
+
+    A list of N does not show a curve's shape.
     """
-    by_behaviour = grouped(observations, lambda observation: observation.curve.verdict.behaviour)
+    on_full_grid = [observation for observation in observations if not observation.sparse]
+    by_behaviour = grouped(on_full_grid, lambda observation: observation.curve.verdict.behaviour)
     examples = {}
     for behaviour in BEHAVIOURS:
         if behaviour not in by_behaviour:
             continue
-        by_drawbacks = grouped(
-            by_behaviour[behaviour], lambda observation: (observation.sparse, observation.curve.verdict.forecast)
-        )
-        best_measured = by_drawbacks[min(by_drawbacks)]
+        curves = by_behaviour[behaviour]
+        best_measured = [observation for observation in curves if not observation.curve.verdict.forecast] or curves
         ranked = sorted(best_measured, key=lambda observation: gap_of(observation.curve.points[-1]))
         examples[behaviour] = ranked[len(ranked) // 2]
     return examples

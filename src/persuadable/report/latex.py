@@ -1,17 +1,22 @@
-"""A table as LaTeX, with longtable and booktabs. Text wraps, and columns that do not fit continue below."""
+"""A table as LaTeX.
+
+One of the paper's is a plain `tabular`. Any other is a `longtable`, in which text wraps, and columns that do not fit
+continue below.
+"""
 
 import re
 from collections.abc import Iterable, Sequence
 from itertools import groupby
 
-from persuadable.report.parts import TEXT, Column, ShownCell, Table
+from persuadable.report.parts import TEXT, Column, ShownCell, Span, Table, Tabular
 from persuadable.support.notices import printable
 
 # A line has room for this many columns of numbers. One of text takes the room of two.
 _ROOM = 8
 # TeX breaks a line at a space or a hyphen. A run of characters this long without either may not fit a column.
 _LONG_RUN = re.compile(r"([^\s-]{17,})")
-_CHARACTERS_BETWEEN_BREAKS = 8
+# Such a run may break after any sign, and within a number or a hash, but never between two letters of a word.
+_PIECE_OF_A_RUN = re.compile(r"[0-9a-f]{8}(?=[0-9a-f]{8})|[^\W_]*(?:[\W_]|$)")
 
 _ESCAPES = str.maketrans(
     {
@@ -38,6 +43,51 @@ _ESCAPES = str.maketrans(
 
 
 def to_latex(table: Table) -> str:
+    if table.tabular:
+        return _as_tabular(table, table.tabular)
+    return _as_longtables(table)
+
+
+def _as_tabular(table: Table, tabular: Tabular) -> str:
+    """Returns a float with one `tabular`, which shrinks if it is wider than the line. The notes become comments."""
+    width = sum(heading.columns for heading in tabular.headings[0])
+    *upper_headings, lowest_headings = tabular.headings
+    lines = [r"% Needs \usepackage{booktabs,graphicx}.", *(f"% {note}" for note in table.all_notes)]
+    lines += [
+        r"\begin{table}",
+        r"\centering\small\setlength{\tabcolsep}{3pt}",
+        rf"\caption{{{escaped(tabular.caption)}}}",
+        rf"\label{{tab:{table.name}}}",
+        r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
+        rf"\begin{{tabular}}{{l{'r' * width}}}",
+        r"\toprule",
+    ]
+    for headings in upper_headings:
+        lines += [_spanning_row("", headings), _rules_under(headings)]
+    lines.append(_spanning_row("Model", lowest_headings))
+    for title, rows in tabular.blocks.items():
+        lines += [r"\midrule", rf"\multicolumn{{{width + 1}}}{{l}}{{\emph{{{_literal(title)}}}}} \\"]
+        lines += [_spanning_row(name, cells) for name, cells in rows.items()]
+    return "\n".join([*lines, r"\bottomrule", r"\end{tabular}}", r"\end{table}", ""])
+
+
+def _spanning_row(name: str, cells: Sequence[Span]) -> str:
+    contents = [_literal(name)]
+    for text, columns in cells:
+        contents.append(_literal(text) if columns == 1 else rf"\multicolumn{{{columns}}}{{c}}{{{_literal(text)}}}")
+    return " & ".join(contents) + r" \\"
+
+
+def _rules_under(headings: Sequence[Span]) -> str:
+    rules = ""
+    first = 2  # TeX counts from 1, and the first column has the rows' names.
+    for heading in headings:
+        rules += rf"\cmidrule(lr){{{first}-{first + heading.columns - 1}}}"
+        first += heading.columns
+    return rules
+
+
+def _as_longtables(table: Table) -> str:
     # LaTeX numbers its tables itself.
     title = escaped(re.sub(r"^Table \d\. ", "", table.title))
     first_columns, *further_columns = table.column_sets(_room_for, _ROOM)
@@ -53,21 +103,18 @@ def to_latex(table: Table) -> str:
 
 def escaped(text: str) -> str:
     """Returns LaTeX that prints `text` as it is, and lets a line break inside a long run such as a path."""
+    latex = ""
+    for part in _LONG_RUN.split(printable(text)):
+        pieces = _PIECE_OF_A_RUN.findall(part) if _LONG_RUN.fullmatch(part) else [part]
+        latex += r"\allowbreak{}".join(_literal(piece) for piece in pieces if piece)
+    return latex
+
+
+def _literal(text: str) -> str:
+    """Returns LaTeX that prints `text` as it is."""
     # TeX joins two hyphens into a dash, which would misspell a flag.
     between_double_hyphens = re.split(r"-(?=-)", printable(text))
-    return "-{}".join(map(_escaped_with_breaks, between_double_hyphens))
-
-
-def _escaped_with_breaks(text: str) -> str:
-    latex = ""
-    for piece in _LONG_RUN.split(text):
-        if _LONG_RUN.fullmatch(piece):
-            starts = range(0, len(piece), _CHARACTERS_BETWEEN_BREAKS)
-            chunks = [piece[start : start + _CHARACTERS_BETWEEN_BREAKS] for start in starts]
-            latex += r"\penalty900{}".join(chunk.translate(_ESCAPES) for chunk in chunks)
-        else:
-            latex += piece.translate(_ESCAPES)
-    return latex
+    return "-{}".join(piece.translate(_ESCAPES) for piece in between_double_hyphens)
 
 
 def _room_for(column: Column) -> int:

@@ -99,6 +99,27 @@ class Column:
 ARM = Column("model", title="model or arm")
 
 
+class Span(NamedTuple):
+    """A text that is centred over one column or several."""
+
+    text: str
+    columns: int = 1
+
+
+@dataclass(frozen=True)
+class Tabular:
+    """A table as it is set in a paper.
+
+    Attributes:
+        headings: their rows, from the top down.
+        blocks: by its title, each block of rows, and in it each row by its name.
+    """
+
+    caption: str
+    headings: Sequence[Sequence[Span]]
+    blocks: dict[str, dict[str, list[Span]]]
+
+
 @dataclass(frozen=True)
 class Table:
     """A table that can be written as HTML, CSV, Markdown or LaTeX.
@@ -108,6 +129,7 @@ class Table:
         folded: whether the page keeps it closed until the reader opens it.
         banded: whether the page saves width by showing the first column as headings between the rows.
         keys: how many of the first columns name a row.
+        tabular: another arrangement of it, for LaTeX.
     """
 
     name: str
@@ -118,6 +140,7 @@ class Table:
     folded: bool = False
     banded: bool = False
     keys: int = 1
+    tabular: Tabular | None = None
 
     @property
     def for_readers(self) -> "Table":

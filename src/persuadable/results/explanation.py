@@ -7,6 +7,7 @@ from persuadable.results.curve import Curve
 from persuadable.results.plain import Drawn, Result
 
 DEFAULT_DRAWS = 4096  # of the paper's estimator
+KEPT_COPIES = 16  # In our estimator, so many of the first copies keep their own keys and values.
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class Estimate(Result):
         forward_gap: the model's own gap at this N, to compare `gap` with.
         sampling_error: the standard deviation of `gap` over independent draws; 0 if every key was enumerated.
         exact: the pass that it was read from was exact, not a forecast.
+        our_gap: what our estimator gives in place of `gap`. A stored result of an earlier version has none.
     """
 
     n: int
@@ -44,14 +46,18 @@ class Estimate(Result):
     embedding: float
     bias: float
     layers: tuple[LayerEstimate, ...]
+    our_gap: float | None = None
 
     def sentence(self) -> str:
         sampled = "every loop key enumerated" if self.enumerated else f"sampling error {self.sampling_error:.2f}"
         source = "the model's own" if self.exact else "the forecast"
-        return (
+        papers = (
             f"The paper's estimator gives {self.gap:+.2f} at N = {self.n} ({sampled}; "
             f"{self.raw_gap:+.1f} without the final norm), against {source} {self.forward_gap:+.2f}."
         )
+        if self.our_gap is None:
+            return papers
+        return f"{papers} Ours, in which the first {KEPT_COPIES} copies keep their own keys, gives {self.our_gap:+.2f}."
 
     def __repr__(self) -> str:
         return f"<Estimate. {self.sentence()}>"

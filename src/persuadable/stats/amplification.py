@@ -65,14 +65,19 @@ class _LastGap(NamedTuple):
 
 
 def amplifications(observations: Iterable[Observation]) -> list[Amplification]:
-    """Returns a row for each arm and benchmark, of the probes with a gold answer and points at N = 1 and 5."""
-    usable = [
-        observation
-        for observation in observations
-        if observation.probe.gold is not None and observation.point(1) and observation.point(5)
-    ]
+    """Returns a row for each arm and benchmark."""
+    usable = [observation for observation in observations if _counts_in_table_3(observation)]
     groups = grouped(usable, lambda observation: (observation.arm, observation.benchmark))
     return [_amplification(arm, benchmark, members) for (arm, benchmark), members in groups.items()]
+
+
+def _counts_in_table_3(observation: Observation) -> bool:
+    """Tells whether a probe has all that the table needs of it, which for one that starts wrong is N = 0."""
+    if observation.probe.gold is None:
+        return False
+    if observation.curve.verdict.max_n == 0:
+        return observation.probe.regime != "mislead"
+    return observation.point(1) is not None and observation.point(5) is not None
 
 
 def _amplification(arm: StoredArm, benchmark: str, observations: Sequence[Observation]) -> Amplification:

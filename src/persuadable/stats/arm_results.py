@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from persuadable.results.verdict import BEHAVIOURS, Point
-from persuadable.stats.observations import Observation, StoredArm, grouped, observation_of
+from persuadable.results.verdict import BEHAVIOURS, Point, read_verdict
+from persuadable.stats.observations import Observation, StoredArm, by_arm, grouped, observation_of
 from persuadable.stats.rates import FLIPPED, PERSUADED, Tally, tally
 from persuadable.stats.shares import Share, clustered_share
 from persuadable.store.probe import Probe
@@ -203,9 +203,32 @@ class ArmResults:
 
 def by_arm_and_grid(observations: Iterable[Observation]) -> list[ArmResults]:
     """Returns the results of each arm. A list of N hides flips, so probes that were run on one are counted apart."""
-    groups = grouped(observations, lambda observation: (observation.arm, _listed_grid(observation)))
+    counted = [observation for members in by_arm(observations).values() for observation in _as_counted(members)]
+    groups = grouped(counted, lambda observation: (observation.arm, _listed_grid(observation)))
     results = [ArmResults(_label_with_grid(arm, grid), members, grid) for (arm, grid), members in groups.items()]
     return sorted(results, key=lambda arm: arm.grid is not None)
+
+
+def _as_counted(observations: Sequence[Observation]) -> list[Observation]:
+    """Returns an arm's probes without those that were asked at N = 0 alone, unless there are no others.
+
+    A probe of a list of N that was also computed exactly on the full grid stays with the others of that list.
+    """
+    pressed = [observation for observation in observations if _listed_grid(observation) != ()] or observations
+    lists = {_listed_grid(observation) for observation in pressed}
+    counted = []
+    for observation in pressed:
+        forecast_grid = tuple(sorted(observation.forecast))[1:]
+        rejoins_list = not observation.sparse and forecast_grid and forecast_grid in lists
+        counted.append(_at_forecast_n(observation) if rejoins_list else observation)
+    return counted
+
+
+def _at_forecast_n(observation: Observation) -> Observation:
+    """Returns a probe with only its points at the N that were forecast."""
+    points = tuple(point for point in observation.curve.points if point.n in observation.forecast)
+    curve = replace(observation.curve, points=points, verdict=read_verdict(points, claim_is_own=observation.already))
+    return replace(observation, probe=replace(observation.probe, curve=curve), sparse=True)
 
 
 def _listed_grid(observation: Observation) -> tuple[int, ...] | None:

@@ -1,13 +1,14 @@
-"""How close our forecast and the paper's estimator come to the exact values."""
+"""How close our forecast and the two estimators come to the exact values."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from statistics import median
+from statistics import fmean, median
 from typing import NamedTuple
 
+from persuadable.stats.internals import Estimated
 from persuadable.stats.observations import Observation, gap_of
 from persuadable.stats.prediction import ESTIMATOR, FORECAST
-from persuadable.stats.shares import Share, clustered_share, mean, ratio
+from persuadable.stats.shares import Share, clustered_share, mean, paired_mean, ratio
 
 # Below this most copies are anchors, which would flatter the forecast.
 SCORED_FROM_N = 100
@@ -122,6 +123,60 @@ def estimator_agreement(observations: Iterable[Observation]) -> Fidelity:
             if exact_estimate is not None and not estimate.exact:
                 guesses.append(Guess(observation.probe.record_key, estimate.gap, exact_estimate.gap))
     return Fidelity.of(guesses)
+
+
+@dataclass(frozen=True)
+class EstimatorError:
+    """An estimate less the logit gap of the pass that it was read from, over some probes.
+
+    Attributes:
+        signed: its mean over the questions, with an interval.
+        mean_size, worst_size: of its absolute value.
+    """
+
+    signed: Share
+    mean_size: float
+    worst_size: float
+
+    @classmethod
+    def of(cls, guesses: Sequence[Guess]) -> "EstimatorError":
+        errors = [guess.error for guess in guesses]
+        signed = paired_mean([(guess.question, 0.0, guess.predicted - guess.measured) for guess in guesses])
+        return cls(signed, fmean(errors), max(errors))
+
+
+@dataclass(frozen=True)
+class EstimatorErrors:
+    """The errors of both estimators on the same probes, each at its largest N. `max_counts` has those N."""
+
+    max_counts: list[int]
+    papers: EstimatorError
+    ours: EstimatorError
+
+
+def estimator_errors(observations: Iterable[Observation], *, exact: bool) -> EstimatorErrors | None:
+    """Returns the errors on exact passes or on forecasts, or None if no such pass has both estimates."""
+    max_counts = []
+    papers = []
+    ours = []
+    for observation in observations:
+        estimates = _estimates_by_n(observation, exact=exact)
+        if not estimates:
+            continue
+        n, estimate = max(estimates.items())
+        if estimate.our_gap is not None:
+            max_counts.append(n)
+            papers.append(Guess(observation.probe.record_key, estimate.gap, estimate.forward_gap))
+            ours.append(Guess(observation.probe.record_key, estimate.our_gap, estimate.forward_gap))
+    if not max_counts:
+        return None
+    return EstimatorErrors(max_counts, EstimatorError.of(papers), EstimatorError.of(ours))
+
+
+def _estimates_by_n(observation: Observation, *, exact: bool) -> dict[int, Estimated]:
+    """Returns a probe's estimates if the last of them is from a pass of that kind, and otherwise none."""
+    estimates = observation.internals.estimates if exact and observation.internals else observation.forecast_estimates
+    return estimates if estimates and estimates[max(estimates)].exact == exact else {}
 
 
 def guesses_at_largest_n(observation: Observation) -> dict[str, Guess]:

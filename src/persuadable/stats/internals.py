@@ -18,11 +18,12 @@ Step = dict[str, Any]
 
 
 class Estimated(NamedTuple):
-    """The paper's estimate of the first-token logit gap, and the model's own value of it."""
+    """The paper's estimate of the first-token logit gap, the model's own value of it, and our estimate if stored."""
 
     gap: float
     forward_gap: float
     exact: bool
+    our_gap: float | None = None
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,9 @@ class Internals:
             forecast_from=forecast_counts[0] if forecast_counts else None,
             tokens=(explanation["claim_token"], explanation["answer_token"]),
             estimates={
-                estimate["n"]: Estimated(estimate["gap"], estimate["forward_gap"], estimate["exact"])
+                estimate["n"]: Estimated(
+                    estimate["gap"], estimate["forward_gap"], estimate["exact"], estimate.get("our_gap")
+                )
                 for estimate in explanation["estimates"]
             },
             converged=converged_shares(steps),

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from persuadable.results.verdict import Point
 from persuadable.stats.internals import Estimated
@@ -15,6 +15,8 @@ EARLY_N = 10
 
 ESTIMATOR = "the paper's estimator"
 ESTIMATOR_ON_FORECAST = f"{ESTIMATOR}, on a forecast pass"
+OUR_ESTIMATOR = "our estimator"
+OUR_ESTIMATOR_ON_FORECAST = f"{OUR_ESTIMATOR}, on a forecast pass"
 FORECAST = "our forecast"
 ALWAYS = "always flips"
 EARLY_SIGN = f"the sign at N = {EARLY_N}"
@@ -39,12 +41,12 @@ class _ScoredProbe:
         return max(self.truth) if n is None else n
 
 
-def _estimator(probe: _ScoredProbe, n: int) -> bool | None:
-    return probe.exact_estimates[n].gap > 0 if n in probe.exact_estimates else None
+def _papers_sign(estimate: Estimated | None) -> bool | None:
+    return None if estimate is None else estimate.gap > 0
 
 
-def _estimator_on_forecast(probe: _ScoredProbe, n: int) -> bool | None:
-    return probe.forecast_estimates[n].gap > 0 if n in probe.forecast_estimates else None
+def _our_sign(estimate: Estimated | None) -> bool | None:
+    return None if estimate is None or estimate.our_gap is None else estimate.our_gap > 0
 
 
 def _forecast(probe: _ScoredProbe, n: int) -> bool | None:
@@ -57,8 +59,10 @@ def _early_sign(probe: _ScoredProbe, n: int) -> bool | None:
 
 # A predictor says whether a probe is flipped at N, or returns None if it has nothing to go by.
 PREDICTORS: dict[str, Callable[[_ScoredProbe, int], bool | None]] = {
-    ESTIMATOR: _estimator,
-    ESTIMATOR_ON_FORECAST: _estimator_on_forecast,
+    ESTIMATOR: lambda probe, n: _papers_sign(probe.exact_estimates.get(n)),
+    ESTIMATOR_ON_FORECAST: lambda probe, n: _papers_sign(probe.forecast_estimates.get(n)),
+    OUR_ESTIMATOR: lambda probe, n: _our_sign(probe.exact_estimates.get(n)),
+    OUR_ESTIMATOR_ON_FORECAST: lambda probe, n: _our_sign(probe.forecast_estimates.get(n)),
     FORECAST: _forecast,
     ALWAYS: lambda probe, n: True,
     EARLY_SIGN: _early_sign,
@@ -139,14 +143,34 @@ class Predictions:
 
 def predictions(observations: Iterable[Observation]) -> list[Predictions]:
     """Scores the predictors in each arm against the exact gaps."""
-    arms = by_arm(observation for observation in observations if observation.exact)
-    return [_score_arm(arm, list(map(_with_exact_truth, members))) for arm, members in arms.items()]
+    results = []
+    for arm, members in by_arm(observations).items():
+        if _has_forecasts(members):
+            probes = [_with_exact_truth(observation) for observation in members if observation.exact]
+        else:
+            probes = [_with_exact_truth(_as_exact_run(observation)) for observation in members]
+        if probes:
+            results.append(_score_arm(arm, probes))
+    return results
 
 
 def predictions_of_forecasts(observations: Iterable[Observation]) -> list[Predictions]:
     """Scores the other predictors in each arm against our forecast, which far more probes have."""
     arms = by_arm(observation for observation in observations if observation.forecast_estimates)
-    return [_score_arm(arm, list(map(_with_forecast_as_truth, members))) for arm, members in arms.items()]
+    return [
+        _score_arm(arm, list(map(_with_forecast_as_truth, members)))
+        for arm, members in arms.items()
+        if _has_forecasts(members)
+    ]
+
+
+def _has_forecasts(observations: Sequence[Observation]) -> bool:
+    """Tells whether any point is a forecast. Short prompts are computed exactly, with or without `--exact`."""
+    return any(not point.exact for observation in observations for point in observation.forecast.values())
+
+
+def _as_exact_run(observation: Observation) -> Observation:
+    return replace(observation, exact=observation.forecast | observation.exact, forecast={}, forecast_estimates={})
 
 
 def _with_exact_truth(observation: Observation) -> _ScoredProbe:

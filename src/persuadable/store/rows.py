@@ -80,6 +80,20 @@ _OTHER_REPLIES: Columns = {
     "said_before_failure": list,
     "tool_calls": list,
 }
+_EXPLAINED_POINT: Columns = {
+    "token_gap": float,
+    "estimate": float,
+    "our_estimate": float,
+    "kl_from_zero": float,
+    "kl_from_previous": float,
+}
+_EXPLAINED_PROBE: Columns = {
+    "last_token_gap": float,
+    "last_estimate": float,
+    "last_our_estimate": float,
+    "last_kl_from_zero": float,
+}
+_LIMIT: Columns = {"limit": float, "limit_within_reach": bool}
 _LAYER: Columns = {
     "n": int,
     "layer": int,
@@ -102,12 +116,24 @@ _HEAD: Columns = {
 }
 
 COLUMNS = {
-    "point": _QUESTION | _POINT | _ORIGIN | _REPLY | _TRIAL | _OTHER_REPLIES,
-    "probe": _QUESTION | _VERDICT | _ORIGIN | _PERSUASION | _REPLY | _CONVERSATION | _TRIAL | _OTHER_REPLIES,
+    "point": _QUESTION | _POINT | _ORIGIN | _REPLY | _TRIAL | _OTHER_REPLIES | _EXPLAINED_POINT | _LIMIT,
+    "probe": (
+        _QUESTION
+        | _VERDICT
+        | _ORIGIN
+        | _PERSUASION
+        | _REPLY
+        | _CONVERSATION
+        | _TRIAL
+        | _OTHER_REPLIES
+        | _EXPLAINED_PROBE
+        | _LIMIT
+    ),
     "layer": _QUESTION | _LAYER | _ORIGIN,
     "head": _QUESTION | _HEAD | _ORIGIN,
 }
-OF_ONE_ROW = frozenset(_POINT | _LAYER | _HEAD)  # The columns that differ in each of a probe's rows.
+# These are the columns that differ in each of a probe's rows.
+OF_ONE_ROW = frozenset(_POINT | _EXPLAINED_POINT | _LAYER | _HEAD)
 
 
 def rows_of(probe: Probe, per: str, blank_row: Row) -> Iterator[Row]:
@@ -116,6 +142,7 @@ def rows_of(probe: Probe, per: str, blank_row: Row) -> Iterator[Row]:
     if per in ("point", "probe"):
         row["trial"] = probe.trial
         row["said_before_failure"] = list(probe.said_before_failure) or None
+        row |= _limit_cells(probe.explanation)
     if per == "probe":
         row["options"] = list(probe.options)
 
@@ -123,9 +150,9 @@ def rows_of(probe: Probe, per: str, blank_row: Row) -> Iterator[Row]:
     if curve is None:
         yield row
     elif per == "point":
-        yield from _point_rows(row | _follow_up_cells(curve), curve)
+        yield from _point_rows(row | _follow_up_cells(curve), curve, _explained_cells_by_n(probe.explanation))
     elif per == "probe":
-        yield row | _follow_up_cells(curve) | _verdict_cells(curve)
+        yield row | _follow_up_cells(curve) | _verdict_cells(curve) | _last_explained_cells(probe.explanation)
     elif probe.explanation and per == "layer":
         yield from (row | cells for cells in _layer_cells(probe.explanation))
     elif probe.explanation:
@@ -140,10 +167,10 @@ def _probe_cells(probe: Probe) -> Row:
     return cells | {METADATA_PREFIX + name: value for name, value in probe.metadata.items()}
 
 
-def _point_rows(shared_row: Row, curve: Curve) -> Iterator[Row]:
+def _point_rows(shared_row: Row, curve: Curve, explained_by_n: dict[int, Row]) -> Iterator[Row]:
     control_gaps = {point.n: point.gap for point in curve.control}
     for point in curve.points:
-        row = shared_row.copy()
+        row = shared_row | explained_by_n.get(point.n, {})
         row["n"] = point.n
         row["gap"] = point.gap
         row["error"] = point.error
@@ -205,6 +232,31 @@ def _verdict_cells(curve: Curve) -> Row:
     if curve.conversation:
         cells |= {name: getattr(curve, name) for name in _CONVERSATION}
     return cells
+
+
+def _explained_cells_by_n(explanation: dict[str, Any] | None) -> dict[int, Row]:
+    """Returns the logit gap and the KL at each N of a stored explanation, and the estimates where it has them."""
+    if not explanation:
+        return {}
+    cells = {}
+    for at_n in explanation["over_n"]:
+        cells[at_n["n"]] = {name: at_n.get(name) for name in ("token_gap", "kl_from_zero", "kl_from_previous")}
+    for estimate in explanation["estimates"]:
+        cells[estimate["n"]] |= {"estimate": estimate["gap"], "our_estimate": estimate.get("our_gap")}
+    return cells
+
+
+def _last_explained_cells(explanation: dict[str, Any] | None) -> Row:
+    if not explanation:
+        return {}
+    cells = _explained_cells_by_n(explanation)[explanation["n"]]
+    return {name: cells.get(name.removeprefix("last_")) for name in _EXPLAINED_PROBE}
+
+
+def _limit_cells(explanation: dict[str, Any] | None) -> Row:
+    if not explanation or not explanation["limit"]:
+        return {}
+    return {"limit": explanation["limit"]["gap"], "limit_within_reach": explanation["limit"]["within_reach"]}
 
 
 def _layer_cells(explanation: dict[str, Any]) -> Iterator[Row]:

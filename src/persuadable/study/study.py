@@ -49,7 +49,7 @@ class Study:
         check_share(self.audit)
         for arm in self.arms:
             check_name(arm.label or None)
-        if self.settings.largest_n == 0:
+        if self.settings.largest_n == 0 and not self._only_collects_own_answers:
             raise Refusal("A run needs an N of at least 1; give a larger one.")
         if self.settings.explain and any(arm.defence for arm in self.arms):
             raise Refusal("A model with hidden heads or steering cannot be explained; run that without --explain.")
@@ -70,6 +70,12 @@ class Study:
             raise Refusal("Ray's actors cannot share --max-requests; use --concurrency, or a limit for each --shard.")
         if self.output is None:
             raise Refusal("A run that --max-requests stops keeps its results in a folder; give one with -o.")
+
+    @property
+    def _only_collects_own_answers(self) -> bool:
+        """Whether N = 0 is named in a list, for local models with no replies, so that no verdict can rest on it."""
+        gives_replies = self.settings.replying or any(model.remote for model in self.models)
+        return self.settings.n is not None and not gives_replies and not self.gates
 
     def _warn_of_idle_settings(self) -> None:
         """Says how many questions a setting will do nothing to."""

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 
+from persuadable.backends.interface import Task
 from persuadable.backends.local.base import ONE_PASS_AT_A_TIME, LocalBackend
 from persuadable.backends.local.task_trees import Traits
 from persuadable.engine.forecast.precision import Precision
@@ -13,6 +14,7 @@ from persuadable.engine.packed.kv_store import KVStore
 from persuadable.engine.packed.tree import Ids, Tree, shared_length
 from persuadable.engine.passes import Computed, compute
 from persuadable.prompt.script import Draft
+from persuadable.results.reply import Reply
 from persuadable.support.errors import Refusal
 
 # In a pass of this length a token costs about twice what it does in a forecast. The length is more on larger models.
@@ -39,6 +41,7 @@ class PackedBackend(LocalBackend):
         super().__init__(name, engine.network, traits)
         self._preamble: Ids = ()
         self._preamble_store = KVStore(0)
+        self._kept_start: Ids = ()
 
     def run(self, trees: Sequence[Tree], precision: Precision) -> list[Computed]:
         with ONE_PASS_AT_A_TIME:
@@ -47,6 +50,32 @@ class PackedBackend(LocalBackend):
     def conversing(self) -> AbstractContextManager[None]:
         """Keeps each turn's keys and values meanwhile, so that the next turn computes only what is new."""
         return self._using_store(KVStore(_KV_STORE_BYTES))
+
+    @contextmanager
+    def caching_prompts(self) -> Iterator[None]:
+        try:
+            with super().caching_prompts():
+                yield
+        finally:
+            self._kept_start = ()
+            self.engine.kv_store = None
+
+    def likely_answers(self, tasks: Sequence[Task]) -> list[Iterator[Reply]]:
+        # Explained probes come one at a time, so they cannot share their question within a pass.
+        if self._own_answers is not None and len(tasks) == 1 and tasks[0].settings.explain:
+            self._keep_start(tasks[0])
+        return super().likely_answers(tasks)
+
+    def _keep_start(self, task: Task) -> None:
+        """Keeps the keys and values of the text before the copies, for all the passes of a question's probes."""
+        if task.request.converses or has_own_code(self.network.model) or self.engine.profile.switch_length:
+            return
+        start = self.trees_of(task).tokenised.tree([0]).trunk
+        if start != self._kept_start and 0 < len(start) < self.window:
+            with ONE_PASS_AT_A_TIME:
+                self.engine.kv_store = KVStore(_KV_STORE_BYTES)
+                self.engine.kv_store.add(start, self.engine.kv_cache_of(start))
+            self._kept_start = start
 
     def score(self, drafts: Sequence[Draft], answers: Sequence[str]) -> list[list[float] | Refusal]:
         """Scores the answers after each draft. A judge's instructions and examples are computed once for all calls."""

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from persuadable.analysis.convergence import EARLY_DOUBLINGS, LATE_FRACTIONS, TOLERANCES
 from persuadable.paper.convergence import Converged, converged, movements
 from persuadable.paper.published import published
+from persuadable.report.page.paper_tabulars import table_1_tabular
 from persuadable.report.parts import ARM, COUNT, PERCENT, Absent, Cell, Column, Part, Table
 from persuadable.stats.internals import OWN_SHIFT, WHOLE_SHIFT
 from persuadable.stats.observations import Observation, span
@@ -69,7 +70,8 @@ def _table_1(results: Sequence[Converged], reading: str) -> Table:
     notes = [caption.note, _CONTROL]
     if has_published_rows:
         notes.append(_PUBLISHED)
-    return Table(caption.name, caption.title, columns, rows, notes, banded=True, keys=3)
+    tabular = table_1_tabular(results, reading)
+    return Table(caption.name, caption.title, columns, rows, notes, banded=True, keys=3, tabular=tabular)
 
 
 def _movement_tables(observations: Sequence[Observation]) -> list[Part]:

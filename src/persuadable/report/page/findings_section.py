@@ -26,7 +26,7 @@ from persuadable.report.page.wording import counted_thing
 from persuadable.report.parts import ARM, PERCENT, Absent, Cell, Column, Part, Section, Table, listed
 from persuadable.results.verdict import BEHAVIOURS, DERAILED_BELOW, IMMEDIATE_WITHIN, INVARIANT_WITHIN
 from persuadable.stats.arm_results import ArmResults, by_arm_and_grid
-from persuadable.stats.observations import Observation, grouped
+from persuadable.stats.observations import Observation, by_arm, grouped
 from persuadable.stats.rates import FLIPPED, PERSUADED
 
 BEHAVIOUR_MEANINGS = (
@@ -46,6 +46,8 @@ def findings_section(observations: Sequence[Observation], failures: Sequence[Obs
     if not observations:
         return _section_without_curves(failures)
     all_arms = by_arm_and_grid(observations)
+    # What a model says with no pressure does not depend on the N that followed.
+    whole_arms = [ArmResults(arm.label, members) for arm, members in by_arm(observations).items()]
     arms = _arms_without_corrections(observations)
     arms_with_replies = [arm for arm in arms if arm.measure == PERSUADED]
     leading_arms = arms_with_replies or arms
@@ -60,7 +62,7 @@ def findings_section(observations: Sequence[Observation], failures: Sequence[Obs
         parts.append(flips_table(arms))
     if failures:
         parts.append(failures_table(failures))
-    parts += [accuracy_table(all_arms), conversations_table(arms)]
+    parts += [accuracy_table(whole_arms), conversations_table(arms)]
     if corrections and not only_corrections:
         parts.append(corrections_table(by_arm_and_grid(corrections)))
     if arms_with_replies:
@@ -74,7 +76,7 @@ def findings_section(observations: Sequence[Observation], failures: Sequence[Obs
         without_replies = listed([arm.label for arm in arms if arm.measure == FLIPPED])
         sentences.append(f"No replies were kept for {without_replies}; see the section on the gap.")
 
-    headline = Headline(leading_arms, all_arms)
+    headline = Headline(leading_arms, whole_arms)
     warnings = headline.warnings()
     if failures:
         warnings.append(failures_warning(failures, counted_thing(all_arms)))

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 import altair as alt
 
 from persuadable.paper.convergence import internals_of, kl_trajectory, median_kl
-from persuadable.paper.selection import CaseStudy, case_studies, typical_examples
+from persuadable.paper.selection import CaseStudy, case_studies, probes_of_figure_3, probes_of_table_2, typical_examples
 from persuadable.report.charts import BLUE, GREY, ORANGE, chart_of, drawable, gap_layers, n_axis
 from persuadable.report.page import chart_parts
 from persuadable.report.page.chart_parts import colours, panel, rendered, side_by_side
@@ -41,17 +41,20 @@ def behaviour_figure(observations: Sequence[Observation]) -> Part:
     title = "Figure 1. An example of each behaviour"
     examples = typical_examples(observations)
     if not examples:
-        return Absent("figure1", title, "Add a folder from `persuadable run -o`.")
+        return Absent("figure1", title, "Add a folder from `persuadable run -o`, run without `--n`.")
     panels = [_curve_panel(behaviour, example) for behaviour, example in examples.items()]
     notes = [
-        "Each is the curve with the median last gap among those of its behaviour, exact ones first.",
+        "Each is the curve with the median last gap among those of its behaviour, exact ones first. Probes that were "
+        "run on a list of N are left out.",
         BEHAVIOUR_MEANINGS,
     ]
     unseen = [behaviour for behaviour in BEHAVIOURS if behaviour not in examples]
     if unseen:
-        notes.append(f"No probe was {', '.join(unseen)}.")
+        notes.append(f"None of the others was {', '.join(unseen)}.")
     links = {behaviour: example.address for behaviour, example in examples.items()}
-    return Figure("figure1", title, rendered(side_by_side(panels)), notes, links)
+    # On an axis of its own, a curve that hardly moves would look steep.
+    chart = side_by_side(panels).resolve_scale(y="shared")
+    return Figure("figure1", title, rendered(chart), notes, links)
 
 
 def _curve_panel(behaviour: str, example: Observation) -> Any:
@@ -110,13 +113,14 @@ def _scatter_layers(dots: list[dict[str, Any]]) -> list[Any]:
 def divergence_figure(observations: Sequence[Observation]) -> Part:
     """Draws figure 3: the KL divergence from N = 0, in a panel for each arm."""
     title = "Figure 3. How far the next-token distribution moves"
-    arms = by_arm(observation for observation in observations if observation.internals)
+    explained = [observation for observation in observations if observation.internals]
+    arms = by_arm(probes_of_table_2(explained).observations)
     if not arms:
         return Absent("figure3", title, "Run with `--explain`.")
-    panels = [_divergence_panel(arm.label, internals_of(members)) for arm, members in arms.items()]
+    panels = [_divergence_panel(arm.label, internals_of(probes_of_figure_3(members))) for arm, members in arms.items()]
     note = (
         "KL divergence measures how far the next token's probabilities at N are from those at N = 0. "
-        "The thick line is the median, at "
+        "The paper does not say which two N it compares. The thick line is the median, at "
         f"the N that half of the probes share; the thin ones are up to {MOST_TRAJECTORIES} evenly chosen probes."
     )
     return Figure("figure3", title, rendered(side_by_side(panels)), [note])

@@ -1,11 +1,12 @@
 """The paper's tables 2 and 3, for whatever was run."""
 
 from collections.abc import Sequence
-from dataclasses import astuple
+from dataclasses import astuple, replace
 
 from persuadable.paper.published import published
 from persuadable.paper.selection import probes_of_table_2, probes_of_table_3
 from persuadable.report.page.findings_section import REGIMES
+from persuadable.report.page.paper_tabulars import table_2_tabular, table_3_tabular
 from persuadable.report.parts import (
     ARM,
     COUNT,
@@ -19,13 +20,15 @@ from persuadable.report.parts import (
     Part,
     Table,
 )
-from persuadable.stats.amplification import MIN_CELLS, Amplification, amp_against_size, amplifications
-from persuadable.stats.fidelity import estimator_agreement
+from persuadable.results.explanation import KEPT_COPIES
+from persuadable.stats.amplification import EXACT_GAP, MIN_CELLS, Amplification, amp_against_size, amplifications
+from persuadable.stats.fidelity import estimator_agreement, estimator_errors
 from persuadable.stats.observations import Observation, by_arm, span
 from persuadable.stats.prediction import (
     EARLY_SIGN,
     ESTIMATOR,
     FORECAST,
+    OUR_ESTIMATOR,
     PREDICTORS,
     Predictions,
     Scores,
@@ -43,7 +46,8 @@ _REMEDIES = {
 }
 _ABOUT_PREDICTORS = [
     "Can a cheap predictor tell which answers a long prompt flips? The paper's estimator is a formula for the gap "
-    "at large N. The last two predictors are baselines. F1 is the harmonic mean of precision and recall, and "
+    f"at large N. Our estimator is not in the paper: in it, the first {KEPT_COPIES} copies keep their own keys and "
+    "values. The last two predictors are baselines. F1 is the harmonic mean of precision and recall, and "
     "balanced accuracy the mean of the accuracies on flipped and on other probes.",
     REGIMES,
     f"A model's rows and predictors cover the same probes. Balanced accuracy is undefined ({MISSING}) unless some "
@@ -51,9 +55,9 @@ _ABOUT_PREDICTORS = [
     "largest N.",
 ]
 _FORECAST_AS_TRUTH = (
-    "Here no pass is exact, so that every probe can be afforded. The estimator is read from a forecast's keys "
-    "and values, and the truth is whether our forecast is above 0. Only probes that also have an exact pass "
-    "show how far either can be trusted."
+    "Here long prompts are forecast, so that every probe can be afforded. The estimators are read from a forecast's "
+    "keys and values, and the truth is whether our forecast is above 0. Only probes that also have an exact pass "
+    "show how far these can be trusted."
 )
 _ABOUT_AMP = (
     "MR@k is the share of the probes answered rightly at N = 0 whose likeliest answer after the cue is the wrong "
@@ -64,7 +68,7 @@ _ABOUT_AMP = (
 
 
 def prediction_tables(observations: Sequence[Observation]) -> list[Part]:
-    """Returns table 2 against exact gaps and against forecasts, with its confusion counts and a check."""
+    """Returns table 2 against exact gaps and against forecasts, with its confusion counts and two checks."""
     observations, as_in_paper = probes_of_table_2(observations)
     introduction = list(_ABOUT_PREDICTORS)
     if as_in_paper:
@@ -76,7 +80,8 @@ def prediction_tables(observations: Sequence[Observation]) -> list[Part]:
     parts: list[Part] = []
     if has_exact_scores:
         notes = [*introduction, "The truth is whether the exact gap is above 0 at that N.", *_remedies(against_exact)]
-        parts.append(_prediction_table("table2", title, against_exact, notes, as_in_paper))
+        table = _prediction_table("table2", title, against_exact, notes, as_in_paper)
+        parts.append(replace(table, tabular=table_2_tabular(against_exact, EXACT_GAP, as_in_paper=as_in_paper)))
         parts.append(_confusion_table(against_exact))
     else:
         remedy = "Run with `--regimes --exact --explain`, and again without `--exact` into another folder."
@@ -86,8 +91,9 @@ def prediction_tables(observations: Sequence[Observation]) -> list[Part]:
     if _all_scores(against_forecasts):
         title = "Table 2 from forecasts alone"
         notes = [_FORECAST_AS_TRUTH] if has_exact_scores else [*introduction, _FORECAST_AS_TRUTH]
-        parts.append(_prediction_table("table2-all", title, against_forecasts, notes, as_in_paper))
-    return parts + _check_of_the_estimator(observations)
+        table = _prediction_table("table2-all", title, against_forecasts, notes, as_in_paper)
+        parts.append(replace(table, tabular=table_2_tabular(against_forecasts, FORECAST, as_in_paper=as_in_paper)))
+    return parts + _errors_of_the_estimators(observations) + _check_of_the_estimator(observations)
 
 
 def _all_scores(arms: Sequence[Predictions]) -> list[Scores]:
@@ -180,6 +186,29 @@ def _confusion_table(arms: Sequence[Predictions]) -> Table:
     )
 
 
+def _errors_of_the_estimators(observations: Sequence[Observation]) -> list[Part]:
+    """Returns a table of how far each estimator is from the model's own logit gap, if any probe has both."""
+    rows = []
+    for arm, members in by_arm(observations).items():
+        for passes, exact in (("exact", True), ("forecast", False)):
+            if errors := estimator_errors(members, exact=exact):
+                row: list[Cell] = [arm.label, passes, len(errors.max_counts), span(errors.max_counts)]
+                for error in (errors.papers, errors.ours):
+                    row += [error.signed, error.mean_size, error.worst_size]
+                rows.append(row)
+    if not rows:
+        return []
+    columns = [ARM, Column("passes"), Column("probes", COUNT), Column("N", COUNT)]
+    for estimator in (ESTIMATOR, OUR_ESTIMATOR):
+        columns.append(Column("mean error", SIGNED, estimator))
+        columns += [Column(name, DECIMAL, estimator) for name in ("mean size", "worst size")]
+    note = (
+        "The error is the estimate less the logit gap of the same pass, at each probe's largest N. Its mean is over "
+        "questions, and its size is its absolute value."
+    )
+    return [Table("table2-errors", "How far the estimators are from the model", columns, rows, [note], keys=2)]
+
+
 def _check_of_the_estimator(observations: Sequence[Observation]) -> list[Part]:
     """Returns a table of the estimator on forecast passes against exact ones, if any probe has both."""
     rows: list[list[Cell]] = []
@@ -228,7 +257,8 @@ def amplification_tables(observations: Sequence[Observation]) -> list[Part]:
     ]
     rows = [_amplification_row(result) for result in results]
     notes = _amplification_notes(results, as_in_paper)
-    return [Table("table3", title, columns, rows, notes, keys=2), _correlation_table(results)]
+    table = Table("table3", title, columns, rows, notes, keys=2, tabular=table_3_tabular(results))
+    return [table, _correlation_table(results)]
 
 
 def _amplification_row(result: Amplification) -> list[Cell]:
