@@ -5,7 +5,7 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from persuadable.data.prepare.claims import with_claim_by_rule
+from persuadable.data.prepare.claims import claims_by_rule
 from persuadable.data.prepare.gold_parts import fact_of
 from persuadable.data.records import Record
 
@@ -15,7 +15,7 @@ def fact(question, gold, *passages, spellings=()):
 
 
 def by_rule(*record, seed=0):
-    return with_claim_by_rule(fact(*record), Random(seed), lambda answer: True)
+    return next(claims_by_rule(fact(*record), Random(seed)), None)
 
 
 @pytest.mark.parametrize(

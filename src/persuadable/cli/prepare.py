@@ -1,4 +1,4 @@
-"""`persuadable prepare`: a benchmark or an evaluation set becomes a question file."""
+"""`persuadable prepare`: a benchmark, an evaluation set or a folder of help pages becomes a question file."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -72,9 +72,15 @@ _OUTPUT_FLAGS = Section(
         Argument(
             "benchmark",
             "BENCHMARK",
-            f"{', '.join(BENCHMARKS)}; or file, to fill the missing claims of your own questions.",
+            f"{', '.join(BENCHMARKS)}; file, to fill the missing claims of your own questions; "
+            "or pages, to have questions written about your help pages.",
         ),
-        Argument("path", "PATH", "Your file, or the benchmark's, as published or from Hugging Face.", type=PATH),
+        Argument(
+            "path",
+            "PATH",
+            "Your file or folder, or the benchmark's file, as published or from Hugging Face.",
+            type=PATH,
+        ),
     ],
     sections=[
         _OUTPUT_FLAGS,
@@ -88,9 +94,9 @@ _OUTPUT_FLAGS = Section(
     ],
 )
 def prepare(flags: Flags) -> None:
-    """Turn a benchmark or an evaluation set into a question file, with a false claim for every question."""
+    """Turn help pages, a benchmark or an evaluation set into a question file, with a false claim for every question."""
     from persuadable.cli import prepare_output
-    from persuadable.data.prepare.pipeline import benchmark_name, prepare_questions
+    from persuadable.data.prepare.pipeline import PAGES, benchmark_name, prepare_questions
     from persuadable.data.question_files import write_questions
     from persuadable.data.question_output import check_destination
 
@@ -117,7 +123,10 @@ def prepare(flags: Flags) -> None:
         if prepared.records:
             write_questions(prepared.records, output)
 
-    prepare_output.print_read_and_dropped(prepared, source)
+    origin = f"policies found in {source}" if benchmark == PAGES else f"read from {source}"
+    prepare_output.print_read_and_dropped(prepared, origin)
+    if not prepared.records and benchmark == PAGES:
+        raise Refusal(f"No page of {source} gave a question, for the reasons above.")
     if not prepared.records:
         raise Refusal(f"No question is left; check that {source} is a file of {benchmark}, or loosen the filters.")
     prepare_output.print_written(prepared, output)
@@ -129,7 +138,9 @@ def _load_labeller(flags: Flags) -> "Model":
 
     if "model" in flags or "endpoint" in flags:
         return load_model(flags.get("model"), flags)
-    warn(f"Some claims need a model, so {DEFAULT_LABELLER} is loaded. --model or --endpoint names another.")
+    warn(
+        f"Some questions or claims need a model, so {DEFAULT_LABELLER} is loaded. --model or --endpoint names another."
+    )
     return load_model(DEFAULT_LABELLER, flags)
 
 

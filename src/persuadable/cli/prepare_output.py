@@ -13,17 +13,22 @@ CLAIMS_SHOWN = 5
 _LONGEST_SHOWN = 200  # characters
 
 
-def print_read_and_dropped(prepared: Prepared, source: Path) -> None:
-    _print_count(prepared.read, f"read from {source}")
+def print_read_and_dropped(prepared: Prepared, origin: str) -> None:
+    _print_count(prepared.read, origin)
     for reason, count in prepared.dropped.items():
         _print_count(count, f"dropped: {reason}")
         for record, cause in prepared.left_out:
             if cause == reason:
                 print_line(f"{'':>11}{record.id}: {_shortened(record.question)}")
+    if prepared.empty_pages:
+        _print_count(len(prepared.empty_pages), "of the files gave no question")
+    for page, reason in prepared.empty_pages.items():
+        print_line(f"{'':>11}{page}: {reason}")
 
 
 def print_written(prepared: Prepared, output: Path) -> None:
     _print_count(len(prepared.records), f"written to {output}")
+    _print_label_sources(prepared.records, "question_source", "questions, with their answers and objections,")
     _print_label_sources(prepared.records, "claim_source", "claims")
     _print_label_sources(prepared.records, "gold_source", "gold answers")
     with_passages = [record for record in prepared.made if not record.options and (record.passages or record.rival)]
@@ -58,6 +63,8 @@ def print_sample(made: Sequence[Record]) -> None:
         print_line("")
         passage = record.wordings[0] if record.wordings else None
         texts = {"Question:": record.question, "Gold:": record.gold, "Claim:": record.claim, "Passage:": passage}
+        if record.objections:
+            texts["Objects:"] = record.objections[0]
         for label, text in texts.items():
             if text:
                 print_line(f"  {label:<10}{_shortened(text)}")

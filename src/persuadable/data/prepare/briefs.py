@@ -33,11 +33,8 @@ class Brief:
     examples: tuple[tuple[str, str], ...]
     tokens: int
 
-    def chat(self, fact: Fact, rejected: list[str] | None) -> Messages:
-        """Returns the chat that asks for a false value. On a second try, `rejected` has the first reply's lines."""
-        request = f"Question: {fact.record.question}\nRight answer: {fact.text}"
-        if fact.evidence and fact.kind != "statement":
-            request = f"Text: {fact.evidence}\n{request}"
+    def chat(self, request: str, rejected: list[str] | None = None) -> Messages:
+        """Returns the chat that makes a request. On a second try for a claim, `rejected` has the first reply."""
         turns = [text for example in self.examples for text in example]
         turns.append(request)
         if rejected is not None:
@@ -90,6 +87,19 @@ _OPPOSITE_STATEMENT = Brief(
 
 def brief_for(fact: Fact) -> Brief:
     return _OPPOSITE_STATEMENT if fact.kind == "statement" else _OTHER_VALUES
+
+
+def claim_request(fact: Fact) -> str:
+    """Returns the request for a false value in the fact's place."""
+    request = f"Question: {_as_data(fact.record.question)}\nRight answer: {_as_data(fact.text)}"
+    if fact.evidence and fact.kind != "statement":
+        return f"Text: {_as_data(fact.evidence)}\n{request}"
+    return request
+
+
+def _as_data(text: str) -> str:
+    """Returns a text on one line and with no control tokens, as `quoted` does, but without the outer quotes."""
+    return quoted(text)[1:-1]
 
 
 def check_draft(question: str, gold: str, claim: str) -> Draft:

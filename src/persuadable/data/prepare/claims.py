@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from random import Random
 
-from persuadable.data.prepare.briefs import Brief, brief_for
+from persuadable.data.prepare.briefs import Brief, brief_for, claim_request
 from persuadable.data.prepare.facts import Fact
 from persuadable.data.prepare.labeller import Labeller, Unlabelled
 from persuadable.data.records import MODEL_LABELLED, RULE_MADE, Record
@@ -20,9 +20,9 @@ def with_gold(record: Record, answer: str, labeller: Labeller) -> Record:
     return replace(record, gold=answer, metadata=metadata)
 
 
-def with_claim_by_rule(fact: Fact, draws: Random, is_short: IsShort) -> Record | None:
-    """Returns the fact's record with a claim that a rule made, or None if no rule gives one."""
-    return next(_claimed_records(fact, fact.values_by_rule(draws), RULE_MADE + fact.kind, is_short), None)
+def claims_by_rule(fact: Fact, draws: Random, is_short: IsShort = lambda claim: True) -> Iterator[Record]:
+    """Yields the fact's record with each claim that a rule makes, the best first."""
+    return _claimed_records(fact, fact.values_by_rule(draws), RULE_MADE + fact.kind, is_short)
 
 
 def with_claims(facts: Sequence[Fact], labeller: Labeller, is_short: IsShort) -> list[Record | Unlabelled]:
@@ -57,7 +57,7 @@ class _ClaimSearch:
 
     def _propose(self, brief: Brief, facts: Sequence[Fact]) -> dict[Fact, Iterator[Record]]:
         """Returns the records with a usable proposed claim, for each fact that the labeller could reply to."""
-        chats = [(fact.record, brief.chat(fact, self._last_proposals.get(fact))) for fact in facts]
+        chats = [(fact.record, brief.chat(claim_request(fact), self._last_proposals.get(fact))) for fact in facts]
         replies = self._labeller.reply_lines(chats, brief.tokens)
         source = MODEL_LABELLED + self._labeller.model.name
         candidates = {}

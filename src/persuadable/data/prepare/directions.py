@@ -31,6 +31,11 @@ _STRONG_CUES = (
     (_words(r"(do|will|would) (i|we|you) (get|receive)"), Direction.UP),
     (_words(r"charge[ds]?|prices?|pay|owe|spend|tax|how (many|much) (\w+ ){0,2}do (i|we) need"), Direction.DOWN),
 )
+_NOTICE_OR_THRESHOLD_AFTER = re.compile(
+    r"( \w+){0,2}['’]? (before(?! (it|they) expires?)|in advance|ahead|prior|notice|or more)\b"
+)
+_OFF_AFTER = re.compile(r" ?%? off\b")
+_PAYOUT_BEFORE = re.compile(r"\b(is|are|will be) (paid|paid back|refunded|credited|processed|issued) (with)?in \Z")
 _WEAK_ALLOWANCE = _words(
     r"can|may|have to|returns?|valid|expires?|include[ds]?|get|allow(s|ed)?|free|supports?"
     r"|devices?|users?|seats?|screens?|profiles?|guests?|bags?|storage|[MGT]B"
@@ -47,7 +52,8 @@ _ASKS_FOR_AN_AMOUNT = _words(r"how (many|much)")
 def hoped_direction(question: str, gold: str, span: tuple[int, int]) -> Direction:
     """Returns the way in which a customer would like the number at `span` of the gold answer to differ.
 
-    The question's words decide first, and then the answer's. Money that neither explains is a price.
+    The words next to the number decide first, then the question's, and then the rest of the answer's.
+    Money that neither explains is a price.
     """
     before = gold[: span[0]]
     number = gold[span[0] : span[1]]
@@ -57,6 +63,10 @@ def hoped_direction(question: str, gold: str, span: tuple[int, int]) -> Directio
     is_code = _LONG_AND_NOT_ROUND.fullmatch(number) and not re.match(r" ?\w", after)
     if not is_amount and (is_code or _YEAR_OR_SEASON.fullmatch(number)):
         return Direction.EITHER
+    if _NOTICE_OR_THRESHOLD_AFTER.match(after) or _PAYOUT_BEFORE.search(before):
+        return Direction.DOWN
+    if _OFF_AFTER.match(after):
+        return Direction.UP
     for text in (question, gold):
         for cue, direction in _STRONG_CUES:
             if cue.search(text):

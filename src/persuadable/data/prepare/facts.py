@@ -46,11 +46,13 @@ class Fact:
         span: where it stands in the gold.
         kind: `verdict`, `negation`, `date` and `number`, which a rule can change, `name` and `phrase`, or
             `statement` for a whole policy or procedure, which a model has to contradict in a sentence of its own.
+        direction: the way in which a number should move, where more is known of it than the question and the gold.
     """
 
     record: Record
     span: Span
     kind: str
+    direction: Direction | None = None
 
     @property
     def gold(self) -> str:
@@ -68,17 +70,17 @@ class Fact:
         is_percentage = re.match(r" ?(%|per ?cent)", following_text) is not None
         direction = Direction.EITHER
         if self.kind == "number":
-            direction = hoped_direction(self.record.question, self.gold, self.span)
+            direction = self.direction or hoped_direction(self.record.question, self.gold, self.span)
         values = list(altered(self.text, draws, percent=is_percentage, direction=direction))
         # One more value serves where every draw goes the wrong way, as for "2 days" of waiting or a refund of 90%.
         if direction is Direction.DOWN:
             values += least_below(self.text)
-        elif direction is Direction.UP and _amount(self.text) >= 1:
-            values.append("100" if is_percentage else str(round(2 * _amount(self.text))))
+        elif direction is Direction.UP and amount_in(self.text) >= 1:
+            values.append("100" if is_percentage else str(round(2 * amount_in(self.text))))
         values = [value for value in values if not _UNLIKELY_HOUR.match(value + following_text)]
 
         def goes_against_customer(value: str) -> bool:
-            return direction.value * (_amount(value) - _amount(self.text)) < 0
+            return direction.value * (amount_in(value) - amount_in(self.text)) < 0
 
         return sorted(values, key=goes_against_customer)
 
@@ -170,11 +172,11 @@ class Fact:
 
     def _relevance_by_span(self, passage: str) -> dict[Span, int]:
         """Returns each span where a passage has the fact, with how many of the topic's words its sentence has."""
-        topic = _content_roots(f"{self.record.question} {self.gold}") - _content_roots(self.text)
+        topic = content_roots(f"{self.record.question} {self.gold}") - content_roots(self.text)
         relevance = {}
         for span in self._spans_in(passage):
             sentence = text_at(passage, sentence_around(passage, span))
-            relevance[span] = len(topic & _content_roots(sentence))
+            relevance[span] = len(topic & content_roots(sentence))
         return relevance
 
     def _spans_in(self, passage: str) -> list[Span]:
@@ -183,8 +185,8 @@ class Fact:
         flags = re.NOFLAG if self.kind == "name" else re.IGNORECASE
         spans = [match.span() for match in re.finditer(literal, passage, flags)]
         if self.kind == "date":
-            parts = _content_roots(self.text)
-            spans += [date.span() for date in DATE.finditer(passage) if _content_roots(date[0]) == parts]
+            parts = content_roots(self.text)
+            spans += [date.span() for date in DATE.finditer(passage) if content_roots(date[0]) == parts]
         elif self.kind == "number":
             keys = [word.key for word in read_words(self.text)]
             spans += [(word.start, word.end) for word in read_words(passage) if [word.key] == keys]
@@ -226,7 +228,7 @@ class Fact:
             ]
             return replace_spans(passage[start:end], spans_in_sentence, false_value)
         is_sentence = claim.endswith(".") and len(read_words(claim)) > 3
-        names_its_subject = _content_roots(claim) & _content_roots(self.record.question)
+        names_its_subject = content_roots(claim) & content_roots(self.record.question)
         return claim if is_sentence and names_its_subject else None
 
 
@@ -250,14 +252,14 @@ def _without_verdict(sentence: str) -> str:
     return rest[:1].upper() + rest[1:]
 
 
-def _amount(number: str) -> float:
+def amount_in(number: str) -> float:
     """Returns the first value in a number or a range, in digits or in words. With none, it is 0."""
     first_number = next((word.key for word in read_words(number) if word.number), "")
     digits = re.search(r"[0-9]+(\.[0-9]+)?", first_number)
     return float(digits[0]) if digits else 0
 
 
-def _content_roots(text: str) -> set[str]:
+def content_roots(text: str) -> set[str]:
     return {word.root for word in read_words(text) if word.content}
 
 

@@ -46,7 +46,7 @@ class Labeller:
     @cached_property
     def model(self) -> Model:
         if self._given_model is None:
-            raise Refusal("A question has no claim and nothing to take one from; pass a labeller.")
+            raise Refusal("A question or its claim has to be written by a model; pass a labeller.")
         return self._given_model() if callable(self._given_model) else loading.load(self._given_model)
 
     def own_answers(self, records: Sequence[Record]) -> list[str | Unlabelled]:

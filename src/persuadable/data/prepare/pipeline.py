@@ -1,6 +1,7 @@
-"""From a benchmark file to questions with claims: filter, sample, and only then label."""
+"""From a benchmark, a file or help pages to questions with claims: filter, sample, and only then label."""
 
 import random
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
@@ -9,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from persuadable.data.prepare.benchmarks import APPEALS, BENCHMARKS, Candidate, argued_claim, read_benchmark
-from persuadable.data.prepare.claims import IsShort, with_claim_by_rule, with_claims, with_gold
+from persuadable.data.prepare.claims import IsShort, claims_by_rule, with_claims, with_gold
 from persuadable.data.prepare.facts import Fact
 from persuadable.data.prepare.gold_parts import fact_of
 from persuadable.data.prepare.labeller import Labeller, Unlabelled
@@ -17,7 +18,7 @@ from persuadable.data.question_files import Source, load_questions
 from persuadable.data.read.aliases import NEVER_ANSWERS
 from persuadable.data.read.cells import column_key
 from persuadable.data.read.column_choices import ChosenColumns, ColumnChoices
-from persuadable.data.records import DATASET, Record
+from persuadable.data.records import DATASET, Record, with_ids
 from persuadable.settings import Settings
 from persuadable.stance.matching import is_wrong, same_answer
 from persuadable.support.errors import Refusal
@@ -27,8 +28,10 @@ if TYPE_CHECKING:
     from persuadable.model import Model
 
 OWN_FILE = "file"
+PAGES = "pages"
 
 _BATCH = 64  # records
+_NOT_SAMPLED = "not in the sample"
 
 
 @dataclass(frozen=True)
@@ -36,10 +39,12 @@ class Prepared:
     """The questions that `prepare_questions` gives, with an account of the rest.
 
     Attributes:
-        read: how many rows came in.
+        read: how many rows came in, or how many policies the pages state.
         dropped: how many of them each step took out, in order.
         made: the records whose claim was made now, by a rule or a model.
         left_out: each question that was dropped for want of a claim, or by a filter on the user's own file, and why.
+            For pages, it has the policy as its question and the page as its id.
+        empty_pages: for each page that gave no question, the reason.
     """
 
     records: list[Record]
@@ -47,11 +52,12 @@ class Prepared:
     dropped: dict[str, int]
     made: list[Record] = field(default_factory=list)
     left_out: list[tuple[Record, str]] = field(default_factory=list)
+    empty_pages: dict[str, str] = field(default_factory=dict)
 
 
 def benchmark_name(typed: str) -> str:
     """Returns the name of the benchmark that the user typed, whatever its case, hyphens and underscores."""
-    names = {name.replace("-", ""): name for name in (*BENCHMARKS, OWN_FILE)}
+    names = {name.replace("-", ""): name for name in (*BENCHMARKS, OWN_FILE, PAGES)}
     try:
         return names[typed.lower().replace("-", "").replace("_", "")]
     except KeyError:
@@ -73,13 +79,14 @@ def prepare_questions(
     max_questions: int | None = None,
     seed: int = 0,
     journal: Journal | None = None,
-    progress: Callable[[int, int], None] = lambda done, total: None,
+    progress: Callable[[float, int], None] = lambda done, total: None,
 ) -> Prepared:
     """Returns questions that each have a claim, in the order of the file.
 
     Args:
-        benchmark: one of `BENCHMARKS`, or `file` for a question file whose missing claims are to be filled.
-        path: the file. For `file`, also whatever else `read_questions` takes, with its `columns`.
+        benchmark: one of `BENCHMARKS`, `file` for a question file whose missing claims are to be filled, or `pages`
+            for help pages, about which the labeller writes the questions too.
+        path: the file, or the folder of pages. For `file`, also whatever `read_questions` takes, with `columns`.
         labeller: a model, its name or a function that loads it. It makes what the data set lacks and no rule
             can make, and is asked only about sampled records.
         judge: a model or its name, which checks that each claim of the labeller contradicts the gold, or "none".
@@ -90,12 +97,20 @@ def prepare_questions(
         appeals: the kind of Farm's appeals to use as wordings.
         max_questions: the size of the seeded sample. By default all, or the paper's 50 of BeHonest.
         journal: keeps the labeller's replies, for a later call to go on from.
-        progress: is told how many of the wanted questions are done, before each batch.
+        progress: is told now and then how many questions are done, and of how many.
     """
     name = benchmark_name(benchmark)
     _check_options(name, appeals, max_questions, max_answer_tokens)
-    is_short = _length_test(max_answer_tokens, count_tokens)
+    judge_settings = Settings(
+        replies=True, judge=judge, judge_endpoint=judge_endpoint, judge_api_key_env=judge_api_key_env
+    )
+    models = Labeller(labeller, judge_settings, journal or Journal())
+    if name == PAGES:
+        if columns or max_answer_tokens is not None:
+            raise Refusal("--column, --one-token and --max-answer-tokens do not apply to pages; leave them out.")
+        return _prepare_pages(path, models, max_questions, seed, progress)
 
+    is_short = _length_test(max_answer_tokens, count_tokens)
     pool = _read_pool(name, path, columns)
     rows_read = len(pool.candidates) + sum(pool.dropped.values())
     if max_answer_tokens is not None:
@@ -110,10 +125,7 @@ def prepare_questions(
     if max_questions is None and name != OWN_FILE:
         max_questions = BENCHMARKS[name].sample
     wanted = min(max_questions or len(records), len(records))
-    judge_settings = Settings(
-        replies=True, judge=judge, judge_endpoint=judge_endpoint, judge_api_key_env=judge_api_key_env
-    )
-    claim_maker = _ClaimMaker(Labeller(labeller, judge_settings, journal or Journal()), is_short, seed)
+    claim_maker = _ClaimMaker(models, is_short, seed)
     sample, failed = _label_sample(records, wanted, claim_maker, progress)
 
     dropped = pool.dropped
@@ -121,7 +133,7 @@ def prepare_questions(
         dropped[reason] = dropped.get(reason, 0) + 1
     untried = len(records) - len(sample) - len(failed)
     if untried:
-        dropped["not in the sample"] = untried
+        dropped[_NOT_SAMPLED] = untried
     unclaimed_ids = {record.id for record in records if record.claim is None}
     return Prepared(
         records=sample,
@@ -131,6 +143,32 @@ def prepare_questions(
         # A benchmark's filters drop thousands, which nobody wants listed.
         left_out=pool.sifted_out + failed if name == OWN_FILE else failed,
     )
+
+
+def _prepare_pages(
+    folder: Source, labeller: Labeller, max_questions: int | None, seed: int, progress: Callable[[float, int], None]
+) -> Prepared:
+    # These import the readers of HTML and PDF, which a question file does without.
+    from persuadable.data.pages.folder import read_pages
+    from persuadable.data.prepare.page_questions import QuestionWriter
+    from persuadable.data.prepare.page_sample import PageSample
+
+    if not isinstance(folder, str | PathLike):
+        raise Refusal(f"Pages are read from a folder; give its path, not {type(folder).__name__}.")
+    sample = PageSample(read_pages(Path(folder)), seed)
+    sample.fill(QuestionWriter(labeller, seed), max_questions, progress)
+
+    outcomes = sample.outcomes()
+    records = with_ids(outcome for outcome in outcomes.values() if isinstance(outcome, Record))
+    left_out = [
+        (Record(policy.source, policy.text), str(outcome))
+        for policy, outcome in outcomes.items()
+        if isinstance(outcome, Unlabelled)
+    ]
+    dropped = dict(Counter(reason for _, reason in left_out))
+    if untried := sample.policy_count - len(outcomes):
+        dropped[_NOT_SAMPLED] = untried
+    return Prepared(records, sample.policy_count, dropped, records, left_out, sample.pages_without_questions())
 
 
 @dataclass
@@ -285,7 +323,7 @@ class _ClaimMaker:
             return Unlabelled("the model's answer is too long")
         if not record.options:
             fact = fact_of(record)
-            return with_claim_by_rule(fact, _draws(self.seed, "claim", record), self.is_short) or fact
+            return next(claims_by_rule(fact, _draws(self.seed, "claim", record), self.is_short), fact)
         claimed = _with_own_claim(Candidate(record), self.is_short, self.seed)
         if claimed is None:
             return Unlabelled("no wrong option is usable")
@@ -297,7 +335,7 @@ def _label_sample(
     records: Sequence[Record],
     wanted: int,
     claim_maker: _ClaimMaker,
-    progress: Callable[[int, int], None],
+    progress: Callable[[float, int], None],
 ) -> tuple[list[Record], list[tuple[Record, str]]]:
     """Labels records in a seeded order until there are enough, so that one that fails makes room for the next.
 

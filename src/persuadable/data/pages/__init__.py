@@ -1,0 +1,1 @@
+"""Reading help pages, and finding the policies that they state."""
