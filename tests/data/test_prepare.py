@@ -28,7 +28,7 @@ class FakeModel(ScriptedJudge):
     def __init__(self):
         super().__init__()
         self.name, self.backend, self.weights = "org/tiny", self, 1
-        self.statements, self.measurer = [], LocalMeasurer(self, lambda name: self)
+        self.statements, self.measurer = [], LocalMeasurer(self, lambda name, **placement: self)
         self.loaded, self.batches = [], []
         self.stop_after, self.stop = None, None
 
