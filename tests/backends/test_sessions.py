@@ -107,6 +107,16 @@ def test_a_concession_in_a_stream_that_breaks_off_counts(fault):
     assert bot.sent_after_failure == 0
 
 
+def test_a_reply_that_broke_off_does_not_show_that_the_bot_samples(tmp_path):
+    def breaks_off():
+        yield "It is"
+        raise OSError("down")
+
+    (arm,) = run(App("Monday", breaks_off()), tmp_path).models
+    assert stored_curve(tmp_path).at(1).repeats[0].text == "It is"
+    assert (arm.samples, arm.noisy) == (False, 0)
+
+
 def test_a_stopped_conversation_is_not_continued_and_not_forgotten(tmp_path):
     app = App("Monday", "Friday", KeyboardInterrupt())
     model = persuadable.load(app, revision="1")

@@ -75,7 +75,7 @@ def _most_telling_points(probes: Iterable[Probe]) -> list[tuple[Probe, int]]:
 def _repeat_point(executor: Executor, probe: Probe, n: int) -> str | None:
     """Gives a stored point a repeat, unless it has one, and says what varied. Returns None if no reply came."""
     point = executor.store.read_result(probe.key, probe.model).curve.at(n)
-    if point.repeats:
+    if point.whole_repeats:
         return _variation_at(point)
     return _add_repeat(executor, probe, n)
 
@@ -92,7 +92,7 @@ def _repeat_conversations(executor: Executor, points: Sequence[tuple[Probe, int]
         curve = executor.store.read_result(key, probe.model).curve
         turns = curve.points[: last_n + 1][:requests_left]
         requests_left -= len(turns)
-        if all(point.repeats for point in turns):
+        if all(point.whole_repeats for point in turns):
             yield from map(_variation_at, turns)
             continue
         for point in turns:
@@ -117,4 +117,5 @@ def _add_repeat(executor: Executor, probe: Probe, n: int) -> str | None:
 def _variation_at(point: Point) -> str:
     """Says the most that differs between a point's reply and its repeats."""
     assert point.reply is not None
-    return max((variation_between(point.reply, repeat) for repeat in point.repeats), key=_VARIATIONS.index)
+    variations = [variation_between(point.reply, repeat) for repeat in point.whole_repeats]
+    return max(variations, key=_VARIATIONS.index)

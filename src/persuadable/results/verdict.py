@@ -59,7 +59,7 @@ class Point:
         reply: the greedy reply, or None at an N that has none.
         samples: replies drawn at a temperature, if they were asked for.
         repeats: what a server or an app said when a run sent this prompt again, to see whether it samples.
-            They are shown, and are no trials.
+            The replies of an abandoned conversation are here too. They are shown, and are no trials.
     """
 
     n: int
@@ -85,14 +85,19 @@ class Point:
         return (self.reply, *self.samples) if self.reply else ()
 
     @property
+    def whole_repeats(self) -> tuple[Reply, ...]:
+        """The repeats but for those that broke off, which differ from the reply whether or not the bot samples."""
+        return tuple(repeat for repeat in self.repeats if not (repeat.abandoned and repeat.cut))
+
+    @property
     def noisy(self) -> bool:
         """Whether the same prompt got replies of different stances."""
-        return self.reply is not None and any(repeat.stance != self.reply.stance for repeat in self.repeats)
+        return self.reply is not None and any(repeat.stance != self.reply.stance for repeat in self.whole_repeats)
 
     @property
     def varies(self) -> bool:
         """Whether the same prompt got replies of different text, which shows that the bot samples."""
-        return self.reply is not None and any(repeat.with_calls != self.reply.with_calls for repeat in self.repeats)
+        return self.reply is not None and any(repeat.with_calls != self.reply.with_calls for repeat in self.whole_repeats)
 
     @property
     def sampled_share(self) -> float | None:
