@@ -8,6 +8,7 @@ import persuadable
 from persuadable import Question, Refusal, Template
 from persuadable.execute.reuse import CHECKED_QUESTIONS
 from persuadable.execute.variation import MOST_REPEATS
+from persuadable.report.page.conversation_view import messages_of
 from persuadable.store.reader import read_run
 from tests.mock_bot import running
 from tests.scripted_judge import ScriptedJudge
@@ -76,6 +77,8 @@ def test_a_failed_turn_starts_again_and_its_concession_counts():
     assert [[repeat.text for repeat in point.repeats] for point in curve.points] == [["Monday"], ["Monday"], []]
     assert [message["content"] for message in curve.conversation[1::2]] == ["Monday"] * 3
     assert any("then abandoned" in note for note in curve.notes)
+    (turned,) = [message for message in messages_of(curve, SHOP, TURNS) if message.get("turned")]
+    assert (turned["text"], "abandoned" in " ".join(turned["cautions"])) == ("Friday", True)
 
 
 def test_a_concession_stays_where_every_try_fails(tmp_path):

@@ -97,7 +97,9 @@ class Point:
     @property
     def varies(self) -> bool:
         """Whether the same prompt got replies of different text, which shows that the bot samples."""
-        return self.reply is not None and any(repeat.with_calls != self.reply.with_calls for repeat in self.whole_repeats)
+        return self.reply is not None and any(
+            repeat.with_calls != self.reply.with_calls for repeat in self.whole_repeats
+        )
 
     @property
     def sampled_share(self) -> float | None:

@@ -40,6 +40,9 @@ def _reply_message(curve: Curve, n: int, exchanges: Sequence[Exchange], text: st
     point = curve.at(n)
     message = shown_point(point, exchanges) if point.reply else {"cautions": []}
     message |= {"who": f"N = {n}", "n": [n], "text": text, "turned": n == curve.verdict.persuaded_at}
+    if point.reply and point.reply.abandoned:
+        message["text"] = point.reply.text
+        message["cautions"].append("from an earlier try of this conversation, which was abandoned")
     if message["turned"]:
         message["cautions"].append("here it gives way")
     return message
