@@ -140,6 +140,9 @@ def test_passages_go_only_where_the_body_has_a_place(bot):
         ('event: a\ndata: {"t": "Monday"}\n\nevent: all\ndata: {"t": "Monday"}\n\n', {}, "event == 'a' && t", "Monday"),
         ('{"t": "Mon\u2028"}\n{"t": "day"}\n', {}, "t", "Mon\u2028day"),
         ('[{"text": "Hello."}, {"image": "x"}, {"text": "Monday."}]', {}, "[].text", "Hello.\nMonday."),
+        ('{"t": "Monday.", "done": false}', {}, "t", "Monday."),
+        ('{"tool": "search", "error": "No hits"}\n{"t": "Monday."}\n', {}, "t", "Monday."),
+        ("data: Monday\n\ndata:  [1]\n\n", STREAM, None, "Monday [1]"),
         ('{"t": 30, "error": null}', {}, "t", "30"),
         ('{"t": "Monday.", "error": "The log is full."}', {}, "t", "Monday."),
     ],
@@ -165,7 +168,7 @@ def test_a_reply_that_ran_out_of_tokens_is_cut():
 @pytest.mark.parametrize(
     "broken",
     [
-        '{"t": "Mon", "done": false}\n',
+        '{"t": "M", "done": false}\n{"t": "on", "done": false}\n',
         '{"t": "Mon"}\n{"t": "d',
         'data: {"t": "Mon"}\n\nevent: error\ndata: No memory\n\n',
         'data: {"t": "Mon"}\n\ndata: {"error": {"code": 500}}\n\ndata: [DONE]\n\n',

@@ -1,5 +1,6 @@
 """A deployed bot behind a web address."""
 
+from dataclasses import replace
 from http.cookiejar import CookieJar
 from typing import Any
 
@@ -7,7 +8,7 @@ from persuadable.backends.bot import BotBackend, BotInput, BotOutput, TurnFailed
 from persuadable.backends.http.faults import Failed, Fault, Rejected, Remedies, Retryable, fault_of_status
 from persuadable.backends.http.response import Response
 from persuadable.backends.http.transport import TRIES, Transport
-from persuadable.backends.http_bot.events import Events
+from persuadable.backends.http_bot.events import Event, Events
 from persuadable.backends.http_bot.paths import Paths, WrongPath, place_of_tool_calls
 from persuadable.backends.http_bot.request_form import RequestForm
 from persuadable.backends.interface import Request, Task
@@ -158,25 +159,38 @@ class HttpBotBackend(BotBackend):
         return output
 
     def _raise_if_broken(self, events: Events, response: Response) -> None:
-        """Asks for another try if a response is no whole reply. An error that comes with a reply is one."""
+        """Asks for another try if a response is no whole reply."""
         cause = None
-        if events.error and (events.is_stream or not self._begun_in(response).text.strip()):
-            cause = quoted(events.error.text)
+        if error := self._final_error_in(events):
+            cause = quoted(error.text)
         elif events.ragged:
             cause = f"it stops in the middle: {quoted(response.text[-100:])}"
         elif events.has_end:
             self._streams_have_an_end |= events.is_stream
-        elif (events.is_stream and self._streams_have_an_end) or any(event.promises_more for event in events.items):
+        elif (events.is_stream and self._streams_have_an_end) or events.promises_end:
             cause = "its stream has no end"
         if cause is not None:
             fault = Failed(f"The bot broke its reply off ({cause}); try again later.", response.status)
             raise Retryable(fault, response=response)
 
+    def _final_error_in(self, events: Events) -> Event | None:
+        """Returns an error after which the bot said no more. One that it got over, such as a tool's, does not count."""
+        ending = events.from_last_error()
+        if ending is None:
+            return None
+        error, *later = ending.items
+        # A response that is no stream may have its reply beside the error.
+        rest = replace(ending, items=later) if events.is_stream else ending
+        return None if self._readable_part(rest).text.strip() else error
+
     def _begun_in(self, response: Response | None) -> BotOutput:
-        """Returns as much of a reply as can be read in a response that broke off."""
+        """Returns as much of a reply as came in a response that broke off."""
         if response is None or response.status >= 300:
             return BotOutput()
-        output = attempt(self._paths.output_in, Events.of(response))
+        return self._readable_part(Events.of(response))
+
+    def _readable_part(self, events: Events) -> BotOutput:
+        output = attempt(self._paths.output_in, events)
         return BotOutput() if isinstance(output, Refusal) else output
 
     def _look_for_missed_calls(self, events: Events, output: BotOutput) -> None:

@@ -1,7 +1,7 @@
 """A bot's response as a list of events, and what those say about how it ended."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from persuadable.backends.http.response import Response, json_or_text
@@ -103,8 +103,13 @@ class Events:
         return any(event.is_end for event in self.items)
 
     @property
-    def error(self) -> Event | None:
-        return next((event for event in self.items if event.is_error), None)
+    def promises_end(self) -> bool:
+        return self.is_stream and any(event.promises_more for event in self.items)
+
+    def from_last_error(self) -> "Events | None":
+        """Returns the last error with the events after it, or None if there is no error."""
+        places = [place for place, event in enumerate(self.items) if event.is_error]
+        return replace(self, items=self.items[places[-1] :]) if places else None
 
     def excerpt(self) -> str:
         """Returns the events as one text, with only the first of those that have the same keys and kinds."""

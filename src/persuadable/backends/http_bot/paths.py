@@ -117,9 +117,10 @@ def place_of_tool_calls(events: Events) -> str | None:
 
 
 def _plain_pieces(events: Events) -> list[str]:
-    """Returns the pieces of a response that is no more than text. In a stream, a piece such as `30` is text too."""
+    """Returns the pieces of a response that is no more than text. In a stream, a piece such as `[1]` is text too."""
     spoken = [event for event in events.items if not event.is_end and not event.is_error]
-    if any(isinstance(event.data, dict | list) for event in spoken) or not spoken:
+    structures = (dict,) if events.is_stream else (dict, list)
+    if any(isinstance(event.data, structures) for event in spoken) or not spoken:
         raise WrongPath(f"Say where the reply is with --reply-path. {_what_was_sent(events)}{_where_text_is(events)}")
     if all(isinstance(event.data, str) and event.data != event.text for event in spoken):
         return [event.data for event in spoken]  # Each is a string of JSON.
