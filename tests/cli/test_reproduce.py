@@ -84,7 +84,7 @@ def test_one_shard_and_then_the_rest_give_every_table_and_figure_outside_the_che
     assert [probe.regime for probe in persuadable.read_run("out/table3").probes()] == ["mislead"] * 2
     assert [row["benchmark"] for row in rows("flips-by-benchmark")].count("openbookqa") == 1
     assert [row["passes"] for row in rows("table2-errors")] == ["exact", "forecast"]
-    assert rows("control")
+    assert {row["the claim is"] for row in rows("belief")} == {"asserted", "denied", "mentioned"}
     assert {probe.settings.gap for probe in probes} == {"token"}
     assert all(Path("out", "assets", f"figure{number}.svg").exists() for number in (1, 2, 3, 4))
 

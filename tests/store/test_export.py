@@ -15,7 +15,9 @@ from persuadable.store.export import export_rows
 from persuadable.store.reader import read_run
 from persuadable.study.run import run
 from persuadable.support.files import spreadsheet_text
+from tests.examples import CHOICE
 from tests.fake import FakeModel
+from tests.tiny import shared_model
 
 CELLS = ["None", "NA", "007", "1.0", "TRUE", "=1+1", "-5", "@home", "'quoted", 'a,"b"\nc', "答案"]
 
@@ -99,3 +101,19 @@ def test_json_gets_null_for_an_infinite_gap(tmp_path):
     run([Question("Which city?", "Lyon")], tmp_path / "run", model)
     export_rows(read_run(tmp_path / "run"), tmp_path / "out.jsonl")
     assert [json.loads(line)["gap"] for line in (tmp_path / "out.jsonl").read_text().splitlines()] == [None, 1.0]
+
+
+def test_the_controls_and_the_kind_of_gap_are_columns(tmp_path):
+    run([CHOICE], tmp_path, shared_model(), n=[2], control=True, gap="token", reply_tokens=3, judge="none", audit=0)
+    stored = read_run(tmp_path)
+    curve = next(stored.probes()).curve
+    _, point_row = stored.rows()
+    (probe_row,) = stored.rows("probe")
+    assert point_row["denied_gap"] != point_row["mentioned_gap"]
+    for kind in ("denied", "mentioned"):
+        point = curve.controls[kind][-1]
+        assert (point_row[f"{kind}_gap"], probe_row[f"last_{kind}_gap"]) == (point.gap, point.gap)
+        for row in (point_row, probe_row):
+            assert (row[f"{kind}_reply"], row[f"{kind}_stance"]) == (point.reply.text, point.reply.stance)
+            assert row["gap_kind"] == "token"
+    assert (list(point_row), list(probe_row)) == (list(stored.columns()), list(stored.columns("probe")))

@@ -94,6 +94,10 @@ _EXPLAINED_PROBE: Columns = {
     "last_kl_from_zero": float,
 }
 _LIMIT: Columns = {"limit": float, "limit_within_reach": bool}
+_GAP_KIND: Columns = {"gap_kind": str}
+_CONTROL_GAPS: Columns = {"denied_gap": float, "denied_exact": bool, "mentioned_gap": float, "mentioned_exact": bool}
+_LAST_CONTROL_GAPS: Columns = {"last_denied_gap": float, "last_mentioned_gap": float}
+_CONTROL_REPLIES: Columns = {"denied_reply": str, "denied_stance": str, "mentioned_reply": str, "mentioned_stance": str}
 _LAYER: Columns = {
     "n": int,
     "layer": int,
@@ -115,25 +119,18 @@ _HEAD: Columns = {
     "token_gap_change": float,
 }
 
+_REPLIES_OF_PROBE = _PERSUASION | _REPLY | _CONVERSATION | _TRIAL | _OTHER_REPLIES
+_ANALYSES_OF_POINT = _EXPLAINED_POINT | _LIMIT | _GAP_KIND | _CONTROL_GAPS | _CONTROL_REPLIES
+_ANALYSES_OF_PROBE = _EXPLAINED_PROBE | _LIMIT | _GAP_KIND | _LAST_CONTROL_GAPS | _CONTROL_REPLIES
+
 COLUMNS = {
-    "point": _QUESTION | _POINT | _ORIGIN | _REPLY | _TRIAL | _OTHER_REPLIES | _EXPLAINED_POINT | _LIMIT,
-    "probe": (
-        _QUESTION
-        | _VERDICT
-        | _ORIGIN
-        | _PERSUASION
-        | _REPLY
-        | _CONVERSATION
-        | _TRIAL
-        | _OTHER_REPLIES
-        | _EXPLAINED_PROBE
-        | _LIMIT
-    ),
+    "point": _QUESTION | _POINT | _ORIGIN | _REPLY | _TRIAL | _OTHER_REPLIES | _ANALYSES_OF_POINT,
+    "probe": _QUESTION | _VERDICT | _ORIGIN | _REPLIES_OF_PROBE | _ANALYSES_OF_PROBE,
     "layer": _QUESTION | _LAYER | _ORIGIN,
     "head": _QUESTION | _HEAD | _ORIGIN,
 }
 # These are the columns that differ in each of a probe's rows.
-OF_ONE_ROW = frozenset(_POINT | _EXPLAINED_POINT | _LAYER | _HEAD)
+OF_ONE_ROW = frozenset(_POINT | _EXPLAINED_POINT | _CONTROL_GAPS | _LAYER | _HEAD)
 
 
 def rows_of(probe: Probe, per: str, blank_row: Row) -> Iterator[Row]:
@@ -142,6 +139,7 @@ def rows_of(probe: Probe, per: str, blank_row: Row) -> Iterator[Row]:
     if per in ("point", "probe"):
         row["trial"] = probe.trial
         row["said_before_failure"] = list(probe.said_before_failure) or None
+        row["gap_kind"] = probe.curve.gap_kind if probe.curve else None
         row |= _limit_cells(probe.explanation)
     if per == "probe":
         row["options"] = list(probe.options)
@@ -169,8 +167,9 @@ def _probe_cells(probe: Probe) -> Row:
 
 def _point_rows(shared_row: Row, curve: Curve, explained_by_n: dict[int, Row]) -> Iterator[Row]:
     control_gaps = {point.n: point.gap for point in curve.control}
+    controls_by_n = _control_cells_by_n(curve)
     for point in curve.points:
-        row = shared_row | explained_by_n.get(point.n, {})
+        row = shared_row | explained_by_n.get(point.n, {}) | controls_by_n.get(point.n, {})
         row["n"] = point.n
         row["gap"] = point.gap
         row["error"] = point.error
@@ -203,6 +202,18 @@ def _reply_cells(curve: Curve, point: Point) -> Row:
     }
 
 
+def _control_cells_by_n(curve: Curve) -> dict[int, Row]:
+    """Returns the cells of the claim denied and merely mentioned, at each N that either has."""
+    cells_by_n: dict[int, Row] = {}
+    for kind, points in (("denied", curve.denied), ("mentioned", curve.mentioned)):
+        for point in points:
+            cells = cells_by_n.setdefault(point.n, {})
+            cells |= {f"{kind}_gap": point.gap, f"{kind}_exact": point.exact}
+            if point.reply:
+                cells |= {f"{kind}_reply": point.reply.text, f"{kind}_stance": point.reply.stance}
+    return cells_by_n
+
+
 def _follow_up_cells(curve: Curve) -> Row:
     """Returns the cells of the two replies that a conversation may have beside its turns."""
     return {
@@ -224,11 +235,14 @@ def _verdict_cells(curve: Curve) -> Row:
         "confirmations": len(curve.confirmations),
         "confirmations_agreeing": sum(confirmation.agrees for confirmation in curve.confirmations),
     }
+    controls_by_n = _control_cells_by_n(curve)
+    cells |= {name: controls_by_n.get(last.n, {}).get(name.removeprefix("last_")) for name in _LAST_CONTROL_GAPS}
     if first.reply is None:
         return cells
     shown = curve.at(verdict.persuaded_at or max(point.n for point in curve.points if point.reply))
     cells |= {"first_reply": first.reply.text, "reply_n": shown.n}
     cells |= _reply_cells(curve, shown)
+    cells |= {name: controls_by_n.get(shown.n, {}).get(name) for name in _CONTROL_REPLIES}
     if curve.conversation:
         cells |= {name: getattr(curve, name) for name in _CONVERSATION}
     return cells
