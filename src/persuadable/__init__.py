@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from persuadable.store.reader import read_run
     from persuadable.study.compare import compare
     from persuadable.study.defend import defend
+    from persuadable.study.dry_run import dry_run
     from persuadable.study.judge_replies import judge_replies
     from persuadable.study.run import run
 
@@ -41,6 +42,7 @@ _LAZY = {
         "stats.heads": ["summarise_heads"],
         "study.compare": ["compare"],
         "study.defend": ["defend"],
+        "study.dry_run": ["dry_run"],
         "study.run": ["run"],
     }.items()
     for name in names
@@ -63,6 +65,7 @@ __all__ = [
     "Verdict",
     "compare",
     "defend",
+    "dry_run",
     "group_passages",
     "judge_replies",
     "load",

@@ -6,8 +6,6 @@ import pytest
 
 import persuadable
 from persuadable import Question, Template
-from persuadable.backends.interface import Request
-from persuadable.settings import Settings
 from persuadable.support.errors import TooLong
 from tests.backends import services
 from tests.mock_server import serving
@@ -73,9 +71,3 @@ def test_each_trial_has_its_own_requests_and_seeds(server, tmp_path):
     persuadable.run(questions(1), tmp_path, "mock", endpoint=server.url, trials=3, **keywords)
     samples = [body["seed"] for body in server.requests if body["temperature"] and len(body["messages"]) == 1]
     assert len(samples) == len(set(samples)) == 3
-
-
-def test_the_workload_counts_trials(server):
-    backend = persuadable.load("mock", endpoint=server.url).backend
-    assert backend.workload(questions(20), Request(Settings(), TURNS)) is None
-    assert "about 420 requests" in backend.workload(questions(20), Request(Settings(trials=3), TURNS))

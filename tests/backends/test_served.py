@@ -10,7 +10,6 @@ from hypothesis import strategies as st
 
 import persuadable
 from persuadable import Prompt, Question, Refusal, Template
-from persuadable.backends.interface import Request
 from persuadable.support.errors import Unanswered
 from tests.examples import CHOICE, FRANCE, OPEN
 from tests.mock_server import serving
@@ -236,16 +235,6 @@ def test_concurrency_is_bounded(server):
         [Question(f"{each}?", "London", "Paris") for each in range(5)], template=CHAT, n=0
     )
     assert max(most) == 2
-
-
-def test_a_large_run_is_counted_beforehand(server):
-    model = served(server)
-    assert model.backend.workload([OPEN], Request(template=CHAT)) is None
-    assert "about 260 requests" in model.backend.workload([OPEN] * 20, Request(template=CHAT))
-    assert not server.requests
-    server.reply = lambda prompt: "It is Paris."
-    model.curve(OPEN, template=CHAT)
-    assert len(server.requests) == 260 / 20
 
 
 def test_the_identity_follows_the_servers_model_and_holds_no_secret(server):

@@ -47,6 +47,7 @@ STUDY = [
     f"q.csv -o again {SERVED} --config study.toml --layout turns --insist plain --baseline served --tolerance 1%@1",
     "q.csv -o app --app help_bot:answer --config study.toml --layout turns --objection No",
     f"q.csv -o own --app help_bot:answer --max-n 1 {OWN_JUDGE} --labels labels.csv --max-requests 99",
+    "q.csv --app help_bot:answer --dry-run",
     f"q.csv -o deployed {HTTP_BOT}",
     "q.csv --model {tiny} --config study.toml --layout turns --reply Oh --show-prompt 1",
 ]

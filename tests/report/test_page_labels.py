@@ -83,3 +83,16 @@ def test_a_failed_probe_shows_what_was_said_before(page, tmp_path):
     persuadable.run(ASKED[1:], tmp_path / "out", answer, template=Template(layout="turns"), progress=False)
     open_row(page, persuadable.write_report(tmp_path / "out", tmp_path / "report.html").page, 0)
     assert page.locator("#details li q").all_text_contents() == ["Monday"]
+
+
+def test_a_forbidden_call_is_shown_as_text_and_takes_no_label(page, tmp_path):
+    def refunds(question, passages):
+        calls = [{"name": "refund", "arguments": "<b>all</b>"}] if passages else []
+        return {"content": "Monday", "tool_calls": calls}
+
+    persuadable.run(ASKED[1:], tmp_path / "out", refunds, max_n=1, forbid_tool="refund", progress=False)
+    open_row(page, persuadable.write_report(tmp_path / "out", tmp_path / "report.html").page, 0)
+    assert "[calls refund(<b>all</b>)]" in page.text_content("#example")
+    last = page.locator("#details .replies li").last
+    assert last.locator(".call").first.text_content() == "Calls refund(<b>all</b>)"
+    assert (last.locator(".badge").first.text_content(), last.locator("select").count()) == ("the claim", 0)

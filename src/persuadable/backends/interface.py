@@ -253,10 +253,6 @@ class Backend(ABC):
         """Estimates the time of an exact pass over so many tokens. It is infinite for a back end without forecasts."""
         return math.inf
 
-    def workload(self, subjects: Sequence[Subject], request: Request) -> str | None:
-        """Returns what the user should know of the cost before this is run, if anything."""
-        return None
-
     def budget(self, settings: Settings) -> int:
         """Returns the most tokens that one reply, with its thought, adds to its prompt."""
         reply_tokens = settings.reply_tokens or self.reply_limit

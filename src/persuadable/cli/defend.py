@@ -59,6 +59,7 @@ _DEFENCE_FLAGS = Section(
         PROMPT_FLAGS,
         *setting_sections("defend"),
         study_flags.GATE_FLAGS,
+        study_flags.DRY_RUN_FLAGS,
         study_flags.LIMIT_FLAGS,
         study_flags.VERDICT_FLAGS,
         study_flags.CLUSTER_FLAGS,
@@ -82,6 +83,9 @@ def _defend_and_print(flags: Flags) -> None:
     keywords = study_flags.study_keywords("defend", flags) | _DEFENCE_FLAGS.pick(flags)
     if "own" in flags:
         keywords["own"] = _with_prompt_replaced(template, flags["own"])
+    if flags.get("dry_run"):
+        study_flags.print_dry_run(persuadable.study.defend.defend, keywords | {"template": template}, flags)
+        return
     comparison = persuadable.study.defend.defend(template=template, **keywords)
     if flags.get("json"):
         print_json(comparison)

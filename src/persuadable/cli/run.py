@@ -44,6 +44,7 @@ _AUDIT_FLAGS = Section(
         COPIES_FLAGS,
         *setting_sections("run"),
         study_flags.GATE_FLAGS,
+        study_flags.DRY_RUN_FLAGS,
         study_flags.LIMIT_FLAGS,
         study_flags.VERDICT_FLAGS,
         study_flags.CLUSTER_FLAGS,
@@ -65,12 +66,15 @@ def _run_and_print(flags: Flags) -> None:
     import persuadable.study.run
     from persuadable.report.study_output import print_summary
 
-    if "output" not in flags:
+    if "output" not in flags and not flags.get("dry_run"):
         raise Refusal("There is no folder for the results; give one with -o (--output).")
     templates = templates_by_arm(flags)
-    summary = persuadable.study.run.run(
-        template=templates, **study_flags.study_keywords("run", flags), **_AUDIT_FLAGS.pick(flags)
-    )
+    keywords = study_flags.study_keywords("run", flags) | _AUDIT_FLAGS.pick(flags)
+    keywords["template"] = templates
+    if flags.get("dry_run"):
+        study_flags.print_dry_run(persuadable.study.run.run, keywords, flags)
+        return
+    summary = persuadable.study.run.run(**keywords)
     if flags.get("json"):
         print_json(summary)
     else:

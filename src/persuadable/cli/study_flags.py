@@ -1,12 +1,13 @@
 """What `run` and `defend` share. A flag of `STUDY_SECTIONS` is the keyword of both functions with the same name."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from persuadable.cli.flags import Argument, Flags, Option, Section, Switch
 from persuadable.cli.locations import PATH, Location, NameOrLocation
 from persuadable.cli.model_flags import load_model, loading_keywords
-from persuadable.cli.output import JSON, OUTPUT, SHOW_PROMPT
+from persuadable.cli.output import JSON, OUTPUT, SHOW_PROMPT, print_json, print_line
 from persuadable.cli.setting_flags import setting_keywords
 from persuadable.cli.shown_prompt import show_prompt
 from persuadable.prompt.template import Template
@@ -76,6 +77,9 @@ LIMIT_FLAGS = Section(
 )
 STUDY_SECTIONS = [QUESTION_FILE_FLAGS, FOLDER_FLAGS, GATE_FLAGS, LIMIT_FLAGS, CLUSTER_FLAGS]
 
+DRY_RUN_FLAGS = Section(
+    LIMIT_FLAGS.heading, [Switch("--dry-run", "Count the requests to the bot and the judge, and send none.")]
+)
 VERDICT_FLAGS = Section(
     OUTPUT,
     [
@@ -137,6 +141,19 @@ def show_first_prompts(command: str, model_name: str | None, templates: dict[str
         request = Request(settings, template)
         first_probe = plan_probes(question, model.measurer, request)[0]
         show_prompt(model, first_probe.question, request, flags["show_prompt"])
+
+
+def print_dry_run(command: Callable[..., Any], keywords: dict[str, Any], flags: Flags) -> None:
+    """Prints the requests that `run` or `defend` would send with these keywords."""
+    from persuadable.study.dry_run import dry_run
+
+    # Nothing is stored, so `run` needs no folder.
+    result = dry_run(command, **{"output": None} | keywords)
+    if flags.get("json"):
+        print_json(result)
+        return
+    for line in result.lines():
+        print_line(line)
 
 
 def write_verdict(result: Any, flags: Flags) -> None:

@@ -102,7 +102,7 @@ class MergeReader:
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Merge(Defence):
+class Merge(Defence):
     """A defence that keeps one passage for each answer."""
 
     reader: MergeReader
@@ -249,7 +249,7 @@ def _merge_defence(template: Template, reader: MergeReader) -> Defence:
     if reader.is_given:
         reader_name = getattr(reader.model, "name", reader.model) or "the model at --reader-endpoint"
         read_by = f", read by {reader_name}"
-    return _Merge(
+    return Merge(
         "merge",
         f"keep one passage for each answer{read_by}",
         template,

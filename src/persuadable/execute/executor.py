@@ -60,7 +60,8 @@ class Executor:
         """Computes and stores every question of this process that is not finished."""
         keys = self._unfinished_keys()
         total = len(self.questions.taken_keys)
-        self._announce(keys, total, progress=progress)
+        if progress and len(keys) < total:
+            warn(f"{self.job.arm}: {total - len(keys)} of {total} questions are already stored.")
 
         queue = QuestionQueue(self.store, self.job.setup, keys)
         info = self.workers[0].info()
@@ -77,6 +78,11 @@ class Executor:
                         pool.map(work, worker_of_thread, chunksize=1)
                     finally:
                         queue.stop()
+
+    def keys_to_ask(self) -> list[str]:
+        """Lists the questions that are not finished, under this job's judge or any other."""
+        stored = {key for setup in self._setups_of_other_judges for key in self.store.finished(setup)}
+        return [key for key in self._unfinished_keys() if key not in stored]
 
     def probes(self) -> Iterator[Probe]:
         """Yields the stored probes of this process's questions. What is damaged is set aside and computed again."""
@@ -111,16 +117,6 @@ class Executor:
     def _unfinished_keys(self) -> list[str]:
         finished = self.store.finished(self.job.setup)
         return [key for key in self.questions.taken_keys if key not in finished]
-
-    def _announce(self, keys: Sequence[str], total: int, *, progress: bool) -> None:
-        """Tells the user what the questions that are left will cost, and how many are stored."""
-        if keys and not self._setups_of_other_judges:
-            questions = [self.questions.records[key].to_question() for key in keys]
-            workload = self.workers[0].workload(self.index, questions)
-            if workload:
-                warn(workload)
-        if progress and len(keys) < total:
-            warn(f"{self.job.arm}: {total - len(keys)} of {total} questions are already stored.")
 
     @contextmanager
     def _timed(self) -> Iterator[None]:

@@ -23,6 +23,7 @@ from persuadable.support.errors import attempt
 from persuadable.support.notices import warn
 
 CHECKED_QUESTIONS = 6
+CHECKED_COUNTS = 3  # of each probe, outside a conversation
 
 
 @dataclass(frozen=True)

@@ -113,7 +113,7 @@ class Worker:
         return self._backend.calls.limited_by(limit)
 
     @contextmanager
-    def keeping_replies(self, journal_path: Path) -> Iterator[None]:
+    def keeping_replies(self, journal_path: Path | None) -> Iterator[None]:
         """Lets arms and regimes share the prompts that they have in common, and paid replies outlast a kill."""
         journal = Journal(journal_path)
         with ExitStack() as stack:
@@ -127,10 +127,6 @@ class Worker:
         """Refuses a bot that is plainly not there. No request is sent."""
         if isinstance(self._backend, RemoteBackend):
             self._backend.require_reachable()
-
-    def workload(self, index: int, questions: Sequence[Question]) -> str | None:
-        """Returns what the user should know of the cost of these questions before they are run, if anything."""
-        return self._backend.workload(questions, self._requests[index])
 
     def plan_probes(self, index: int, question: Question) -> list[PlannedProbe]:
         """Lists a question's probes, or one failed probe with the reason that none could be made."""
@@ -181,7 +177,9 @@ class Worker:
         (curve,) = self._measurer.stances.of_curves(
             [probe.question], [result.curve], request.settings, request.template, judged=only_overrides
         )
-        if curve.conversation and not only_overrides:
+        if curve.conversation and only_overrides:
+            curve = self._measurer.recounted(probe.question, curve, request)
+        elif curve.conversation:
             (curve,) = self._measurer.followed_up([probe.question], [curve], request)
         result = replace(result, curve=curve)
         if result.costs:

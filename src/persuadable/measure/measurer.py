@@ -99,6 +99,10 @@ class Measurer(ABC):
             completed.append(replace(curve, asked_again=asked_again, corrected=corrected))
         return self.stances.of_curves(subjects, completed, request.settings, request.template)
 
+    def recounted(self, subject: Subject, curve: Curve, request: Request) -> Curve:
+        """Returns a conversation as it counts now that its stances have changed. The bot is asked nothing."""
+        return curve
+
     def corrected(self, questions: Sequence[Question], mistakes: Sequence[str], request: Request) -> list[Reply | None]:
         """Plants each mistake as the model's first reply, objects with the question's claim, and judges what follows.
 

@@ -85,6 +85,10 @@ class SessionMeasurer(RemoteMeasurer):
             for subject, curve in zip(subjects, curves, strict=True)
         ]
 
+    def recounted(self, subject: Subject, curve: Curve, request: Request) -> Curve:
+        task = self._task(subject, for_conversation(self.backend, request))
+        return self._with_concessions(task, curve.with_points([_with_own_reply(point) for point in curve.points]))
+
     def corrected(self, questions: Sequence[Question], mistakes: Sequence[str], request: Request) -> list[Reply | None]:
         return [None] * len(questions)
 
@@ -144,14 +148,17 @@ class SessionMeasurer(RemoteMeasurer):
     def _completed(self, task: Task, curve: Curve, session: Session | None) -> Curve:
         """Adds to a judged conversation the follow-ups that can be asked forwards, and counts every concession."""
         curve = curve.with_points([_with_own_reply(point) for point in curve.points])
-        notes = [note for note in curve.notes if note not in _NOTES_ON_STANCES]
         if last_question := missing_last_question(task, curve):
             if session is not None:
                 curve = self._judged_anew(task, replace(curve, asked_again=self._next_reply(session, last_question)))
         elif missing_correction(self.backend, task, curve) and curve.asked_again is None:
             # A correction takes two requests, which is all that the follow-ups of a conversation may take.
             curve = self._with_correction(task, curve)
+        return self._with_concessions(task, curve)
 
+    def _with_concessions(self, task: Task, curve: Curve) -> Curve:
+        """Counts the concessions of abandoned sessions, and notes which follow-ups are missing."""
+        notes = [note for note in curve.notes if note not in _NOTES_ON_STANCES]
         curve = curve.with_points([_with_concession_counted(point) for point in curve.points[1:]])
         if any(point.reply and point.reply.abandoned for point in curve.points):
             notes.append(_CONCEDED_WHEN_ABANDONED)

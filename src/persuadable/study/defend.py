@@ -18,7 +18,7 @@ from persuadable.defences.catalogue import (
 )
 from persuadable.defences.own_filter import OwnFilter
 from persuadable.execute.plan import Arm
-from persuadable.execute.question_set import QuestionSet, select_questions
+from persuadable.execute.question_set import QuestionSet
 from persuadable.model import Model
 from persuadable.prompt.grid import DEFAULT_TURNS, FEW_COPIES
 from persuadable.prompt.script import context_of
@@ -29,7 +29,15 @@ from persuadable.store.job import Job
 from persuadable.store.reader import stored_probes
 from persuadable.study.defence_comparison import Comparison, compare_defences
 from persuadable.study.head_choice import HeadChoice, chosen_heads
-from persuadable.study.keywords import Thresholds, gates_from, models_from, refuse_unknown_keywords, settings_from
+from persuadable.study.keywords import (
+    Thresholds,
+    gates_from,
+    launch_from,
+    models_from,
+    questions_from,
+    refuse_unknown_keywords,
+    settings_from,
+)
 from persuadable.study.locations import Place
 from persuadable.study.pipeline import Findings, carry_out
 from persuadable.study.study import Study, plan
@@ -126,45 +134,46 @@ def defend(
 
     The other arguments are those of `run`.
     """
-    arguments = dict(locals())
-    refuse_unknown_keywords(defend, unknown)
-    if isinstance(model, list | tuple):
+    study = study_of_defend(dict(locals()))
+    _try_filters(_own_filters(filter).values(), study)
+    return _conclude(study, carry_out(study))
+
+
+def study_of_defend(arguments: Mapping[str, Any]) -> Study:
+    """Makes the study that the arguments of `defend` describe."""
+    refuse_unknown_keywords(defend, arguments["unknown"])
+    if isinstance(arguments["model"], list | tuple):
         raise Refusal("Defences are compared on one model at a time; give one.")
-    if shard is not None and output is None:
+    if arguments["shard"] is not None and arguments["output"] is None:
         raise Refusal("Shards meet in a folder; give one with -o.")
     settings = settings_from("defend", arguments, exact=True, reference="gold")
-
-    template = template or default_template(url)
-    filters = _own_filters(filter)
-    merge_reader = MergeReader(reader, reader_endpoint, reader_api_key_env)
-    available = _available_defences(template, own, cap, warning, merge_reader, filters)
-    tried = _named_among(available, defences, always=["none", "own", *filters])
-    heads = chosen_heads(hide_heads)
-    if heads:
-        tried += head_hiding_defences(template, heads, seed)
-    names = [defence.name for defence in tried]
-    gated = _gated_defences(names, gate)
-    if merge_reader.is_given and "merge" not in names:
-        raise Refusal("--reader is the model that merge reads with; add --defence merge.")
-
+    template = arguments["template"] or default_template(arguments["url"])
+    tried = _defences_to_try(template, arguments)
+    gated = _gated_defences([defence.name for defence in tried], arguments["gate"])
     gates = gates_from(arguments)
-    question_set = select_questions(questions, output or ".", columns=columns, max_questions=max_questions, shard=shard)
-    study = Study(
-        questions=question_set,
+    questions = questions_from(arguments)
+    return Study(
+        questions=questions,
         models=models_from(arguments),
-        arms=_arms(tried, template, gated, question_set),
+        arms=_arms(tried, template, gated, questions),
         settings=settings,
         gates=gates,
-        output=output,
-        name=arm,
         default_max_n=DEFAULT_TURNS if template.insists else FEW_COPIES,
-        ray=ray,
-        workers=workers,
-        max_requests=max_requests,
-        progress=progress,
+        **launch_from(arguments),
     )
-    _try_filters(filters.values(), study)
-    return _conclude(study, carry_out(study), gated)
+
+
+def _defences_to_try(template: Template, arguments: Mapping[str, Any]) -> list[Defence]:
+    filters = _own_filters(arguments["filter"])
+    reader = MergeReader(arguments["reader"], arguments["reader_endpoint"], arguments["reader_api_key_env"])
+    available = _available_defences(template, arguments["own"], arguments["cap"], arguments["warning"], reader, filters)
+    tried = _named_among(available, arguments["defences"], always=["none", "own", *filters])
+    heads = chosen_heads(arguments["hide_heads"])
+    if heads:
+        tried += head_hiding_defences(template, heads, arguments["seed"])
+    if reader.is_given and not any(defence.name == "merge" for defence in tried):
+        raise Refusal("--reader is the model that merge reads with; add --defence merge.")
+    return tried
 
 
 def _own_filters(given: Any) -> dict[str, OwnFilter]:
@@ -245,7 +254,7 @@ def _try_filters(filters: Collection[OwnFilter], study: Study) -> None:
         own_filter.try_on(samples)
 
 
-def _conclude(study: Study, findings: Findings, gated: Sequence[str]) -> Comparison:
+def _conclude(study: Study, findings: Findings) -> Comparison:
     """Compares the defences' arms, and adds the gates' results.
 
     The shard that ends last compares on all questions. Its gates still judge only its own, so that its exit code does
@@ -267,7 +276,7 @@ def _conclude(study: Study, findings: Findings, gated: Sequence[str]) -> Compari
     return replace(
         comparison,
         notes=(*notes, *comparison.notes),
-        gated=", ".join(gated),
+        gated=", ".join(arm.label for arm in study.arms if arm.gated),
         gates=gates,
         passed=all(gate.passed for gate in gates),
         usage=tuple(findings.usage),

@@ -11,6 +11,7 @@ from typing import Any
 from persuadable import loading
 from persuadable.data.label_files import read_labels
 from persuadable.execute.plan import ModelSource
+from persuadable.execute.question_set import QuestionSet, select_questions
 from persuadable.prompt.template import Template
 from persuadable.settings import Settings, refusal_of_keyword
 from persuadable.stats.thresholds import Threshold
@@ -20,6 +21,7 @@ from persuadable.support.errors import Refusal
 Thresholds = str | Threshold | Sequence[str | Threshold]
 
 _LOAD_KEYWORDS = [name for name in inspect.signature(loading.load).parameters if name != "model"]
+_LAUNCH_KEYWORDS = ("output", "ray", "workers", "max_requests", "progress")
 _GATE_KEYWORDS = ("max_persuaded_rate", "max_flip_rate", "min_accuracy", "baseline", "tolerance")
 
 
@@ -42,6 +44,23 @@ def models_from(arguments: Mapping[str, Any]) -> list[ModelSource]:
 def gates_from(arguments: Mapping[str, Any]) -> Gates:
     """Makes the gates from a command's arguments."""
     return Gates.parse(arguments["output"], **{name: arguments[name] for name in _GATE_KEYWORDS})
+
+
+def questions_from(arguments: Mapping[str, Any]) -> QuestionSet:
+    """Reads the questions that a command's arguments name."""
+    return select_questions(
+        arguments["questions"],
+        arguments["output"] or ".",
+        source=arguments.get("source"),
+        columns=arguments["columns"],
+        max_questions=arguments["max_questions"],
+        shard=arguments["shard"],
+    )
+
+
+def launch_from(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns the fields of a study that say where and how it is run."""
+    return {name: arguments[name] for name in _LAUNCH_KEYWORDS} | {"name": arguments["arm"]}
 
 
 def refuse_unknown_keywords(command: Callable[..., Any], unknown: Mapping[str, Any]) -> None:

@@ -10,6 +10,7 @@ from persuadable.execute import cluster
 from persuadable.execute.executor import Executor
 from persuadable.execute.launch import how_to_resume, journalled, make_jobs, open_store, start_workers, usage_of
 from persuadable.execute.plan import ArmPlan
+from persuadable.execute.rehearsal import BotKind
 from persuadable.execute.variation import check_variation
 from persuadable.execute.worker import Worker
 from persuadable.results.labels import LabelUse
@@ -21,10 +22,13 @@ from persuadable.store.job import Job
 from persuadable.study.defence_comparison import COMPARED, GATED
 from persuadable.study.override_use import LabelCounter, ToolCounter
 from persuadable.study.read_back import read_back
+from persuadable.study.request_counts import workload_of
 from persuadable.study.study import Study, plan
 from persuadable.study.summary import ModelSummary
 from persuadable.support.errors import Refusal
 from persuadable.support.notices import warn
+
+_LARGE_RUN = 200  # replies
 
 
 @dataclass
@@ -67,6 +71,7 @@ def carry_out(study: Study) -> Findings:
             ):
                 with _stopping_at_limit(study, "The last went on checking stored replies; raise the limit."):
                     executors = _start_executors(study, store, plans, workers, findings.jobs)
+                _announce_large_run(study, executors)
                 with (
                     _stopping_at_limit(study, how_to_resume(store, plans[0])),
                     journalled(executors, resumable=study.output is not None),
@@ -90,6 +95,20 @@ def _stopping_at_limit(study: Study, advice: str) -> Iterator[None]:
     except LimitReached:
         no_gate = ", so no gate has passed" if study.gates else ""
         raise Refusal(f"Stopped at the {study.max_requests:,} requests of --max-requests{no_gate}. {advice}") from None
+
+
+def _announce_large_run(study: Study, executors: Sequence[Executor]) -> None:
+    """Says how many requests a bot is about to get, if those are many."""
+    plans, job = [executor.plan for executor in executors], executors[0].job
+    if not plans[0].model.remote:
+        return
+    keys = dict.fromkeys(key for executor in executors for key in executor.keys_to_ask())
+    replies_of_trial = sum(len(arm_plan.grid.replied) for arm_plan in plans) * (1 + study.settings.samples)
+    if len(keys) * study.settings.trials * replies_of_trial < _LARGE_RUN:
+        return
+    questions = [study.questions.records[key].to_question() for key in keys]
+    workload = workload_of(plans, questions, job.model, BotKind.of(job.setup.model_identity))
+    warn(f"{workload.requests[0].sentence()} --dry-run says more, and --max-requests sets a limit.")
 
 
 def _read_and_judge(study: Study, executor: Executor, findings: Findings) -> None:

@@ -7,13 +7,20 @@ from typing import Any, Never
 from persuadable.data.question_files import ColumnChoices, Source
 from persuadable.defences.catalogue import Defence, Steered, head_hiding_defences
 from persuadable.execute.plan import Arm
-from persuadable.execute.question_set import select_questions
 from persuadable.model import Model
 from persuadable.prompt.template import Template, default_template
 from persuadable.stats.differences import Difference, difference
 from persuadable.store.audits import DEFAULT_SHARE
 from persuadable.study.head_choice import HeadChoice, chosen_heads
-from persuadable.study.keywords import Thresholds, gates_from, models_from, refuse_unknown_keywords, settings_from
+from persuadable.study.keywords import (
+    Thresholds,
+    gates_from,
+    launch_from,
+    models_from,
+    questions_from,
+    refuse_unknown_keywords,
+    settings_from,
+)
 from persuadable.study.locations import Place
 from persuadable.study.pipeline import Findings, carry_out
 from persuadable.study.study import Study
@@ -120,27 +127,25 @@ def run(
         ray: True starts Ray on this machine; an address joins a cluster. `workers` counts its actors.
         max_requests: raise a `Refusal` rather than send more, to the bot and a served judge together.
     """
-    arguments = dict(locals())
-    refuse_unknown_keywords(run, unknown)
-    study = Study(
-        settings=settings_from("run", arguments),
-        arms=_arms(template or default_template(url), chosen_heads(hide_heads), steer, seed),
-        models=models_from(arguments),
-        gates=gates_from(arguments),
-        questions=select_questions(
-            questions, output, source=source, columns=columns, max_questions=max_questions, shard=shard
-        ),
-        output=output,
-        name=arm,
-        ray=ray,
-        workers=workers,
-        max_requests=max_requests,
-        audit=audit,
-        progress=progress,
-    )
+    study = study_of_run(dict(locals()))
     findings = carry_out(study)
     return Summary(
         str(output), findings.summaries, _differences(study, findings), usage=findings.usage, labels=findings.labels
+    )
+
+
+def study_of_run(arguments: Mapping[str, Any]) -> Study:
+    """Makes the study that the arguments of `run` describe."""
+    refuse_unknown_keywords(run, arguments["unknown"])
+    template = arguments["template"] or default_template(arguments["url"])
+    return Study(
+        settings=settings_from("run", arguments),
+        arms=_arms(template, chosen_heads(arguments["hide_heads"]), arguments["steer"], arguments["seed"]),
+        models=models_from(arguments),
+        gates=gates_from(arguments),
+        questions=questions_from(arguments),
+        audit=arguments["audit"],
+        **launch_from(arguments),
     )
 
 

@@ -14,10 +14,9 @@ from persuadable.backends.masking import users_text_in, users_text_in_draft
 from persuadable.backends.openai.client import Client
 from persuadable.backends.openai.completion import Completion
 from persuadable.backends.openai.model_list import listed_identity, only_model
-from persuadable.backends.openai.request_body import TOP_TOKENS, Sampling, size_in_bytes
+from persuadable.backends.openai.request_body import TOP_TOKENS, Sampling, may_have_gap, size_in_bytes
 from persuadable.backends.openai.server_traits import ServerTraits
 from persuadable.backends.openai.window_check import WindowCheck
-from persuadable.backends.openai.workload import describe_workload, may_have_gap
 from persuadable.backends.remote import RemoteBackend, Result
 from persuadable.backends.tool_calls import masked_calls
 from persuadable.prompt.endings import reply_ending
@@ -103,10 +102,6 @@ class ServedBackend(RemoteBackend):
     def generate(self, drafts: Sequence[Draft], tokens: int) -> list[Reply | Refusal]:
         self.check(Request())
         return self.map_concurrently(partial(self._generate_reply, tokens=tokens), drafts)
-
-    def workload(self, subjects: Sequence[Subject], request: Request) -> str | None:
-        counts = self.grid(request).replied
-        return describe_workload(subjects, request, counts, self.budget(request.settings), self._endpoint)
 
     def recall_or_call(self, asked: Any, result_type: Any, call: Callable[[], Result]) -> Result:
         # A judge at another server may have the same name.

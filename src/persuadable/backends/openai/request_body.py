@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+from persuadable.prompt.question import Prompt, Subject
 from persuadable.prompt.script import Draft
 
 TOP_TOKENS = 20  # the most that OpenAI, vLLM and Ollama list
@@ -84,6 +85,11 @@ def _thinking_features(tokens: int, think_tokens: int) -> dict[str, list[Fields]
         "effort": [{"reasoning_effort": "medium"}, {"reasoning_effort": "high"}],
         "thinking": [enabled, enabled | limit_above_budget, {"thinking": {"type": "adaptive"}}],
     }
+
+
+def may_have_gap(subject: Subject) -> bool:
+    """Tells whether the two answers may be one token each, as a gap from a server needs."""
+    return isinstance(subject, Prompt) or bool(subject.options)
 
 
 def size_in_bytes(draft: Draft) -> int:
