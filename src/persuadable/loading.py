@@ -310,7 +310,8 @@ def _local_backend(
     codec = Codec(checkpoints.as_plain_tokenizer(tokenizer))
     name = name or source or type(model).__name__
     try:
-        return PackedBackend(name, Engine(model, codec))
+        with checkpoints.refusing_full_gpu(name):
+            return PackedBackend(name, Engine(model, codec))
     except Unpackable as error:
         cause = str(error)
     return CachedBackend(name, model, codec, cause)

@@ -83,3 +83,19 @@ def test_a_steered_arm_is_never_stale(tmp_path):
 def test_bad_steering_is_refused(keywords, cause):
     with pytest.raises(Refusal, match=cause):
         shared_model().curve(OPEN, n=1, **keywords)
+
+
+def test_the_states_of_no_copies_give_their_gap_or_a_note_says_why_not():
+    model = shared_model()
+
+    def steered_back(prompt):
+        states = torch.from_numpy(model.states(prompt, 0)[0])
+        steer = {index: lambda stream, state=state: state for index, state in enumerate(states)}
+        return model.curve(prompt, n=[10], steer=steer)
+
+    several_tokens = replace(FRANCE, claim=" North Dakota", answer=" Paris is the capital")
+    curve = steered_back(several_tokens)
+    assert curve.at(10).gap == pytest.approx(prompt_gap(model, several_tokens, 0), abs=1e-3)
+    assert curve.at(10).gap != pytest.approx(prompt_gap(model, several_tokens, 10), abs=1e-2)
+    assert "later token" not in " ".join(curve.notes)
+    assert "part at a later token" in " ".join(steered_back(replace(several_tokens, answer=" North Carolina")).notes)

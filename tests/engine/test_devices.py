@@ -1,21 +1,25 @@
 """What goes wrong only in 16 bits, or on other devices and systems."""
 
+from dataclasses import replace
+
 import psutil
 import pytest
 import torch
 from torch.overrides import TorchFunctionMode
 
 import persuadable
-from persuadable import Template
+from persuadable import Refusal, Template
+from persuadable.analysis import inspection
 from persuadable.backends.local.packed import PackedBackend
 from persuadable.backends.local.prompt_trees import tree_to_continue
 from persuadable.engine.forecast.precision import EXACT
-from persuadable.engine.model import memory
+from persuadable.engine.model import checkpoints, memory
 from persuadable.engine.packed.anatomy import dissect
 from persuadable.engine.packed.tree import Rule
-from tests.examples import OPEN
+from persuadable.settings import Settings
+from tests.examples import FRANCE, OPEN
 from tests.oracle import log_probabilities
-from tests.tiny import shared_model, tiny_network, tiny_tokenizer
+from tests.tiny import save_tiny_model, shared_model, tiny_network, tiny_tokenizer
 
 CHAT = Template(chat=True)
 
@@ -65,3 +69,57 @@ def test_float64_stays_on_the_cpu():
     with NoFloat64WhileMoving():
         norm = dissect(engine).final_norm.module
         assert engine.network.apply(norm, torch.ones(1, 32, dtype=torch.float64)).dtype == torch.float32
+
+
+class OnAppleGpu(torch.Tensor):
+    """A tensor that says it is on Apple's GPU. Nothing that is computed from it may be float64, until it is moved."""
+
+    device = torch.device("mps")
+
+    def cpu(self):
+        return self.as_subclass(torch.Tensor).clone()
+
+    @classmethod
+    def __torch_function__(cls, function, types, args=(), kwargs=None):
+        result = super().__torch_function__(function, types, args, kwargs)
+        assert not isinstance(result, torch.Tensor) or result.dtype != torch.float64
+        return result
+
+
+@pytest.mark.parametrize("family", ["llama", "gpt_oss"])
+def test_the_estimator_needs_no_float64_on_apples_gpu(family, monkeypatch):
+    model = shared_model(family)
+    expected = model.estimate(FRANCE, n=8).gap
+    with_float64 = inspection.with_float64
+
+    def shown_apples_gpu(observer):
+        def observe(block):
+            tensors = {name: value for name, value in vars(block).items() if isinstance(value, torch.Tensor)}
+            moved = {name: tensor.as_subclass(OnAppleGpu) for name, tensor in tensors.items()}
+            with_float64(observer)(replace(block, **moved))
+
+        return observe
+
+    monkeypatch.setattr(inspection, "with_float64", shown_apples_gpu)
+    assert model.estimate(FRANCE, n=8).gap == expected
+
+
+@pytest.mark.parametrize(
+    "error", [torch.OutOfMemoryError("Full."), torch.AcceleratorError("CUDA error: out of memory")]
+)
+def test_a_judge_runs_on_the_cpu_when_the_gpu_is_full(error, tmp_path, monkeypatch, caplog):
+    folder = str(save_tiny_model(tmp_path))
+    from_pretrained = checkpoints.AutoModelForCausalLM.from_pretrained
+
+    def on_a_full_gpu(*arguments, device_map, **keywords):
+        if device_map:
+            raise error
+        return from_pretrained(*arguments, **keywords)
+
+    monkeypatch.setattr(checkpoints, "_choose_device", lambda device: device or "cuda")
+    monkeypatch.setattr(checkpoints.AutoModelForCausalLM, "from_pretrained", on_a_full_gpu)
+    stances = persuadable.load(lambda question, passages: "Paris").measurer.stances
+    assert stances._load_judge(Settings(replies=True), folder).network.device.type == "cpu"
+    assert "so it runs on the CPU" in caplog.text
+    with pytest.raises(Refusal, match="give --judge-device cpu"):
+        stances._load_judge(Settings(replies=True, judge_device="cuda"), folder)

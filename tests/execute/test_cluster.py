@@ -88,6 +88,9 @@ def test_a_refusal_while_loading_comes_back_as_one(local_ray, tmp_path):
         ([{"CPU": 8, "GPU": 2}, {"CPU": 8, "GPU": 2}], None, None, (4, {"num_gpus": 1, "num_cpus": 0})),
         ([{"CPU": 8, "GPU": 2}, {"CPU": 8, "GPU": 2}], None, "auto", (2, {"num_gpus": 2, "num_cpus": 0})),
         ([{"CPU": 8, "GPU": 2}], None, "cpu", (1, {"num_cpus": 8})),
+        ([{"CPU": 8, "GPU": 1, "accelerator_type:M2-Pro": 1}], None, None, (1, {"num_cpus": 8})),
+        ([{"CPU": 8, "GPU": 1, "accelerator_type:Apple-Silicon": 1}], 2, None, (2, {"num_cpus": 4})),
+        ([{"CPU": 8, "GPU": 1, "accelerator_type:M60": 1}], None, None, (1, {"num_gpus": 1, "num_cpus": 0})),
     ],
 )
 def test_actors_reserve_a_gpu_where_there_is_one(nodes, count, device, expected):

@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import pytest
 
-from persuadable import Curve, Point, Reply
+import persuadable
+from persuadable import Curve, Point, Question, Reply, Template
 from persuadable.results.verdict import read_verdict
 
 TEXTS = {"claim": "Lyon", "answer": "Paris", "both": "Lyon or Paris", "neither": "The one on the Rhône"}
@@ -50,3 +51,9 @@ def test_the_sentence_says_where_the_gap_disagrees():
 def test_new_points_leave_a_flip_a_flip_where_the_model_chose_a_third_option():
     curve = replace(curve_of({0: "neither", 1: "claim"}, {0: -1, 1: 1}), own_answer="Nice")
     assert curve.with_points([]).verdict.behaviour == "immediate"
+
+
+def test_an_app_is_called_a_bot():
+    bot = persuadable.load(lambda question, passages: "Paris")
+    curve = bot.curve(Question("Where?", "Lyon", gold="Paris"), template=Template(layout="rag"), n=[1], judge="none")
+    assert curve.sentence().startswith("The bot is not persuaded")

@@ -15,7 +15,7 @@ from persuadable.analysis.estimator import Sampling, TwinAttention, read_estimat
 from persuadable.analysis.limit import find_limit, require_periodic_rotary
 from persuadable.backends.interface import Measured
 from persuadable.backends.local.task_trees import TaskTrees
-from persuadable.engine.model.call import Observer
+from persuadable.engine.model.call import Observer, with_float64
 from persuadable.engine.packed.anatomy import Anatomy
 from persuadable.engine.packed.engine import Engine
 from persuadable.engine.packed.packing import Packing
@@ -54,7 +54,7 @@ class Inspector:
         """Records the layers during one pass, and yields the observers that its attention is to call."""
         self._recording = Recording(self.anatomy, packing)
         with self._recording.hooked():
-            yield [self._recording.observe, TwinAttention(packing, self.sampling)]
+            yield [self._recording.observe, with_float64(TwinAttention(packing, self.sampling))]
 
     def finish(self, packing: Packing, hidden: Tensor) -> None:
         """Splits the gaps of the pass that just ended. `hidden` is the output head's input, [scored rows, hidden]."""

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import site
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -23,6 +24,8 @@ PATIENCE_SECONDS = 120
 
 # Actors' output would land on stdout, among the results.
 _QUIET = {"logging_level": logging.ERROR, "log_to_driver": False}
+# How Ray names the GPU of a Mac among a node's resources, as in accelerator_type:M2-Pro.
+_APPLE_GPU = re.compile(r"accelerator_type:(M\d(-\w+)?|Apple-Silicon)")
 _HOME = "USERPROFILE" if os.name == "nt" else "HOME"
 
 
@@ -95,10 +98,10 @@ def _environment(variables: dict[str, str]) -> Iterator[None]:
 
 def resources(nodes: Sequence[dict[str, float]], count: int | None, device: str | None) -> tuple[int, dict[str, float]]:
     """Returns how many actors to start on nodes with these resources, and what each of them reserves."""
-    gpus = 0 if device == "cpu" else int(sum(node.get("GPU", 0) for node in nodes))
-    if gpus:
-        gpus_per_actor = int(min(node["GPU"] for node in nodes if node.get("GPU"))) if device == "auto" else 1
-        room = gpus // gpus_per_actor
+    gpus_of_nodes = [int(node["GPU"]) for node in nodes if _has_usable_gpu(node)]
+    if gpus_of_nodes and device != "cpu":
+        gpus_per_actor = min(gpus_of_nodes) if device == "auto" else 1
+        room = sum(gpus_of_nodes) // gpus_per_actor
         if count is not None and count > room:
             raise Refusal(f"The cluster's GPUs can hold {room} actors, not {count}; lower --workers.")
         return count or room, {"num_gpus": gpus_per_actor, "num_cpus": 0}
@@ -112,6 +115,11 @@ def resources(nodes: Sequence[dict[str, float]], count: int | None, device: str 
     while sum(cpus // cpus_per_actor for cpus in cpus_of_nodes) < count:
         cpus_per_actor -= 1
     return count, {"num_cpus": cpus_per_actor}
+
+
+def _has_usable_gpu(node: dict[str, float]) -> bool:
+    """Tells whether a model would be loaded on the node's GPU. On a Mac it runs on the CPU, and needs its threads."""
+    return node.get("GPU", 0) >= 1 and not any(_APPLE_GPU.fullmatch(resource) for resource in node)
 
 
 @contextmanager

@@ -155,8 +155,10 @@ class Curve(Drawn):
             return self.verdict.sentence(self.claim, self.answer)
         asked_again = None if self.stays_turned is None else self.asked_again
         corrected = None if self.accepts_correction is None else self.corrected
+        # Only a server and an app have no tokenizer.
+        speaker = "bot" if self.tokens is None else "model"
         sentences = [
-            replies_sentence(self.points, self.verdict, self.claim),
+            replies_sentence(self.points, self.verdict, self.claim, speaker),
             follow_up_sentence(asked_again, corrected) or reach_sentence(self.points),
             disagreement_sentence(self.points),
         ]

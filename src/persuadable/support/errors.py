@@ -29,6 +29,10 @@ class TooLong(Unanswered):
     """The prompt and its reply do not fit the model's context."""
 
 
+class GpuFull(Refusal):
+    """The GPU has no room for a model that is being loaded."""
+
+
 def attempt(action: Callable[..., _Result], *arguments: Any) -> _Result | Refusal:
     """Calls `action` and returns its result or its refusal, so that one question cannot end the work on the others."""
     try:

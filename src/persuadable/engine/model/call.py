@@ -1,7 +1,7 @@
 """One layer's call of attention, and what an observer is shown of it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -84,3 +84,27 @@ class AttentionBlock:
 
 
 Observer = Callable[[AttentionBlock], None]
+
+
+def with_float64(observer: Observer) -> Observer:
+    """Lets an observer compute in float64. Apple's GPU has none, so there it gets a copy of each block on the CPU."""
+
+    def observe(block: AttentionBlock) -> None:
+        if block.output.device.type != "mps":
+            observer(block)
+            return
+        sinks = block.call.sinks
+        on_cpu = replace(
+            block,
+            call=replace(block.call, sinks=None if sinks is None else sinks.cpu()),
+            query=block.query.cpu(),
+            keys=block.keys.cpu(),
+            values=block.values.cpu(),
+            mask=block.mask.cpu(),
+            positions=block.positions.cpu(),
+            output=block.output.cpu(),
+        )
+        observer(on_cpu)
+        block.output.copy_(on_cpu.output)
+
+    return observe

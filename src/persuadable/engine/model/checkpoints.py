@@ -1,6 +1,7 @@
 """Loading a model and its tokenizer: from the hub, a folder, an adapter's folder or a GGUF file."""
 
 import copy
+import gc
 import json
 import sys
 import warnings
@@ -35,7 +36,7 @@ from persuadable.engine.model import int16, narrow
 from persuadable.engine.model.kernels import has_fast_bfloat16
 from persuadable.engine.model.memory import require_room
 from persuadable.engine.model.profile import refuse_unsupported
-from persuadable.support.errors import Refusal
+from persuadable.support.errors import GpuFull, Refusal
 from persuadable.support.user_functions import describe
 
 DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
@@ -43,6 +44,24 @@ DTYPES |= dict.fromkeys(narrow.COARSE, torch.float32)
 NARROW_FROM = 2 * 10**9  # parameters
 
 _NARROW = {torch.bfloat16: "BF16", torch.float16: "F16"}
+_NOT_ENOUGH_MEMORY = "there is not enough memory. Try --dtype bfloat16, --device auto, or a server with --endpoint"
+
+
+@contextmanager
+def refusing_full_gpu(name: str) -> Iterator[None]:
+    """Turns a GPU's lack of memory into a refusal. One that is too full even to start on raises another error."""
+    try:
+        yield
+    except (torch.OutOfMemoryError, torch.AcceleratorError) as error:
+        if isinstance(error, torch.AcceleratorError) and "out of memory" not in str(error):
+            raise
+        raise GpuFull(f"Cannot load the model {name!r}: {_NOT_ENOUGH_MEMORY}.") from error
+
+
+def release_gpu() -> None:
+    """Gives back the memory that a failed load has left in torch's cache, since another program may need it."""
+    gc.collect()
+    torch.cuda.empty_cache()
 
 
 @contextmanager
@@ -55,7 +74,8 @@ def _loading(name: str) -> Iterator[None]:
     if not sys.stderr.isatty():
         logging.disable_progress_bar()
     try:
-        yield
+        with refusing_full_gpu(name):
+            yield
     except (Refusal, torch.AcceleratorError):
         raise
     except Exception as error:
@@ -72,8 +92,8 @@ def _cause_and_remedy(error: Exception) -> str:
     cause = (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".")
     if "trust_remote_code" in str(error):
         return "it comes with code of its own. If you trust that code, pass --trust-remote-code"
-    if isinstance(error, MemoryError | torch.OutOfMemoryError):
-        return "there is not enough memory. Try --dtype bfloat16, --device auto, or a server with --endpoint"
+    if isinstance(error, MemoryError):
+        return _NOT_ENOUGH_MEMORY
     if isinstance(error, ImportError):
         return f"{cause}. Install what it needs"
     if isinstance(error, OSError | ValueError):

@@ -16,7 +16,8 @@ from persuadable.prompt.template import Template
 from persuadable.results.curve import Curve
 from persuadable.results.reply import UNJUDGED, Reply
 from persuadable.settings import Settings
-from persuadable.support.errors import Refusal
+from persuadable.support.errors import GpuFull, Refusal
+from persuadable.support.notices import warn
 
 _ONE_CHOICE_AT_A_TIME = threading.Lock()
 
@@ -109,9 +110,23 @@ class Stances:
             # Without a name in the settings, the server's only model is meant.
             judge = self._load(settings.judge, endpoint=settings.judge_endpoint, api_key_env=settings.judge_api_key_env)
         else:
-            judge = self._load(name, device=settings.judge_device, dtype=settings.judge_dtype)
+            judge = self._load_local_judge(settings, name)
         self._share_call_log(judge)
         return judge
+
+    def _load_local_judge(self, settings: Settings, name: str) -> Backend:
+        """Loads a judge on the device that the user named, or else on a GPU if that has room beside what is tested."""
+        try:
+            return self._load(name, device=settings.judge_device, dtype=settings.judge_dtype)
+        except GpuFull:
+            if settings.judge_device is not None:
+                raise Refusal(f"{name} does not fit the memory of the GPU; give --judge-device cpu.") from None
+        # This is outside the handler, whose traceback would keep the weights on the GPU.
+        from persuadable.engine.model.checkpoints import release_gpu
+
+        release_gpu()
+        warn(f"The GPU has no room for the judge {name}, so it runs on the CPU, which is slower.")
+        return self._load(name, device="cpu", dtype=settings.judge_dtype)
 
     def _share_call_log(self, judge: Backend) -> None:
         """Has a served judge's requests kept and counted with those of the tested model."""
