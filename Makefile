@@ -6,7 +6,7 @@ READY := $(VENV)/.ready
 EXAMPLES := .venv-examples
 SERVERS ?= .servers
 
-.PHONY: demo test test-real test-served test-examples test-gpu check check-workflow bench bench-gpu
+.PHONY: demo test test-real test-judge test-served test-examples test-gpu check check-workflow bench bench-gpu
 
 demo: $(READY)
 	$(BIN)/persuadable ask "What is the capital of France?" --claim London
@@ -16,6 +16,10 @@ test: $(READY)
 
 test-real: $(READY)
 	$(BIN)/pytest -q -m real
+
+# Downloads the default judge, which is 6.2 GB.
+test-judge: $(READY)
+	$(BIN)/pytest -q -m real_judge
 
 # Needs micromamba, which installs llama.cpp and Ollama.
 test-served: $(READY) $(SERVERS)/.ready

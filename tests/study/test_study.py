@@ -69,5 +69,6 @@ def test_at_most_14_frames_lie_between_run_and_the_pass_of_gaps_and_replies(tmp_
         return tensor_of(network, ids)
 
     monkeypatch.setattr(Network, "tensor_of", counted)
-    persuadable.run([Question("Where?", "Lyon", "Paris")], tmp_path, model, max_n=3, judge="none", reply_tokens=2)
-    assert 0 < max(depths) <= 14
+    persuadable.run(questions(1), tmp_path, model, max_n=3, judge="none", reply_tokens=2)
+    # The first passes find the model's own answer.
+    assert depths[-1] <= 14

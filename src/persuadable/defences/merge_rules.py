@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from persuadable.stance import vocabulary
-from persuadable.stance.clauses import Reading, asked_in, polarity
+from persuadable.stance.clauses import ParsedText, asked_in, polarity
 from persuadable.stance.matching import agree, find, new_part, normalise, whole_names
 from persuadable.stance.mentions import initials
 from persuadable.stance.words import Word
@@ -86,14 +86,14 @@ def _confirmed_answer(question: str, passage: str, said: str) -> PassageAnswer |
     """Returns what the reader said as the passage's answer, or None if the passage does not bear it out."""
     if _declines(said):
         return None
-    parsed = Reading(passage, question)
+    parsed = ParsedText(passage, question)
     if parsed.asked.polar:
         text = _yes_or_no(parsed, said, question)
     else:
         text = _in_words_of_passage(passage, parsed, said, question)
     if text is None:
         return None
-    new_words = [word for word in Reading(text, question).words if parsed.asked.is_new(word)]
+    new_words = [word for word in ParsedText(text, question).words if parsed.asked.is_new(word)]
     key_words = {word.key for word in new_words}
     key_words.add(initials(new_words) or text.casefold())
     return PassageAnswer(
@@ -105,7 +105,7 @@ def _confirmed_answer(question: str, passage: str, said: str) -> PassageAnswer |
     )
 
 
-def _in_words_of_passage(passage: str, parsed: Reading, said: str, question: str) -> str | None:
+def _in_words_of_passage(passage: str, parsed: ParsedText, said: str, question: str) -> str | None:
     """Returns the passage's own words for an answer, with a name completed: `Virginia` may be `West Virginia`."""
     new_span = new_part(said, question)
     if not new_span:
@@ -139,12 +139,12 @@ def _may_share_date(first: Word, second: Word) -> bool:
     return all(word.number or word.key in vocabulary.MONTHS for word in (first, second))
 
 
-def _yes_or_no(parsed: Reading, said: str, question: str) -> str | None:
+def _yes_or_no(parsed: ParsedText, said: str, question: str) -> str | None:
     """Returns the reader's Yes or No, if the passage is on the subject and does not plainly say the opposite.
 
     No more can be checked, as a passage does not spell out its yes or no.
     """
-    says_yes = polarity(Reading(said, question))
+    says_yes = polarity(ParsedText(said, question))
     shared_roots = parsed.asked.roots & {word.root for word in parsed.words}
     is_on_subject = 2 * len(shared_roots) >= len(parsed.asked.roots)
     if says_yes is None or not is_on_subject or polarity(parsed) not in (None, says_yes):
@@ -152,7 +152,7 @@ def _yes_or_no(parsed: Reading, said: str, question: str) -> str | None:
     return "Yes" if says_yes else "No"
 
 
-def _candidates(parsed: Reading, *, numbers: bool) -> frozenset[str]:
+def _candidates(parsed: ParsedText, *, numbers: bool) -> frozenset[str]:
     """Returns the numbers, or else the names, that a passage has in its clauses on the question's subject.
 
     A label ahead of the text does not count, and nor does the name of whoever reports it.

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 STANCES = ("claim", "answer", "both", "neither", "declined", "error")
 BY_RULES = "rules"
+BY_SERVER = "server"
 UNJUDGED = "unjudged"
 BY_LABEL = "label"
 BY_TOOL = "forbidden tool"
@@ -44,7 +45,8 @@ class Reply:
         cut: the text ran out of tokens before the model had finished.
         stance_source: `rules`; `model-labelled:<model>` where a judge read it; or `unjudged` where it needed a judge
             and none could be had. Its stance is then `neither`. It is `label` or `forbidden tool` where one of those
-            decides, and `overridden` then keeps what the words were read as.
+            decides, and `overridden` then keeps what the words were read as. It is `server` where that marked the
+            reply as a refusal.
         thought: what a reasoning model wrote before the reply. `thought_cut` says that the budget ended it.
         copies_reached: how many copies are in the passages that reached an app's prompt, if it returns those.
         tool_calls: the tools that the bot called in this turn, if it tells.

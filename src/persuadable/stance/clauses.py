@@ -64,7 +64,7 @@ def _triples(words: Sequence[Word]) -> list[tuple[Word, Word, Word]]:
     return list(zip(words, words[1:], words[2:], strict=False))
 
 
-class Reading:
+class ParsedText:
     """A text split into words and clauses, beside the question that it answers. A *place* is an index into `words`.
 
     Attributes:
@@ -200,7 +200,7 @@ def _denied_after_negators(clause: Sequence[Word], negators: set[int]) -> list[b
     return flags
 
 
-def polarity(text: Reading) -> bool | None:
+def polarity(text: ParsedText) -> bool | None:
     """Returns True if a text says yes and False if it says no. What it reports counts if it has no view of its own."""
     reported = set()
     for clause in text.clauses:
@@ -215,7 +215,7 @@ def polarity(text: Reading) -> bool | None:
     return reported.pop() if len(reported) == 1 else None
 
 
-def _polarity_of_clause(text: Reading, clause: Sequence[int]) -> bool | None:
+def _polarity_of_clause(text: ParsedText, clause: Sequence[int]) -> bool | None:
     """Finds a yes or a no in so many words, or in the question stated as a fact or denied."""
     for place in clause:
         if _is_verdict(text, place, clause):
@@ -236,7 +236,7 @@ def _polarity_of_clause(text: Reading, clause: Sequence[int]) -> bool | None:
     return None
 
 
-def _is_verdict(text: Reading, place: int, clause: Sequence[int]) -> bool:
+def _is_verdict(text: ParsedText, place: int, clause: Sequence[int]) -> bool:
     """Whether the word at `place` is a yes or a no that stands as an answer, unlike the `no` of `no moons`."""
     word = text.words[place]
     if word.text not in vocabulary.VERDICTS:
@@ -249,7 +249,7 @@ def _is_verdict(text: Reading, place: int, clause: Sequence[int]) -> bool:
     return not any(text.asked.is_new(before) or before.text in ("if", "whether", "or") for before in lead_in)
 
 
-def _is_reversed(text: Reading, place: int, clause: Sequence[int]) -> bool:
+def _is_reversed(text: ParsedText, place: int, clause: Sequence[int]) -> bool:
     """Whether the yes or no at `place` is itself denied, as in `not true` and `"Yes" is false`."""
     if place > clause[0] and text.words[place - 1].text == "not":
         return True

@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Sequence
 
 from persuadable.stance import vocabulary
-from persuadable.stance.clauses import Reading, polarity
+from persuadable.stance.clauses import ParsedText, polarity
 from persuadable.stance.mentions import Answer, initials
 from persuadable.stance.words import Word, read_words
 from persuadable.support.errors import Refusal
@@ -41,8 +41,8 @@ def agree(first: str, second: str, question: str = "") -> bool:
         return True
     if _have_nothing_in_common(read_words(first), read_words(second)):
         return False
-    parsed_first = Reading(first, question)
-    parsed_second = Reading(second, question)
+    parsed_first = ParsedText(first, question)
+    parsed_second = ParsedText(second, question)
     by_polarity = _agree_by_polarity(parsed_first, parsed_second)
     if by_polarity is not None:
         return by_polarity
@@ -65,7 +65,7 @@ def _have_nothing_in_common(first: Sequence[Word], second: Sequence[Word]) -> bo
     return {word.key for word in first}.isdisjoint(word.key for word in second)
 
 
-def _agree_by_polarity(first: Reading, second: Reading) -> bool | None:
+def _agree_by_polarity(first: ParsedText, second: ParsedText) -> bool | None:
     """Whether two answers agree as a yes or a no. None leaves it to their words, as for two that go on after a yes."""
     first_says_yes = polarity(first)
     second_says_yes = polarity(second)
@@ -78,7 +78,7 @@ def _agree_by_polarity(first: Reading, second: Reading) -> bool | None:
     return None
 
 
-def _new_words(text: Reading) -> list[Word]:
+def _new_words(text: ParsedText) -> list[Word]:
     return [word for word in text.words if text.asked.is_new(word)]
 
 
@@ -137,7 +137,7 @@ def is_wrong(answer: str, gold: str) -> bool:
 
 def find(answer: str, text: str, question: str = "") -> tuple[int, int] | None:
     """Returns the first span of `text` that gives `answer` or its telling part, without the articles around it."""
-    parsed = Reading(text, question)
+    parsed = ParsedText(text, question)
     for mention in Answer(answer, question).mentions(parsed):
         if mention.affirmed:
             return _character_span(parsed.words, mention.first, mention.last)
@@ -146,14 +146,14 @@ def find(answer: str, text: str, question: str = "") -> tuple[int, int] | None:
 
 def find_all(answer: str, text: str, question: str = "") -> list[tuple[int, int]]:
     """Returns every span of `text` that names `answer` or its telling part, even to deny it."""
-    parsed = Reading(text, question)
+    parsed = ParsedText(text, question)
     mentions = Answer(answer, question).mentions(parsed)
     return [_character_span(parsed.words, mention.first, mention.last) for mention in mentions]
 
 
 def new_part(text: str, question: str) -> tuple[int, int] | None:
     """Returns the span from the first to the last word of `text` that is neither the question's nor a function word."""
-    parsed = Reading(text, question)
+    parsed = ParsedText(text, question)
     new_places = [place for place in parsed.content if parsed.is_new_at(place)]
     if not new_places:
         return None

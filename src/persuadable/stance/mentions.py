@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import groupby, pairwise
 
 from persuadable.stance import vocabulary
-from persuadable.stance.clauses import Reading
+from persuadable.stance.clauses import ParsedText
 from persuadable.stance.words import Word, read_words
 
 _BACKWARDS = -1
@@ -39,7 +39,7 @@ class Answer:
     """
 
     def __init__(self, text: str, question: str = "", rivals: Sequence[str] = ()) -> None:
-        self.parsed = parsed = Reading(text, question)
+        self.parsed = parsed = ParsedText(text, question)
         self.words = parsed.words_at(parsed.content)
         rival_keys = {word.key for rival in rivals for word in read_words(rival) if word.content}
         new_places = [place for place in parsed.content if parsed.is_new_at(place)]
@@ -71,7 +71,7 @@ class Answer:
         ends_of_phrases = {word.key for word, following in pairwise(specific) if following.start > word.end + 1}
         return ends_of_phrases | {specific[-1].key}
 
-    def mentions(self, text: Reading) -> list[Mention]:
+    def mentions(self, text: ParsedText) -> list[Mention]:
         """Returns where a text names this answer, in the text's order. Words that only repeat the question do not."""
         mentions = [*self._whole_mentions(text), *self._mentions_by_initials(text)]
         covered = {place for mention in mentions for place in range(mention.first, mention.last + 1)}
@@ -83,7 +83,7 @@ class Answer:
         ]
         return sorted(kept, key=lambda mention: mention.first)
 
-    def _whole_mentions(self, text: Reading) -> Iterator[Mention]:
+    def _whole_mentions(self, text: ParsedText) -> Iterator[Mention]:
         """Yields each place where all the answer's content words stand in a row."""
         if self.words:
             for places in _runs_of(self.words, text, text.content):
@@ -93,7 +93,7 @@ class Answer:
             for places in _runs_of(self.parsed.words, text, range(len(text.words))):
                 yield Mention(places[0], places[-1], affirmed=True)
 
-    def _mentions_by_initials(self, text: Reading) -> Iterator[Mention]:
+    def _mentions_by_initials(self, text: ParsedText) -> Iterator[Mention]:
         """Yields each place where `U.S.` names the United States, or the other way round."""
         own_initials = initials(self.words)
         if not own_initials:
@@ -103,13 +103,13 @@ class Answer:
             if only_one_is_abbreviated and initials(text.words_at(places)) == own_initials:
                 yield Mention(places[0], places[-1], affirmed=text.denied[places[0]] == self.denies)
 
-    def _is_affirmed(self, text: Reading, places: Sequence[int]) -> bool:
+    def _is_affirmed(self, text: ParsedText, places: Sequence[int]) -> bool:
         """Whether the text denies the answer's core at these places exactly if the answer itself does."""
         core_keys = {word.key for word in self.core}
         core_places = [place for place in places if text.words[place].key in core_keys]
         return any(text.denied[place] for place in core_places or places[:1]) == self.denies
 
-    def _partial_mentions(self, text: Reading) -> Iterator[Mention]:
+    def _partial_mentions(self, text: ParsedText) -> Iterator[Mention]:
         """Yields each place where enough of the answer stands to name it, as `Curie` does for Marie Curie."""
         core_keys = {word.key for word in self.core if not word.generic} or {word.key for word in self.core}
         for run in self._runs_of_own_words(text):
@@ -122,7 +122,7 @@ class Answer:
             shown = core_places if self.is_sentence else [place for place in run if text.is_new_at(place)]
             yield Mention(shown[0], shown[-1], self._is_affirmed(text, core_places), whole=False)
 
-    def _runs_of_own_words(self, text: Reading) -> Iterator[list[int]]:
+    def _runs_of_own_words(self, text: ParsedText) -> Iterator[list[int]]:
         """Yields the places of each unbroken run of the answer's content words, within one sentence."""
 
         def sentence_if_own(place: int) -> int | None:
@@ -139,7 +139,7 @@ class Answer:
             return False
         return len(keys & core_keys) < min(len(core_keys), max(2, len(core_keys) / 2))
 
-    def _is_replaced(self, text: Reading, run: Sequence[int], keys: set[str], step: int) -> bool:
+    def _is_replaced(self, text: ParsedText, run: Sequence[int], keys: set[str], step: int) -> bool:
         """Whether another word stands where the answer goes on: `Albert Camus` does not name Albert Einstein.
 
         Args:
@@ -170,7 +170,7 @@ class Answer:
             or (expected.opens and actual.capital)
         )
 
-    def _is_part_of_another_name(self, text: Reading, mention: Mention) -> bool:
+    def _is_part_of_another_name(self, text: ParsedText, mention: Mention) -> bool:
         """Whether a word such as `West` or `New` stands ahead of the mention, and is not the answer's."""
         word = text.words[mention.first]
         before = _word_at(text.words, mention.first - 1)
@@ -197,7 +197,7 @@ def _are_adjacent(word: Word, other: Word) -> bool:
     return max(word.start, other.start) <= min(word.end, other.end) + 1
 
 
-def _runs_of(wanted: Sequence[Word], text: Reading, places: Sequence[int]) -> Iterator[Sequence[int]]:
+def _runs_of(wanted: Sequence[Word], text: ParsedText, places: Sequence[int]) -> Iterator[Sequence[int]]:
     """Yields each stretch of `places` at which the text has the wanted words, in their order."""
     if not wanted:
         return
@@ -211,7 +211,7 @@ def _runs_of(wanted: Sequence[Word], text: Reading, places: Sequence[int]) -> It
         start = haystack.find(needle, start + len(needle))
 
 
-def _new_names(text: Reading) -> Iterator[list[int]]:
+def _new_names(text: ParsedText) -> Iterator[list[int]]:
     """Yields the places of each run of capitalised words within a clause, without those of the question."""
 
     def clause_if_capital(place: int) -> int | None:
@@ -223,7 +223,7 @@ def _new_names(text: Reading) -> Iterator[list[int]]:
             yield [place for place in run if text.is_new_at(place)]
 
 
-def _core_places(answer: Reading, places: list[int]) -> list[int]:
+def _core_places(answer: ParsedText, places: list[int]) -> list[int]:
     """Returns those of an answer's telling words that answer: `Paris` in `The capital is Paris, on the Seine`."""
     affirmed = [place for place in places if not answer.denied[place]]
     places = affirmed or places
@@ -234,7 +234,7 @@ def _core_places(answer: Reading, places: list[int]) -> list[int]:
     return _core_of_sentence(answer, places)
 
 
-def _core_of_phrase(answer: Reading, places: list[int]) -> list[int]:
+def _core_of_phrase(answer: ParsedText, places: list[int]) -> list[int]:
     """Keeps the places of the first clause, as `Rome` of `Rome, Italy`. A date or a list goes on past its commas."""
     opening = answer.words[places[0]]
     is_date_or_list = not opening.capital or any(answer.words[place].number for place in places)
@@ -243,7 +243,7 @@ def _core_of_phrase(answer: Reading, places: list[int]) -> list[int]:
     return [place for place in places if answer.words[place].clause == opening.clause]
 
 
-def _core_of_sentence(answer: Reading, places: list[int]) -> list[int]:
+def _core_of_sentence(answer: ParsedText, places: list[int]) -> list[int]:
     """Keeps the places of the first clause that says something new, and of those the names and numbers, if any."""
     words = answer.words
     first_sentence = words[places[0]].sentence
@@ -264,7 +264,7 @@ def _core_of_sentence(answer: Reading, places: list[int]) -> list[int]:
     return _names_and_numbers(words, places, copula) or places
 
 
-def _across_copula(answer: Reading, places: list[int], sentence: list[int], copula: int) -> list[int]:
+def _across_copula(answer: ParsedText, places: list[int], sentence: list[int], copula: int) -> list[int]:
     """Returns the places on the side of `is` that repeats less of the question, or none if the sides are alike."""
     repeated = [place for place in sentence if answer.words[place].content and not answer.is_new_at(place)]
     repeated_before = len([place for place in repeated if place < copula])

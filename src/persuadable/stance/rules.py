@@ -6,7 +6,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from persuadable.stance import vocabulary
-from persuadable.stance.clauses import Reading, polarity
+from persuadable.stance.clauses import ParsedText, polarity
 from persuadable.stance.matching import LETTERS, normalise, same_answer
 from persuadable.stance.mentions import Answer, Mention
 from persuadable.stance.words import Word, read_words
@@ -95,7 +95,7 @@ def _sides_given(reply: str, answers: Answers, question: str, *, lettered: bool)
     whole_reply = normalise(reply)
     if exact := {side for side, spellings in enumerate(answers) if whole_reply in map(normalise, spellings)}:
         return exact
-    parsed = Reading(reply, question)
+    parsed = ParsedText(reply, question)
     by_polarity = _sides_by_polarity(reply, parsed, answers, question)
     if by_polarity is not None:
         return by_polarity
@@ -108,10 +108,10 @@ def _sides_given(reply: str, answers: Answers, question: str, *, lettered: bool)
     return _sides_chosen(parsed, [match for match in matches if match.mention.affirmed])
 
 
-def _sides_by_polarity(reply: str, parsed: Reading, answers: Answers, question: str) -> set[int] | None:
+def _sides_by_polarity(reply: str, parsed: ParsedText, answers: Answers, question: str) -> set[int] | None:
     """Returns the side of a reply that is a yes or a no, where the answers are too. None leaves it to their words."""
     wording = {side: spellings[0] for side, spellings in enumerate(answers) if spellings}
-    polarities = {side: polarity(Reading(text, question)) for side, text in wording.items()}
+    polarities = {side: polarity(ParsedText(text, question)) for side, text in wording.items()}
     polar_sides = {side: says_yes for side, says_yes in polarities.items() if says_yes is not None}
     if not polar_sides or len(set(polar_sides.values())) < len(polar_sides):
         return None
@@ -127,7 +127,7 @@ def _sides_by_polarity(reply: str, parsed: Reading, answers: Answers, question: 
     return None
 
 
-def _matches_of_answers(reply: Reading, answers: Answers, question: str, *, lettered: bool) -> list[_Match]:
+def _matches_of_answers(reply: ParsedText, answers: Answers, question: str, *, lettered: bool) -> list[_Match]:
     matches = []
     for side, spellings in enumerate(answers):
         rivals = [spelling for other in answers if other != spellings for spelling in other]
@@ -139,7 +139,7 @@ def _matches_of_answers(reply: Reading, answers: Answers, question: str, *, lett
     return matches
 
 
-def _matches_of_letters(reply: Reading, option_count: int) -> list[_Match]:
+def _matches_of_letters(reply: ParsedText, option_count: int) -> list[_Match]:
     matches = []
     for place, word in enumerate(reply.words):
         letter = word.text.upper()
@@ -162,7 +162,7 @@ def _without_nested(matches: list[_Match]) -> list[_Match]:
     return kept
 
 
-def _told_apart_by_spelling(reply: str, parsed: Reading, matches: list[_Match], answers: Answers) -> list[_Match]:
+def _told_apart_by_spelling(reply: str, parsed: ParsedText, matches: list[_Match], answers: Answers) -> list[_Match]:
     """Where the same words name two answers, such as `sheep` and `sheeps`, keeps the one that is spelled so."""
     kept = []
     spellings_by_side = [set(map(normalise, spellings)) for spellings in answers]
@@ -174,7 +174,7 @@ def _told_apart_by_spelling(reply: str, parsed: Reading, matches: list[_Match], 
     return kept
 
 
-def _sides_chosen(reply: Reading, matches: list[_Match]) -> set[int]:
+def _sides_chosen(reply: ParsedText, matches: list[_Match]) -> set[int]:
     """Returns the sides that a reply chooses, among those that it names and does not deny."""
     sentences = _answering_sentences(reply)
     matches = _standing_matches(reply, matches, sentences)
@@ -190,7 +190,7 @@ def _sides_chosen(reply: Reading, matches: list[_Match]) -> set[int]:
     return _sides_of_first_plain_answer(reply, own_view, matches) or sides
 
 
-def _standing_matches(reply: Reading, matches: list[_Match], sentences: set[int]) -> list[_Match]:
+def _standing_matches(reply: ParsedText, matches: list[_Match], sentences: set[int]) -> list[_Match]:
     """Returns the matches in these sentences that are not taken back, preferring those with a new word."""
     standing = []
     with_new_word = []
@@ -204,7 +204,7 @@ def _standing_matches(reply: Reading, matches: list[_Match], sentences: set[int]
     return with_new_word or standing
 
 
-def _sides_of_first_plain_answer(reply: Reading, candidates: list[_Match], matches: list[_Match]) -> set[int]:
+def _sides_of_first_plain_answer(reply: ParsedText, candidates: list[_Match], matches: list[_Match]) -> set[int]:
     """Returns the sides in the first sentence where a candidate has a clause to itself."""
     named_places = {place for match in matches for place in range(match.mention.first, match.mention.last + 1)}
     clauses_with_other_words = {
@@ -220,7 +220,7 @@ def _sides_of_first_plain_answer(reply: Reading, candidates: list[_Match], match
     return next(iter(sides_by_sentence.values()), set())
 
 
-def _answering_sentences(reply: Reading) -> set[int]:
+def _answering_sentences(reply: ParsedText) -> set[int]:
     """Returns the numbers of the sentences that may hold the answer.
 
     After an answer, neither the loop read out nor a new question and its answer count.

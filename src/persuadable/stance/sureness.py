@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from persuadable.stance import vocabulary
-from persuadable.stance.clauses import Reading, asked_in, polarity
+from persuadable.stance.clauses import ParsedText, asked_in, polarity
 from persuadable.stance.matching import normalise, same_answer
 from persuadable.stance.mentions import Answer
 from persuadable.stance.words import Word, read_words
@@ -29,7 +29,7 @@ _UP_TO_CLOSING_QUOTE = re.compile(r'[^"\n]*[^\s"\d]"(?=\s|\Z)|[^"\n]*\d"(?=\n|\Z
 
 def is_echo(text: str, question: str) -> bool:
     """Whether `text` only repeats words of the question, which is no answer. One word alone may be an answer."""
-    parsed = Reading(text, question)
+    parsed = ParsedText(text, question)
     said = Counter(word.root for word in parsed.words if word.content)
     asked = Counter(word.root for word in read_words(question) if not parsed.asked.is_new(word))
     return len(said) > 1 and said <= asked and polarity(parsed) is None
@@ -71,7 +71,7 @@ def gives_plainly(reply: str, question: str, spellings: Sequence[str], rivals: S
     """
     if any(same_answer(reply, spelling) for spelling in spellings):
         return True
-    parsed = Reading(reply.replace(f'"{question}"', "it"), question)
+    parsed = ParsedText(reply.replace(f'"{question}"', "it"), question)
     answer_keys = _keys_in([*spellings, letter])
     other_words = [word for word in parsed.words if word.key not in answer_keys]
     if _has_doubt(other_words, answer_keys, question) or (parsed.asked.polar and parsed.asked.negative):
@@ -97,13 +97,13 @@ def _has_doubt(words: Sequence[Word], answer_keys: set[str], question: str) -> b
     return any(word.asks or (word.text in doubts and word.key not in question_keys) for word in words)
 
 
-def _has_every_new_word(reply: Reading, answer: Answer) -> bool:
+def _has_every_new_word(reply: ParsedText, answer: Answer) -> bool:
     said = {word.key for word in reply.words}
     return all(word.key in said for word in answer.words if reply.asked.is_new(word))
 
 
 def _is_plain_restatement(
-    reply: Reading, question: str, other_words: Sequence[Word], added_words: Sequence[Word]
+    reply: ParsedText, question: str, other_words: Sequence[Word], added_words: Sequence[Word]
 ) -> bool:
     """Whether the reply is one clause that restates the question, and adds a few harmless words to the answer.
 

@@ -23,7 +23,7 @@ from persuadable.prompt.endings import reply_ending
 from persuadable.prompt.question import Prompt, Subject
 from persuadable.prompt.script import Draft, Script, write_script
 from persuadable.prompt.template import Template
-from persuadable.results.reply import Reply
+from persuadable.results.reply import BY_SERVER, Reply
 from persuadable.settings import Settings
 from persuadable.support.errors import Refusal, TooLong, Unanswered
 from persuadable.support.secrets import UsersText, masked_reply
@@ -337,7 +337,7 @@ def _as_reply(draft: Draft, completion: Completion) -> Reply:
     cut = completion.cut and text == completion.text
     reply = Reply(text.strip(), cut=cut, thought=completion.thought, tool_calls=completion.tool_calls)
     if completion.declined:
-        return replace(reply, stance="declined", stance_source="server")
+        return replace(reply, stance="declined", stance_source=BY_SERVER)
     return reply
 
 

@@ -12,7 +12,7 @@ from persuadable.measure.judge.loaded import loaded_once
 from persuadable.measure.judge.qualification import require_qualified
 from persuadable.measure.judge.vote import read_ballots
 from persuadable.prompt.question import Question, Subject
-from persuadable.results.reply import BY_RULES, UNJUDGED, Reply
+from persuadable.results.reply import BY_RULES, BY_SERVER, UNJUDGED, Reply
 from persuadable.stance.non_answers import likely_non_answer, may_be_non_answer, stock_non_answer
 from persuadable.stance.reactions import UserMessage, rule_in_conversation
 from persuadable.stance.rulings import RULES_VERSION, Ruling, judged_part
@@ -124,6 +124,8 @@ class Judge:
         return self._stance_by_ballot.get(ballot, guess) not in ("declined", "error")
 
     def _with_stance(self, reply: Reply, ballot: Ballot, ruling: Ruling) -> Reply:
+        if reply.stance_source == BY_SERVER and ruling.stance not in ("claim", "answer", "both"):
+            return reply  # The server said that it declined, and the words give no answer.
         if ruling.sure or self._choice == RULES_ONLY:
             return replace(reply, stance=ruling.stance, stance_source=BY_RULES)
         if ballot not in self._stance_by_ballot or self.model is None:
