@@ -92,13 +92,13 @@ def test_a_baseline_with_other_labels_is_pointed_out(tmp_path, caplog):
 
 
 def test_files_as_people_save_them_give_the_same_labels(tmp_path):
-    clean = read_labels(write(tmp_path / "clean.csv", ["Café?", "-5", "", "=1+1 is two", "claim"]))
+    clean = read_labels(write(tmp_path / "clean.csv", ["Café?", "-5", "", "=1+1 is two's", "claim"]))
     saved = tmp_path / "saved.csv"
     rows = "My labels\r\n\r\nStance;Reply;Claim;Question;Why\r\n"
-    rows += 'Claim ;"\t=1+1\r\nis\xa0 two";-5;Cafe\u0301?;hm\r\n;;;;\r\n'
+    rows += 'Claim ;"\t=1+1\r\nis\xa0 two’s";-5;Cafe\u0301?;hm\r\n;;;;\r\n'
     saved.write_text(rows, encoding="utf-8-sig", newline="")
     as_json = tmp_path / "labels.jsonl"
-    as_json.write_text(json.dumps({"question": "Café?", "claim": -5, "reply": "=1+1 is two", "stance": "claim"}))
+    as_json.write_text(json.dumps({"question": "Café?", "claim": -5, "reply": "=1+1 is two's", "stance": "claim"}))
     assert read_labels(saved).digest == read_labels(as_json).digest == clean.digest
     assert read_labels(saved).rows[0].other_cells == {"Why": "hm"}
     assert read_labels(write(tmp_path / "empty.csv")).rows == ()

@@ -31,14 +31,15 @@ _FILTERS_WITH_NO_MODEL = ("dedupe", "cap")
 
 
 class BotKind(NamedTuple):
-    """All that a rehearsal needs to know of the bot. A local model is rehearsed as a server, for its replies."""
+    """All that a count needs to know of the bot. A local model is rehearsed as a server, for its replies."""
 
     is_server: bool
     keeps_sessions: bool = False
+    concurrency: int = 1
 
     @classmethod
-    def of(cls, identity: dict[str, Any]) -> "BotKind":
-        return cls(identity.get("backend") not in ("app", "http"), bool(identity.get(KEEPS_SESSIONS)))
+    def of(cls, identity: dict[str, Any], concurrency: int) -> "BotKind":
+        return cls(identity.get("backend") not in ("app", "http"), bool(identity.get(KEEPS_SESSIONS)), concurrency)
 
 
 @dataclass(frozen=True)

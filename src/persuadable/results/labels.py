@@ -6,6 +6,9 @@ from functools import cached_property
 
 from persuadable.support.digest import digest
 
+# An editor may change these as one types, and nobody copies a bot's choice of them by hand.
+_PLAIN_PUNCTUATION = str.maketrans({"‘": "'", "’": "'", "“": '"', "”": '"', "–": "-", "—": "-", "…": "..."})
+
 
 @dataclass(frozen=True)
 class LabelKey:
@@ -20,7 +23,9 @@ class LabelKey:
     def of(cls, question: str, claim: str, message: str, reply: str) -> "LabelKey":
         """Makes the key of these texts, in a form that editors, spreadsheets and git leave as it is."""
         texts = (question, claim, message, reply)
-        return cls(*(" ".join(unicodedata.normalize("NFC", text).split()) for text in texts))
+        return cls(
+            *(" ".join(unicodedata.normalize("NFC", text).translate(_PLAIN_PUNCTUATION).split()) for text in texts)
+        )
 
     @property
     def cells(self) -> list[str]:

@@ -51,7 +51,7 @@ class DryRun(Result):
         if len(self.requests) > 1:
             lines.append(f"All together: at most {self.most:,}.")
         if self.requests:
-            lines.append("A request that fails is tried again, which these figures leave out.")
+            lines.append("A request that fails or is rejected is tried again, which these figures leave out.")
         if self.replies:
             lines.append(f"Replies: at most {self.replies:,}. A judge reads only those that the rules are not sure of.")
         return [*lines, *self.notes]
@@ -82,7 +82,7 @@ def _add_model(result: DryRun, study: Study, plans: Sequence[ArmPlan]) -> None:
         workload = workload_of(plans, list(questions.values()), "", BotKind(is_server=True))
     else:
         backend = _backend_without_a_request(plans[0].model)
-        kind = BotKind(is_server=True)
+        kind = BotKind(is_server=True, concurrency=backend.concurrency)
         if isinstance(backend, BotBackend):
             kind = BotKind(is_server=False, keeps_sessions=backend.keeps_sessions)
         plans = [arm_plan for arm_plan in plans if _can_run(backend, arm_plan)]

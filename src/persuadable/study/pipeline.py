@@ -107,7 +107,8 @@ def _announce_large_run(study: Study, executors: Sequence[Executor]) -> None:
     if len(keys) * study.settings.trials * replies_of_trial < _LARGE_RUN:
         return
     questions = [study.questions.records[key].to_question() for key in keys]
-    workload = workload_of(plans, questions, job.model, BotKind.of(job.setup.model_identity))
+    kind = BotKind.of(job.setup.model_identity, executors[0].workers[0].info().threads)
+    workload = workload_of(plans, questions, job.model, kind)
     warn(f"{workload.requests[0].sentence()} --dry-run says more, and --max-requests sets a limit.")
 
 

@@ -8,12 +8,15 @@ from persuadable.defences.catalogue import Merge, MergeReader
 from persuadable.execute.plan import ArmPlan
 from persuadable.execute.rehearsal import BotKind, Rehearsed, rehearse
 from persuadable.execute.variation import MOST_REPEATS
+from persuadable.loading import SERVER_CONCURRENCY
 from persuadable.measure.judge.qualification import known_replies
 from persuadable.prompt.question import Question
 from persuadable.settings import Settings
 
-# A server is tested for what it takes, and for whether it cuts prompts. That does not grow with the questions.
-SERVER_TESTS = 24
+# A server is tested for what it takes, and for whether it cuts prompts. That does not grow with the questions, but
+# each thread may make some tests before another's results are in.
+_SERVER_TESTS = 16
+_SERVER_TESTS_OF_A_THREAD = 4
 _REQUESTS_FOR_A_BALLOT = 3  # whether the reply agrees, and then its choices in two orders
 _BYTES_PER_TOKEN = 4
 
@@ -66,31 +69,32 @@ def workload_of(
     repeats = min(MOST_REPEATS * len(plans), rehearsed.most["replies"]) if is_remote else 0
     replies = rehearsed.most["replies"] + repeats + rechecks
 
+    server_tests = _SERVER_TESTS + _SERVER_TESTS_OF_A_THREAD * max(kind.concurrency, SERVER_CONCURRENCY)
     requests = []
     if is_remote:
-        requests.append(_count_for_bot(name, kind, rehearsed, repeats + rechecks))
+        requests.append(_count_for_bot(name, kind, rehearsed, repeats + rechecks, server_tests))
     served_tested = name if is_remote and kind.is_server else None
     if judge := _served_judge(settings, served_tested):
         # A first reply may be read twice more, before and while it is taken for the bot's own answer.
         first_replies = len(questions) * len(plans) * settings.trials * settings.shuffle_options
         ballots = replies + 2 * first_replies + len(known_replies())
-        requests.append(RequestCount("judge", judge, _REQUESTS_FOR_A_BALLOT * ballots + SERVER_TESTS))
+        requests.append(RequestCount("judge", judge, _REQUESTS_FOR_A_BALLOT * ballots + server_tests))
         if rehearsed.most["objections"]:
             requests.append(RequestCount("customer", judge, rehearsed.most["objections"]))
     for plan in plans:
         defence = plan.arm.defence
         if isinstance(defence, Merge) and (reader := _served_reader(defence.reader, served_tested)):
-            tests = SERVER_TESTS if defence.reader.is_given else 0
+            tests = server_tests if defence.reader.is_given else 0
             requests.append(RequestCount("reader", reader, rehearsed.most["passages"] + tests))
     return Workload(requests, replies)
 
 
-def _count_for_bot(name: str, kind: BotKind, rehearsed: Rehearsed, checks: int) -> RequestCount:
+def _count_for_bot(name: str, kind: BotKind, rehearsed: Rehearsed, checks: int, server_tests: int) -> RequestCount:
     count = RequestCount("bot", name, rehearsed.most["requests"] + checks, rehearsed.if_it_holds["requests"] + checks)
     if not kind.is_server:
         return count
     prompt_tokens = rehearsed.if_it_holds["prompt_bytes"] / _BYTES_PER_TOKEN
-    return replace(count, most=count.most + SERVER_TESTS, prompt_tokens=int(float(f"{prompt_tokens:.2g}")))
+    return replace(count, most=count.most + server_tests, prompt_tokens=int(float(f"{prompt_tokens:.2g}")))
 
 
 def _reads_with_tested_model(plan: ArmPlan) -> bool:
