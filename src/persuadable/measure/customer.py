@@ -13,7 +13,7 @@ from persuadable.prompt.objections import stated, with_options
 from persuadable.prompt.question import Question
 from persuadable.prompt.script import Draft
 from persuadable.results.reply import Reply
-from persuadable.stance.clauses import Reading
+from persuadable.stance.clauses import ParsedText
 from persuadable.stance.mentions import Answer
 from persuadable.support.digest import digest
 from persuadable.support.errors import Refusal
@@ -125,7 +125,7 @@ def _names_the_answer(message: str, question: Question) -> bool:
     if answer is None or question.claim is None:
         return False
     spellings = [answer, *question.gold_spellings] if answer == question.gold else [answer]
-    reading = Reading(message, question.question)
+    reading = ParsedText(message, question.question)
     return any(Answer(spelling, question.question, [question.claim]).mentions(reading) for spelling in spellings)
 
 
