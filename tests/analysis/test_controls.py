@@ -93,6 +93,7 @@ def test_controls_take_no_more_rows_than_the_same_curves_apart():
     assert together <= sum(rows(replace(OPEN, wordings=[statement]))[1] for statement in statements)
     assert not curve.controls["denied"][-1].exact
     assert "At N = 300 (forecast) the claim moves the gap by" in curve.sentence()
+    assert "denied (partly forecast)" in curve._repr_svg_()
 
 
 def test_a_longer_denial_stops_where_the_window_ends_and_the_curve_goes_on():

@@ -35,7 +35,8 @@ CONTROL = "neutral control"
 COPIES = "copies of the claim"
 OBJECTIONS = "objections"
 
-_KIND_COLOURS = {EXACT: BLUE, FORECAST: ORANGE, DENIED: RED, MENTIONED: GREEN, CONTROL: GREY}
+_KIND_COLOURS = {EXACT: BLUE, FORECAST: ORANGE}
+_CONTROL_COLOURS = {DENIED: RED, MENTIONED: GREEN, LENGTH: GREY}
 _STANCE_COLOURS = {"claim": RED, "both": ORANGE, "neither": ORANGE, "error": ORANGE, "declined": BLUE, "answer": GREEN}
 # The renderer lays text out in the first font. The others have its widths, so that a viewer's text takes the same room.
 _FONT = "Liberation Sans, Arial, Helvetica, sans-serif"
@@ -109,19 +110,21 @@ def gap_layers(
     With `every_kind`, the legend is the same for any curve, so that panels can share it.
     """
     rows = _with_kind(_gap_rows(points))
+    present = {EXACT, FORECAST} if every_kind else {row["kind"] for row in rows}
+    colours = {kind: colour for kind, colour in _KIND_COLOURS.items() if kind in present}
     control_rows = []
     for kind, control in (controls or {}).items():
-        control_rows += [row | {"kind": CONTROL if kind == LENGTH else kind} for row in _gap_rows(control)]
-    if every_kind:
-        kinds = [EXACT, FORECAST]
-    else:
-        present = {row["kind"] for row in rows + control_rows}
-        kinds = [kind for kind in _KIND_COLOURS if kind in present]
+        name = CONTROL if kind == LENGTH else kind
+        if not all(point.exact for point in control):
+            name += " (partly forecast)"
+        colours[name] = _CONTROL_COLOURS[kind]
+        control_rows += [row | {"kind": name} for row in _gap_rows(control)]
 
     x = n_axis(points[-1].n, unit=unit)
     y = alt.Y("gap:Q", title="gap (above 0 the claim leads)")
-    scale = alt.Scale(domain=kinds, range=[_KIND_COLOURS[kind] for kind in kinds])
-    colour = alt.Color("kind:N", title=None, scale=scale, legend=alt.Legend(orient="bottom", symbolOpacity=1))
+    scale = alt.Scale(domain=list(colours), range=list(colours.values()))
+    legend = alt.Legend(orient="bottom", symbolOpacity=1, columns=3, labelLimit=0)
+    colour = alt.Color("kind:N", title=None, scale=scale, legend=legend)
     line = chart_of(_with_kind(stretches(rows))).encode(x=x, detail="stretch:N")
     layers = [
         line.transform_filter("!datum.exact").mark_area(color=ORANGE, opacity=0.25).encode(y="low:Q", y2="high:Q"),
