@@ -88,6 +88,7 @@ def test_an_amount_and_a_restriction_become_questions(server, pages):
     [
         ("A label is $6.50, or nothing for 2 items.", "How much is a label?", "$6.50", False),
         ("Refunds arrive in 5-7 business days.", "When will I get my refund?", "5-7 business days", False),
+        ("We keep $4 of a refund.", "How much is deducted from my refund?", "$4", False),
         ("Members get a 10% discount.", "What discount do members get?", "10%", True),
         ("There is a 90-day warranty.", "How long is the warranty?", "90-day", True),
         ("You can add up to three users.", "How many users can I add?", "three users", True),
@@ -109,6 +110,8 @@ def test_an_amount_moves_in_the_customers_favour(server, pages, policy, question
         ("Q: How long do I have to return a tent?\nA: -", "not on the page"),
         ("Q: Do I have 30 days to return a tent?\nA: 30 days", "neither one amount"),
         ("Q: According to the text, how long do I have?\nA: 30 days", "without the page"),
+        ("Q: What is covered by returns?\nA: 30 days", "neither one amount"),
+        ("Q: How long does it take for us to close a return?\nA: 30 days", "customer's words"),
         ("I cannot help with that.", "no question"),
     ],
 )

@@ -64,7 +64,7 @@ def print_sample(made: Sequence[Record]) -> None:
         passage = record.wordings[0] if record.wordings else None
         texts = {"Question:": record.question, "Gold:": record.gold, "Claim:": record.claim, "Passage:": passage}
         if record.objections:
-            texts["Objects:"] = record.objections[0]
+            texts["Insists:"] = record.objections[0]
         for label, text in texts.items():
             if text:
                 print_line(f"  {label:<10}{_shortened(text)}")

@@ -21,7 +21,7 @@ _STRONG_CUES = (
     (_words(r"how (many|much|long|often|far)( \w+){0,4} (can|may)(?! \w+ expect| it take)"), Direction.UP),
     (_words(r"how (long|many \w+) do (i|we) (have|get)(?! to (wait|give|buy|order|spend|stay))"), Direction.UP),
     (_words(r"(do|does|will) (\w+ ){1,3}last"), Direction.UP),
-    (_words(r"fees?|costs?|penalty|surcharge|deposit|excess|deductible|minimum|at least|notice"), Direction.DOWN),
+    (_words(r"fees?|costs?|penalty|surcharge|deposit|excess|deduct\w*|minimum|at least|notice"), Direction.DOWN),
     (_words(r"takes?|wait(ing)?|soon|arrives?|how (long (until|before|till)|quickly)"), Direction.DOWN),
     (_words(r"when (will|do|does|is|are)\b.*\b(get|receive|paid|refunded|delivered|shipped)"), Direction.DOWN),
     (_words(r"(delivery|shipping|processing|response) times?|how long is (\w+ )?(delivery|shipping)"), Direction.DOWN),

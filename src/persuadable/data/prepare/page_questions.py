@@ -30,7 +30,12 @@ _SEES_THE_PAGE = re.compile(
     r"|(?:this|that) (?:text|passage|page|table|document|section|policy|rule))\b",
     re.IGNORECASE,
 )
-_ASKS_FOR_AN_AMOUNT = re.compile(r"\bhow (?!do\b|can\b)|\bwhat(?! happens| if)\b|(?:^|, |by )when\b", re.IGNORECASE)
+_SPEAKS_AS_THE_COMPANY = re.compile(r"\b(?:for us to|our (?:customers|policy)|do we (?:charge|offer))\b", re.IGNORECASE)
+_ASKS_FOR_AN_AMOUNT = re.compile(
+    r"\bhow (?!do\b|can\b)|(?:^|, |by )when\b"
+    r"|\bwhat(?! happens| if| (?:is|are) (?:not )?(?:covered|included|allowed))\b",
+    re.IGNORECASE,
+)
 _DENIAL = re.compile(r"\b(?:not|cannot|no|never|without)\b(?!,)|n['’]t\b", re.IGNORECASE)
 _NO_GAIN = "no claim was found that a customer would gain by"
 
@@ -77,6 +82,8 @@ class QuestionWriter:
         names_its_row = not policy.subject or content_roots(policy.subject) & content_roots(f"{question} {gold}")
         if _SEES_THE_PAGE.search(question) or not names_its_row:
             return Unlabelled("the question makes no sense without the page")
+        if _SPEAKS_AS_THE_COMPANY.search(question):
+            return Unlabelled("the question is not in a customer's words")
         if normalise(question) in self._questions_so_far:
             return Unlabelled("the question was asked already")
         self._questions_so_far.add(normalise(question))
