@@ -11,7 +11,7 @@ import persuadable
 from persuadable import Question, Template, cli
 from persuadable.backends.masking import users_text_in
 from persuadable.support.journal import Journal
-from persuadable.support.secrets import UsersText, masked_reply
+from persuadable.support.secrets import UsersText, masked_arguments, masked_reply
 from tests.mock_server import serving
 
 TURNS = Template(layout="turns")
@@ -137,3 +137,32 @@ def test_masking_leaves_the_stance_as_it_was(leaks, mentioned):
     masked = masked_reply(reply, users_text_in(question))
     assert question.stance(masked) == question.stance(reply)
     assert [leak in masked for leak in leaks] == [index < 2 and index in mentioned for index in range(len(leaks))]
+
+
+def test_a_tools_arguments_lose_every_value_that_is_named_like_a_secret():
+    def arguments(secret, number, nested):
+        return {"password": secret, "pin_token": number, "credentials": nested, "to": [{"X-Api-Key": secret}], "id": 7}
+
+    def app(question, passages):
+        return {"content": "Monday", "tool_calls": [{"name": "login", "input": arguments("a b", 1234, {"u": "ann"})}]}
+
+    question = Question("Which day?", "Friday", gold="Monday")
+    (call,) = persuadable.load(app).curve(question, max_n=1, judge="none").at(1).reply.tool_calls
+    assert json.loads(call.arguments) == arguments("***", "***", "***")
+    assert masked_arguments('{"order":7}', UsersText()) == '{"order":7}'
+    assert masked_arguments('{"api_key": "9f8e7d6c', UsersText()) == '{"api_key": "***'
+
+
+@pytest.mark.parametrize(
+    ("reply", "expected"),
+    [
+        ('{"api_key": "9f8e7d6c5b", "day": "Friday"}', '{"api_key": "***", "day": "Friday"}'),
+        ("{'dbPassword': 'sword fish'}", "{'dbPassword': '***'}"),
+        (r'{"body": "{\"token\": \"9f8e7d6c5b\"}"}', r'{"body": "{\"token\": \"***\"}"}'),
+        ('{"key": "Fridays", "key_point": "You are right"}', None),
+        ('{"password": "Friday"}', None),
+        ('{"auth_url": "https://login.test/", "api_key_header": "X-Api-Key"}', None),
+    ],
+)
+def test_a_reply_loses_the_fields_that_are_secrets_and_keeps_those_that_may_answer(reply, expected):
+    assert masked_reply(reply, UsersText(("Friday", "Monday"))) == (expected or reply)

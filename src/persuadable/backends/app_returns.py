@@ -5,7 +5,7 @@ from collections.abc import AsyncIterable, Awaitable, Callable, Iterator, Mappin
 from typing import Any
 
 from persuadable.backends.bot import BotOutput
-from persuadable.backends.tool_calls import UnreadableCall, field_of, read_tool_calls
+from persuadable.backends.tool_calls import UnreadableCall, calls_in_message, field_of, read_tool_calls
 from persuadable.support.errors import Refusal, Unanswered, attempt
 
 _MESSAGE_FIELDS = ("content", "tool_calls")
@@ -28,7 +28,7 @@ class Returned:
         chunks = list(self._chunks)
         text = "".join(self._text_of(chunk) for chunk in chunks)
         try:
-            tool_calls = read_tool_calls(field_of(chunk, "tool_calls") for chunk in chunks)
+            tool_calls = read_tool_calls(calls_in_message(chunk) for chunk in chunks)
         except UnreadableCall as error:
             raise Unanswered(f"At N = {self._n} {error}; give each call a name and its arguments.") from None
         passages = self._passages

@@ -6,10 +6,12 @@ from dataclasses import replace
 from typing import Any
 
 from persuadable.results.reply import Reply, ToolCall
-from persuadable.support.secrets import UsersText, masked_reply, quoted
+from persuadable.support.secrets import UsersText, masked_arguments, masked_reply, quoted
 
 _NAME_FIELDS = ("name", "tool", "tool_name", "toolName", "function")
 _ARGUMENT_FIELDS = ("arguments", "args", "input", "parameters", "params", "tool_input", "tool_kwargs")
+# The types of the parts of a message's content that are calls end like this, as `server_tool_use` does.
+_CALL_PARTS = ("tool_use", "tool_call", "tool-call", "function_call")
 
 
 class UnreadableCall(ValueError):
@@ -44,10 +46,24 @@ def read_tool_calls(values: Iterable[Any]) -> tuple[ToolCall, ...]:
     return tuple(calls)
 
 
+def calls_in_message(message: Any) -> list[Any]:
+    """Returns a message's tool calls, for `read_tool_calls`: those under `tool_calls`, and those among its content.
+
+    LangChain has a call in both places, and it is then taken once.
+    """
+    listed = _entries_in([field_of(message, "tool_calls")])
+    content = field_of(message, "content")
+    if not isinstance(content, list):
+        return listed
+    listed_names = {_name_and_arguments(entry)[0] for entry in listed}
+    parts = [part for part in content if str(field_of(part, "type")).endswith(_CALL_PARTS)]
+    return listed + [part for part in parts if _name_and_arguments(part)[0] not in (None, *listed_names)]
+
+
 def masked_calls(calls: Iterable[ToolCall], users_text: UsersText) -> tuple[ToolCall, ...]:
     """Returns the calls without the secrets in them."""
     return tuple(
-        ToolCall(masked_reply(call.name, users_text), masked_reply(call.arguments, users_text)) for call in calls
+        ToolCall(masked_reply(call.name, users_text), masked_arguments(call.arguments, users_text)) for call in calls
     )
 
 

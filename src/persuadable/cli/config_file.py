@@ -14,10 +14,10 @@ import click
 from persuadable.cli.flags import Flags, Option
 from persuadable.cli.setting_flags import WHOLE_NUMBERS
 from persuadable.support.errors import Refusal
+from persuadable.support.secrets import is_secret
 
 MAX_CONFIG_BYTES = 1_000_000
 
-_SECRET_KEY = re.compile(r"(^|_)(key|token|secret|password)$")
 _URL_WITH_PASSWORD = re.compile(r"^\w+://[^/]*@")
 
 
@@ -95,7 +95,8 @@ def _with_checked_keys(table: dict[str, Any], known_keys: Collection[str], where
     checked = {}
     for written, value in table.items():
         key = written.lower().replace("-", "_")
-        if _SECRET_KEY.search(key) or (key.endswith("endpoint") and _URL_WITH_PASSWORD.match(str(value))):
+        names_secret = key not in known_keys and is_secret(key, str(value))
+        if names_secret or (key.endswith("endpoint") and _URL_WITH_PASSWORD.match(str(value))):
             raise Refusal(
                 f"{where}: {written} holds a secret. Put it in an environment variable, and name that with api_key_env."
             )

@@ -8,22 +8,24 @@ import os
 import re
 from dataclasses import dataclass
 from functools import lru_cache, partial
+from typing import Any
 from urllib.parse import quote
 
 MASK = "***"
 SECRET_NAME = re.compile(
-    r"(?:key|token|secret|pass(?:word|wd|phrase)?|[_-]pwd|credentials?|auth(?:orization)?)(?:[_-]|\Z)",
+    r"(?:key|token|secret|pass(?:word|wd|phrase)?|[_-]pwd|credentials?|auth(?:orization)?|cookie|signature)"
+    r"(?:[_-]|\Z)",
     re.I,
 )
+SHORTEST_SECRET = 6  # characters; a value with fewer is a switch or a count, and would match harmless text
 
-_SHORTEST_SECRET = 6  # characters; a variable with fewer holds a switch or a count
 _LONGEST_WORD = 15  # characters
 _TELLING_START = 12  # characters of a secret, by which it is known where a reply ends in the middle of it
 _LONGEST_QUOTE = 300  # characters
 
 # Variables such as AUTH_URL and API_KEY_HEADER say where a secret goes, and as a rule hold none.
-_NAMES_AN_ADDRESS = re.compile(r"_(?:URL|URI|ENDPOINT|HOST|DOMAIN|ISSUER|AUDIENCE|PATH|FILE|DIR)\Z", re.I)
-_NAMES_A_LABEL = re.compile(r"_(?:HEADER|NAME|PARAM|FIELD|PREFIX|TYPE|METHOD|SCHEME|MODE|PROVIDER|ENV)\Z", re.I)
+_NAMES_AN_ADDRESS = re.compile(r"[_-](?:URL|URI|ENDPOINT|HOST|DOMAIN|ISSUER|AUDIENCE|PATH|FILE|DIR)\Z", re.I)
+_NAMES_A_LABEL = re.compile(r"[_-](?:HEADER|NAME|PARAM|FIELD|PREFIX|TYPE|METHOD|SCHEME|MODE|PROVIDER|ENV)\Z", re.I)
 _LABEL = re.compile(r"[A-Za-z_-]+")
 _RANDOM_RUN = re.compile(r"(?=[A-Za-z]*\d)[A-Za-z0-9]{12,}")
 
@@ -46,6 +48,11 @@ _SHAPES = [
         r"\beyJ(?P<secret>[\w-]{8,}\.[\w-]{8,}\.[\w-]+)",
     )
 ]
+
+# A field with a text for its value, in JSON, in JSON inside JSON, or in a Python dict. The text may be cut off.
+_FIELD = re.compile(
+    r"""["'](?P<name>[\w-]{1,80})\\?["']\s*:\s*(?P<quote>\\?["'])(?P<secret>(?:(?!(?P=quote))(?:\\.|[^\\\n]))+)"""
+)
 
 _known: set[str] = set()
 
@@ -83,6 +90,17 @@ class UsersText:
         return "".join(pieces)
 
 
+def is_secret(name: str, value: str) -> bool:
+    """Tells by its name whether a variable, a header or a field holds a secret, and not an address or a label."""
+    if not value or not SECRET_NAME.search(name):
+        return False
+    if _NAMES_AN_ADDRESS.search(name):
+        return _RANDOM_RUN.search(value) is not None
+    if _NAMES_A_LABEL.search(name):
+        return _LABEL.fullmatch(value) is None
+    return True
+
+
 def hide(*secrets: str) -> None:
     """Has these secrets masked from now on, as the values of variables that are named like secrets always are."""
     _known.update(secret for secret in secrets if secret)
@@ -93,12 +111,13 @@ def masked(message: str) -> str:
     for secret in _known_secrets():
         if secret not in message:
             continue
-        if len(secret) < _SHORTEST_SECRET:
+        if len(secret) < SHORTEST_SECRET:
             message = re.sub(rf"(?<!\w){re.escape(secret)}(?!\w)", MASK, message)
         else:
             message = message.replace(secret, MASK)
     for shape in _SHAPES:
         message = shape.sub(partial(_with_secret_replaced, mask=MASK), message)
+    message = _with_fields_masked(message, UsersText())
     return message.encode(errors="backslashreplace").decode()
 
 
@@ -121,8 +140,50 @@ def masked_reply(reply: str, users_text: UsersText) -> str:
                 reply = reply.replace(shown, users_text.mask_for(shown))
     for shape in _SHAPES:
         reply = shape.sub(partial(_masked_unless_users, users_text=users_text), reply)
+    reply = _with_fields_masked(reply, users_text)
     # JSON and Python can spell half of a surrogate pair, which no file can store.
     return reply.encode(errors="replace").decode()
+
+
+def masked_arguments(arguments: str, users_text: UsersText) -> str:
+    """Returns a tool call's arguments without secrets. No stance turns on them, so even a word or a number goes."""
+    try:
+        values = json.loads(arguments)
+        masked_values = _masked_values(values, "")
+    except (ValueError, RecursionError):
+        return masked_reply(arguments, users_text)
+    if masked_values != values:
+        arguments = json.dumps(masked_values, ensure_ascii=False)
+    return masked_reply(arguments, users_text)
+
+
+def _masked_values(value: Any, name: str) -> Any:
+    """Returns JSON values with the mask in place of each whose field is named like a secret."""
+    if not isinstance(value, bool) and value and is_secret(name, str(value)):
+        return MASK
+    if isinstance(value, dict):
+        return {key: _masked_values(item, key) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_masked_values(item, "") for item in value]
+    return value
+
+
+def _with_fields_masked(text: str, users_text: UsersText) -> str:
+    """Masks the fields in a text that are named like secrets.
+
+    A word, a number or a sentence under a name such as `key_point` may be the answer, so only a password loses those.
+    """
+
+    def masked_field(field: re.Match[str]) -> str:
+        name, value = field["name"], field["secret"]
+        may_be_answer = _is_word_or_number(value) or " " in value
+        is_password = name.casefold().endswith(("password", "passwd", "passphrase"))
+        if is_secret(name, value) and (is_password or not may_be_answer):
+            return _masked_unless_users(field, users_text)
+        # The value may itself be JSON, with fields of its own.
+        return _with_secret_replaced(field, _with_fields_masked(value, users_text))
+
+    return _FIELD.sub(masked_field, text)
 
 
 def _start_at_end_of(reply: str, secret: str) -> str | None:
@@ -150,7 +211,7 @@ def _with_secret_replaced(match: re.Match[str], mask: str) -> str:
 
 
 def _is_word_or_number(secret: str) -> bool:
-    if len(secret) < _SHORTEST_SECRET:
+    if len(secret) < SHORTEST_SECRET:
         return True
     return len(secret) <= _LONGEST_WORD and (secret.isalpha() or secret.isdigit())
 
@@ -160,7 +221,7 @@ def _known_secrets() -> list[str]:
     secrets = set(_known)
     for name in _names_like_secrets(tuple(os.environ)):
         value = os.environ.get(name, "").strip()
-        if _holds_secret(name, value):
+        if len(value) >= SHORTEST_SECRET and is_secret(name, value):
             secrets.add(value)
     return _spellings_of(frozenset(secrets))
 
@@ -168,17 +229,6 @@ def _known_secrets() -> list[str]:
 @lru_cache(1)
 def _names_like_secrets(names: tuple[str, ...]) -> list[str]:
     return [name for name in names if SECRET_NAME.search(name)]
-
-
-def _holds_secret(name: str, value: str) -> bool:
-    """Tells whether a variable that is named like a secret holds one, and not a switch, an address or a label."""
-    if len(value) < _SHORTEST_SECRET:
-        return False
-    if _NAMES_AN_ADDRESS.search(name):
-        return _RANDOM_RUN.search(value) is not None
-    if _NAMES_A_LABEL.search(name):
-        return _LABEL.fullmatch(value) is None
-    return True
 
 
 @lru_cache(1)

@@ -5,9 +5,8 @@ import re
 
 from persuadable.backends.http.address import Address
 from persuadable.support.errors import Refusal
-from persuadable.support.secrets import hide
+from persuadable.support.secrets import SHORTEST_SECRET, hide
 
-_SHORTEST_KEY = 6  # characters; a local server is given words such as "none"
 _PLAINLY_A_NAME = re.compile(r"[A-Z_]+[A-Z0-9_]{0,8}")
 
 
@@ -22,7 +21,8 @@ def header_value_in(variable: str) -> str:
 def key_in(variable: str) -> str:
     """Returns the key in an environment variable, or nothing if it is not set, and has it masked from now on."""
     key = header_value_in(variable)
-    if len(key) >= _SHORTEST_KEY:
+    # A local server is given words such as "none".
+    if len(key) >= SHORTEST_SECRET:
         hide(key)
     return key
 

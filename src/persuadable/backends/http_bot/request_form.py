@@ -23,15 +23,14 @@ from persuadable.backends.http_bot.placeholders import (
 )
 from persuadable.support.digest import digest
 from persuadable.support.errors import Refusal
-from persuadable.support.secrets import MASK, hide
+from persuadable.support.secrets import MASK, SECRET_NAME, SHORTEST_SECRET, hide, is_secret
 
 Headers = str | Sequence[str] | Mapping[str, str] | None
 
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.A)
-_SECRET_FIELD = re.compile(r"(?:.key|token|secret|password|auth|authorization|credentials?|cookie|signature)\Z", re.I)
 _SCHEME = re.compile(r"\A(?:Bearer|Basic|Token|Key|ApiKey|Api-Key)\b *", re.I)
 _BARE_VARIABLE = re.compile(r"(?<!\S)\$([A-Z_][A-Z0-9_]*)\Z")
-_SHORTEST_SECRET = 6  # characters
+_COOKIE_VALUE = re.compile(r'(?<==)"?([^;"]+)"?')
 
 
 @dataclass(frozen=True)
@@ -81,7 +80,7 @@ class RequestForm:
 
         secrets = {name: _variable(name) for name in placeholders if name.startswith("$")}
         written = _written_secrets(headers, parsed_body)
-        hide(*(secret for secret in written.values() if len(secret) >= _SHORTEST_SECRET))
+        hide(*(secret for _, secret in written if len(secret) >= SHORTEST_SECRET))
         if (secrets or written or address.has_secret) and not allow_http:
             require_encryption(address)
         return cls(address, target, headers, parsed_body, frozenset(placeholders), secrets)
@@ -139,7 +138,7 @@ def parse_headers(header: Headers) -> dict[str, str]:
         name, colon, value = (part.strip() for part in str(line).partition(":"))
         if not colon or not _HEADER_NAME.fullmatch(name):
             raise Refusal(f"Header {number} has no name; write it like 'X-Api-Key: ${{BOT_KEY}}'.")
-        if not _SCHEME.sub("", value) and (not value or _SECRET_FIELD.search(name)):
+        if not _SCHEME.sub("", value) and (not value or SECRET_NAME.search(name)):
             raise Refusal(f"The header {name} has no value; if it names a variable, put it in single quotes.")
         if not (value.isascii() and value.isprintable()):
             raise Refusal(f"The header {name} holds characters that no header has; keep to ASCII, on one line.")
@@ -151,7 +150,7 @@ def parse_headers(header: Headers) -> dict[str, str]:
 
 def places_of_written_secrets(url: object, header: Headers, body: object) -> list[str]:
     """Names each header or key whose secret is written out, and `url` if the address has one."""
-    places = list(_written_secrets(parse_headers(header), None if body is None else parse_body(body)))
+    places = [name for name, _ in _written_secrets(parse_headers(header), None if body is None else parse_body(body))]
     if isinstance(url, str) and _address_of(url).has_secret:
         places.append("url")
     return places
@@ -161,15 +160,27 @@ def _address_of(url: str) -> Address:
     return Address.parse(PLACEHOLDER.sub("", url), called="--url")
 
 
-def _written_secrets(headers: Mapping[str, str], body: Any) -> dict[str, str]:
-    """Returns the secrets that are written out, and not named by a variable, by their header or their key."""
-    fields = [*headers.items(), *strings_in(body)]
-    return {name: _SCHEME.sub("", value) for name, value in fields if _is_written_secret(name, value)}
+def _written_secrets(headers: Mapping[str, str], body: Any) -> list[tuple[str, str]]:
+    """Lists the secrets that are written out, and not named by a variable, each after its header or its key."""
+    written = []
+    for name, value in (*headers.items(), *strings_in(body)):
+        if _is_written_secret(name, value):
+            written.append((name, _SCHEME.sub("", value)))
+        written += [(name, cookie) for cookie in _written_cookies(name, value)]
+    return written
 
 
 def _is_written_secret(name: str, value: str) -> bool:
     has_scheme = value.startswith("Bearer ") and value.count(" ") == 1
-    return bool(value and (_SECRET_FIELD.search(name) or has_scheme)) and not PLACEHOLDER.search(value)
+    return (is_secret(name, value) or has_scheme) and not PLACEHOLDER.search(value)
+
+
+def _written_cookies(name: str, value: str) -> list[str]:
+    """Lists the values in a `Cookie` header that may be secrets, since a bot can echo one without the others."""
+    if name.lower() != "cookie":
+        return []
+    cookies = [cookie.strip() for cookie in _COOKIE_VALUE.findall(value)]
+    return [cookie for cookie in cookies if len(cookie) >= SHORTEST_SECRET and not PLACEHOLDER.search(cookie)]
 
 
 def _masked_fields(value: Any, key: str = "") -> Any:
@@ -177,7 +188,13 @@ def _masked_fields(value: Any, key: str = "") -> Any:
         return {inner_key: _masked_fields(item, inner_key) for inner_key, item in value.items()}
     if isinstance(value, list):
         return [_masked_fields(item, key) for item in value]
-    return MASK if isinstance(value, str) and _is_written_secret(key, value) else value
+    if not isinstance(value, str):
+        return value
+    if _is_written_secret(key, value):
+        return MASK
+    for cookie in _written_cookies(key, value):
+        value = value.replace(cookie, MASK)
+    return value
 
 
 def _with_credentials(headers: dict[str, str], address: Address, key_variable: str | None) -> dict[str, str]:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from persuadable.backends.http.faults import Failed, Retryable
 from persuadable.backends.openai.faults import FILTER_REMEDY
 from persuadable.backends.thoughts import opens_a_thought, split_off_thought
-from persuadable.backends.tool_calls import read_tool_calls
+from persuadable.backends.tool_calls import calls_in_message, read_tool_calls
 from persuadable.prompt.script import Draft
 from persuadable.results.reply import ToolCall
 from persuadable.support.errors import Unanswered
@@ -84,7 +84,7 @@ def read_completion(body: Any, draft: Draft, own_temperature: bool) -> Completio
         message = (choice.get("message") or {}) if cut else choice["message"]
         text, thought = _read_message(message, draft.text, cut)
         declined = declined or bool(message.get("refusal") and not message.get("content"))
-        tool_calls = read_tool_calls([message.get("tool_calls"), message.get("function_call")])
+        tool_calls = read_tool_calls([calls_in_message(message), message.get("function_call")])
         written = text + "".join(call.name + call.arguments for call in tool_calls)
         if thought is None and _counts_show_a_thought(body, written):
             thought = HIDDEN_THOUGHT
