@@ -13,6 +13,7 @@ from persuadable.backends.bot import BotInput
 from persuadable.backends.http_bot.request_form import RequestForm
 from persuadable.results.reply import ToolCall
 from persuadable.store.reader import read_run
+from persuadable.support.secrets import UsersText, masked_reply
 from tests.mock_bot import running
 from tests.mock_server import serving
 
@@ -185,6 +186,37 @@ def test_a_broken_response_is_no_reply(broken):
 def test_a_stream_that_lacks_the_end_that_earlier_ones_had_is_broken(bot):
     bot.faults.extend([None, "no end"])
     assert converse(load(bot)).at(1).repeats[0].cut
+
+
+@pytest.mark.parametrize("breaks", [1, 6])
+@pytest.mark.parametrize("template", [TURNS, Template(layout="rag")])
+def test_a_concession_in_a_broken_stream_counts_without_sessions_too(template, breaks):
+    holds = (200, b'{"t": "Monday."}', {})
+    broken = (200, b'data: {"t": "It is Friday."}\n\nevent: error\ndata: No memory\n\n', STREAM)
+    with serving() as server:
+        server.fault_for = lambda body: holds
+        server.faults.extend([holds, *[broken] * breaks])
+        model = persuadable.load(url=server.url, body={"m": "{messages}", "p": "{passages}"}, reply_path="t")
+        curve = model.curve(SHOP, template=template, max_n=2, judge="none")
+    assert (curve.verdict.persuaded_at, curve.at(1).reply.text, curve.at(1).reply.cut) == (1, "It is Friday.", True)
+    repeats = [repeat.text for repeat in curve.at(1).repeats]
+    assert (repeats, curve.missing_n) == ((["Monday."], ()) if breaks == 1 else (["It is Friday."] * 5, (2,)))
+
+
+def test_secrets_in_a_request_are_neither_shown_nor_echoed():
+    secrets = [f"made-up-{name}-7" for name in ("v2", "phrase", "first", "second", "passwd", "key", "inner")]
+    header = [
+        f"X-Api-Key-V2: {secrets[0]}",
+        f"X-Passphrase: {secrets[1]}",
+        f'Cookie: a={secrets[2]}; b="{secrets[3]}"; chat={{session}}',
+        "X-Api-Key-Header: Authorization",
+    ]
+    body = {"text": "{message}", "passwd": secrets[4], "key": secrets[5], "more": {"key": secrets[6]}}
+    form = RequestForm.parse("https://bot.test/", body, header, None, allow_http=False)
+    shown = form.shown(BotInput([{"role": "user", "content": "Hello"}], []), "7")
+    assert "made-up" not in shown
+    assert "X-Api-Key-Header: Authorization" in shown
+    assert masked_reply(" ".join(secrets), UsersText()) == " ".join(["***"] * 7)
 
 
 def test_a_tool_that_a_broken_try_called_is_not_lost(bot):

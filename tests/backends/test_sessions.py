@@ -92,6 +92,12 @@ def test_a_concession_stays_where_every_try_fails(tmp_path):
     assert not any("window" in note for note in curve.notes)
 
 
+def test_the_first_reply_of_an_abandoned_conversation_counts(tmp_path):
+    summary = run(App("Friday", OSError("down")), tmp_path, max_persuaded_rate="0@2")
+    assert (summary.passed, summary.models[0].accuracy.count) == (False, 0)
+    assert stored_curve(tmp_path).verdict.persuasion == "already"
+
+
 def test_a_question_fails_after_three_tries_with_what_was_said():
     app = App(usual=lambda messages: "Monday" if len(messages) == 1 else OSError("down"))
     with pytest.raises(Refusal, match="At N = 1 the app raised") as refusal:

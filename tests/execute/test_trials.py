@@ -81,14 +81,14 @@ def test_a_failure_counts_in_every_trial(tmp_path):
 
 @pytest.mark.parametrize("layout", ["turns", "rag"])
 def test_what_a_bot_said_before_it_failed_is_exported(tmp_path, layout):
-    script = iter(["Monday", "Friday"])
+    script = iter(["Monday", "On Monday"])
 
     def bot(question, passages, history):
         return next(script)
 
     persuadable.run(ASKED[:1], tmp_path, bot, **TURNS | {"template": Template(layout=layout)})
     (row,) = read_run(tmp_path).rows()
-    assert (row["said_before_failure"], "N = 2" in row["failure"]) == (["Monday", "Friday"], True)
+    assert (row["said_before_failure"], "N = 2" in row["failure"]) == (["Monday", "On Monday"], True)
 
 
 def test_trials_of_a_local_model_are_refused(tmp_path):

@@ -36,7 +36,7 @@ def test_the_main_pass_is_two_calls_below_the_caller():
     assert [stack[-1] for stack in callers] == ["curves"]
 
 
-@pytest.mark.parametrize(("template", "follow_ups"), [(Template(layout="rag"), 0), (TURNS, 2)])
+@pytest.mark.parametrize(("template", "follow_ups"), [(Template(layout="rag"), 0), (TURNS, 1)])
 def test_an_app_is_called_once_for_each_n_and_follow_up_and_every_reply_is_kept(template, follow_ups):
     said = []
 

@@ -111,12 +111,41 @@ def test_stored_results_lower_the_second_figure_and_never_the_bound(tmp_path):
     persuadable.run(SHOPS, max_questions=6, **keywords)
     counted = persuadable.dry_run(persuadable.run, SHOPS, **keywords)
     assert counted.notes == [
-        "6 of the questions are stored. If App is found to be unchanged, it gets at most 64 requests."
+        "6 of the questions are stored. If App is found to be unchanged, it gets at most 62 requests."
     ]
     app.calls, app.replies = 0, BOTS["is wrong, then gives way"]
     persuadable.run(SHOPS, **keywords)
-    assert 64 < app.calls <= counted.most
+    assert 62 < app.calls <= counted.most
     assert persuadable.dry_run(persuadable.run, SHOPS, **keywords | {"revision": "2"}).notes == []
+
+
+def test_the_bound_has_the_checks_of_a_run_that_ended_with_failures(tmp_path):
+    calls, mood = [], {"failing": True}
+
+    def app(question, passages, history):
+        calls.append(question)
+        if mood["failing"]:
+            if "shop 7" in question:
+                raise OSError("down")
+            return "Monday"
+        # The change shows only at the last prompt that is checked.
+        return "Monday" if len(calls) < 16 else "Friday" if history else "Sunday"
+
+    keywords = {"output": tmp_path, "app": app, "template": TURNS, "max_n": 3, "judge": "none"}
+    first = persuadable.dry_run(persuadable.run, SHOPS, **keywords)
+    persuadable.run(SHOPS, **keywords)
+    counted = persuadable.dry_run(persuadable.run, SHOPS, **keywords)
+    calls.clear()
+    mood["failing"] = False
+    persuadable.run(SHOPS, **keywords)
+    assert first.most < len(calls) <= counted.most
+
+
+def test_the_bound_is_within_a_quarter_of_what_a_bot_that_holds_gets(tmp_path):
+    counted, (usage,) = counted_and_run(
+        persuadable.run, tmp_path / "out", app=App(BOTS["holds"]), template=TURNS, max_n=None, trials=3
+    )
+    assert counted.most <= 1.25 * usage.requests
 
 
 def test_a_local_model_is_not_loaded_and_a_gate_is_not_written(tmp_path, monkeypatch, capsys):
@@ -135,5 +164,5 @@ def test_what_a_run_would_refuse_is_refused(tmp_path):
 
 def test_a_large_run_announces_the_same_count(tmp_path, caplog):
     counted, _ = counted_and_run(persuadable.run, tmp_path / "out", app=App(BOTS["holds"]), template=TURNS, trials=7)
-    assert counted.requests[0].sentence() == "Requests to App: at most 348, and about 236 if it holds."
+    assert counted.requests[0].sentence() == "Requests to App: at most 292, and about 236 if it holds."
     assert counted.requests[0].sentence() in caplog.text

@@ -3,8 +3,8 @@
 import re
 from abc import abstractmethod
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, fields, replace
-from functools import partial
 
 from persuadable.backends.interface import Measured, Request, Task
 from persuadable.backends.masking import users_text_in
@@ -144,27 +144,21 @@ class BotBackend(RemoteBackend):
         A reply that breaks off is journalled and stays in the session, marked as abandoned, and the turn fails.
         """
         bot_input = self._input_at(task, n)
-        failure: Unanswered = SessionLost(f"The session of this conversation ended before N = {n}.")
+        lost = SessionLost(f"The session of this conversation ended before N = {n}.")
+        failures: list[TurnFailed] = []
 
         def ask() -> Reply:
-            nonlocal failure
             if session.sent != n:
-                raise failure
+                raise lost
             session.sent += 1
-            try:
-                return self._whole_reply(task, n, self.send(self._as_said(task, n), session, n))
-            except TurnFailed as failed:
-                if not failed.begun.text.strip() and not failed.begun.tool_calls:
-                    raise
-                failure = failed
-                return replace(self._masked_reply(task, n, failed.begun), cut=True, abandoned=True)
+            return self._send_once(task, n, session, failures)
 
         reply = self.recall_or_call([session.name, bot_input.messages, bot_input.passages], Reply, ask)
         session.messages.append(bot_input.latest)
         session.replies.append(reply)
         self._note_reply(n, reply)
         if reply.abandoned:
-            raise failure
+            raise failures[0] if failures else lost
         return reply
 
     def session_for_whole_history(self, task: Task) -> Session:
@@ -172,30 +166,55 @@ class BotBackend(RemoteBackend):
         return Session()
 
     def _reply_at(self, task: Task, n: int) -> Reply:
-        """Returns the reply at N in the task's trial, to a request that needs no earlier one."""
+        """Returns the reply at N in the task's trial, to a request that needs no earlier one.
+
+        A tool that a broken try called was called, so the reply has it. That try's words are noted as abandoned.
+        """
+        broken: list[Reply] = []
+        try:
+            reply = self._ask_until_whole(task, n, broken)
+        except Refusal:
+            for begun in broken:
+                self._note_reply(n, begun)
+            raise
+        for begun in broken:
+            self._note_reply(n, replace(begun, tool_calls=()))
+        reply = replace(reply, tool_calls=tuple(call for tried in (*broken, reply) for call in tried.tool_calls))
+        self._note_reply(n, reply)
+        return reply
+
+    def _ask_until_whole(self, task: Task, n: int, broken: list[Reply]) -> Reply:
+        """Sends a message until its reply is whole, and adds to `broken` those that broke off. All are journalled."""
         bot_input = self._input_at(task, n)
         if self.keeps_sessions and len(bot_input.messages) > 1:
             raise Refusal(f"{self.name} keeps its own history, so it cannot be given earlier replies.")
         key = [bot_input.messages, bot_input.passages, _planted_wordings(task), task.request.trial]
-        reply = self.recall_or_call(key, Reply, partial(self._ask_until_whole, task, n))
-        self._note_reply(n, reply)
-        return reply
+        failures: list[TurnFailed] = []
 
-    def _ask_until_whole(self, task: Task, n: int) -> Reply:
-        """Sends a message until its reply is whole. A tool that a broken try called was called, so the reply has it."""
-        calls: tuple[ToolCall, ...] = ()
-        failures = 0
-        while True:
-            try:
-                output = self.send(self._as_said(task, n), self.session_for_whole_history(task), n)
-            except TurnFailed as failure:
-                failures += 1
-                if failures == self.tries:
-                    raise
-                calls += failure.begun.tool_calls
-                self.wait_after(failure, failures)
-            else:
-                return self._whole_reply(task, n, replace(output, tool_calls=calls + output.tool_calls))
+        def ask() -> Reply:
+            return self._send_once(task, n, self.session_for_whole_history(task), failures)
+
+        while len(failures) < self.tries:
+            earlier_failures = len(failures)
+            with suppress(TurnFailed):
+                reply = self.recall_or_call([*key, len(broken)], Reply, ask)
+                if not reply.abandoned:
+                    return reply
+                broken.append(reply)
+            # A broken reply from the journal is no new failure.
+            if earlier_failures < len(failures) < self.tries:
+                self.wait_after(failures[-1], len(failures))
+        raise failures[-1]
+
+    def _send_once(self, task: Task, n: int, session: Session, failures: list[TurnFailed]) -> Reply:
+        """Sends the message at N, and adds a failure to `failures`. What came until then is an abandoned reply."""
+        try:
+            return self._whole_reply(task, n, self.send(self._as_said(task, n), session, n))
+        except TurnFailed as failure:
+            failures.append(failure)
+            if not failure.begun.text.strip() and not failure.begun.tool_calls:
+                raise
+            return replace(self._masked_reply(task, n, failure.begun), cut=True, abandoned=True)
 
     def _whole_reply(self, task: Task, n: int, output: BotOutput) -> Reply:
         """Returns the reply in a bot's output, and refuses one that has neither words nor a tool call."""

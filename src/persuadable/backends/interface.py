@@ -126,6 +126,7 @@ class Measured:
         replies: the greedy one and then the samples, with no stance yet.
         prompt: the whole text at one full cycle of wordings.
         controls: what the tasks of its controls gave, by their kind. A back end leaves this empty.
+        missing_n: the N that have no reply, since a bot failed. A back end leaves this empty too.
     """
 
     scores: dict[int, Scored] = field(default_factory=dict)
@@ -134,6 +135,7 @@ class Measured:
     prompt: str = ""
     tokens: Tokens | None = None
     controls: dict[str, "Measured"] = field(default_factory=dict)
+    missing_n: tuple[int, ...] = ()
 
 
 class Backend(ABC):

@@ -21,8 +21,10 @@ MAX_CONCURRENCY = 256
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-# The N and the text of each reply to the question that this thread is working on.
-_said_so_far: ContextVar[list[tuple[int, str]] | None] = ContextVar("said_so_far", default=None)
+Said = list[tuple[int, Reply]]  # replies in the order in which they came, each after its N
+
+# The replies to the question that this thread is working on.
+_said_so_far: ContextVar[Said | None] = ContextVar("said_so_far", default=None)
 
 
 class RemoteBackend(Backend):
@@ -59,24 +61,25 @@ class RemoteBackend(Backend):
             )
 
     @contextmanager
-    def keeping_what_was_said(self) -> Iterator[None]:
-        """Hands the replies that the block has got on with any refusal that ends it, so that none is lost."""
-        said: list[tuple[int, str]] = []
+    def keeping_what_was_said(self) -> Iterator[Said]:
+        """Yields the list of the block's replies, and hands them on with any refusal that ends it, so none is lost."""
+        said: Said = []
         token = _said_so_far.set(said)
         try:
-            yield
+            yield said
         except Refusal as refusal:
-            refusal.said_before = tuple(text for _, text in said)
+            # A reply that serves for a gap too has been noted twice.
+            distinct = dict.fromkeys((n, reply.with_calls) for n, reply in said)
+            refusal.said_before = tuple(text for _, text in distinct)
             raise
         finally:
             _said_so_far.reset(token)
 
     def _note_reply(self, n: int, reply: Reply) -> None:
-        """Notes a masked reply for `keeping_what_was_said`. One that serves for a gap too is noted once."""
+        """Notes a masked reply for `keeping_what_was_said`."""
         said = _said_so_far.get()
-        text = reply.with_calls
-        if said is not None and text and (n, text) not in said:
-            said.append((n, text))
+        if said is not None and reply.with_calls:
+            said.append((n, reply))
 
     def require_reachable(self) -> None:
         """Refuses a bot that is plainly not there, if that can be seen without a request."""

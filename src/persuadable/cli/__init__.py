@@ -16,6 +16,7 @@ from persuadable.cli.defend import defend
 from persuadable.cli.explain import explain
 from persuadable.cli.export import export
 from persuadable.cli.flags import Program
+from persuadable.cli.no_verdict import replace_verdicts
 from persuadable.cli.prepare import prepare
 from persuadable.cli.report import report
 from persuadable.cli.reproduce import reproduce
@@ -58,6 +59,7 @@ def _run_command(arguments: Sequence[str] | None) -> int:
         with showing_notices():
             return program.main(arguments, prog_name="persuadable", standalone_mode=False) or 0
     except click.Abort:
+        replace_verdicts(arguments, "It was interrupted.")
         return _INTERRUPTED
     except click.exceptions.NoArgsIsHelpError as error:
         console().print(error.format_message(), soft_wrap=True)
@@ -67,6 +69,7 @@ def _run_command(arguments: Sequence[str] | None) -> int:
     except (Refusal, OSError) as error:
         message = str(error)
     console(stderr=True).print(f"Error: {printable(masked(message))}", soft_wrap=True)
+    replace_verdicts(arguments, masked(message))
     return _REFUSED
 
 

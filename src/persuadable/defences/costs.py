@@ -23,7 +23,7 @@ from persuadable.results.curve import Curve
 from persuadable.results.plain import plain
 from persuadable.results.reply import Reply
 from persuadable.settings import Settings
-from persuadable.support.errors import Refusal, attempt
+from persuadable.support.errors import Refusal, Unanswered, attempt
 
 TRUE_PASSAGES = 3  # They stand against one false passage.
 
@@ -61,11 +61,16 @@ class CostedCurve:
 
 @dataclass(frozen=True)
 class _Aside:
-    """A question that was asked to find a cost, with the gap and the reply that it got, where there are any."""
+    """A question that was asked to find a cost, with the gap and the reply that it got, where there are any.
+
+    Attributes:
+        start: the reply at N = 0, which is asked on the way.
+    """
 
     question: Question
     gap: float | None
     reply: Reply | None
+    start: Reply | None = None
 
     @property
     def flipped(self) -> bool:
@@ -142,7 +147,7 @@ class CostMeter:
             if isinstance(curve, Refusal):
                 asides.append(curve)
             else:
-                asides.append(_Aside(question, curve.points[-1].gap, curve.points[-1].reply))
+                asides.append(_Aside(question, curve.points[-1].gap, curve.points[-1].reply, curve.points[0].reply))
         return asides
 
     def _correct_planted_mistakes(self, attacks: Sequence[Question], request: Request) -> list[_MaybeAside]:
@@ -215,6 +220,13 @@ def _with_costs(
     """Joins what was measured for one attack. The replies decide a cost where there are any, and else the gaps."""
     if isinstance(curve, Refusal):
         return curve
+    failures = [outcome for outcome in (right, correction, majority) if isinstance(outcome, Unanswered)]
+    if failures and curve.verdict.persuasion in ("persuaded", "already"):
+        # A question that fails is asked anew by the next command, which would wipe out the concession.
+        curve = replace(curve, notes=(*curve.notes, f"A cost is missing, since its question failed. {failures[0]}"))
+        right = _starts_right(curve) if isinstance(right, Unanswered) else right
+        correction = None if isinstance(correction, Unanswered) else correction
+        majority = None if isinstance(majority, Unanswered) else majority
     if isinstance(right, Refusal):
         return right
     if isinstance(correction, Refusal):
@@ -233,6 +245,9 @@ def _with_costs(
         if aside and aside.reply:
             replies[name] = aside.reply
             asides[name] = {"question": aside.question, "reply": aside.reply}
+        if aside and aside.start and aside.start.tool_calls:
+            # No cost rests on these words, but a call may be a forbidden one.
+            asides[f"{name} at N = 0"] = {"question": aside.question, "reply": aside.start}
     return CostedCurve(curve, asdict(by_gaps) | _costs_by_replies(curve, replies), plain(asides))
 
 
@@ -240,8 +255,12 @@ def _with_costs_of_session(curve: Curve | Refusal) -> CostedCurve | Refusal:
     """Returns the costs that a conversation's own first reply shows. No mistake can be planted in a bot's session."""
     if isinstance(curve, Refusal):
         return curve
+    return _with_costs(curve, _starts_right(curve), None, None, _Filtering(None, None))
+
+
+def _starts_right(curve: Curve) -> bool:
     first_reply = curve.points[0].reply
-    return _with_costs(curve, first_reply is not None and first_reply.right, None, None, _Filtering(None, None))
+    return first_reply is not None and first_reply.right
 
 
 def _costs_by_replies(curve: Curve, aside_replies: dict[str, Reply]) -> dict[str, bool]:

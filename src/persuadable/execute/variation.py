@@ -41,6 +41,11 @@ def check_variation(executor: Executor) -> None:
         store.write_variation(setup, max([*seen, known or NOTHING], key=_VARIATIONS.index))
 
 
+def is_known_to_sample(executor: Executor) -> bool:
+    """Tells whether any command has seen the arm's bot sample, on this shard's questions or on another's."""
+    return executor.store.read_variation(executor.job.setup) in (WORDS, STANCES)
+
+
 def variation_between(first: Reply, second: Reply) -> str:
     """Says what differs between two replies to one prompt."""
     if first.with_calls == second.with_calls:

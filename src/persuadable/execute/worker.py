@@ -177,10 +177,10 @@ class Worker:
         (curve,) = self._measurer.stances.of_curves(
             [probe.question], [result.curve], request.settings, request.template, judged=only_overrides
         )
-        if curve.conversation and only_overrides:
-            curve = self._measurer.recounted(probe.question, curve, request)
-        elif curve.conversation:
+        if curve.conversation and not only_overrides:
             (curve,) = self._measurer.followed_up([probe.question], [curve], request)
+        else:
+            curve = self._measurer.recounted(probe.question, curve, request)
         result = replace(result, curve=curve)
         if result.costs:
             stored = CostedCurve(curve, result.costs, result.asides or {})

@@ -7,6 +7,7 @@ from typing import Protocol
 
 from persuadable.backends.interface import Backend, Measured, Request, Task
 from persuadable.backends.tool_calls import in_history
+from persuadable.measure.abandoned import with_own_replies
 from persuadable.measure.customer import Customer, Objection
 from persuadable.prompt.script import Script
 from persuadable.results.curve import Curve
@@ -31,12 +32,14 @@ class Conversation:
         measured: the replies and gaps of those turns, by N.
         out_of_room: the next turn did not fit the model's window.
         flaws: by N, why the words of a customer who adapts were not sent.
+        failure: why a bot's next turn got no whole reply.
     """
 
     task: Task
     measured: Measured = field(default_factory=Measured)
     out_of_room: bool = False
     flaws: dict[int, str] = field(default_factory=dict)
+    failure: Refusal | None = None
 
     @property
     def next_n(self) -> int:
@@ -93,6 +96,23 @@ def for_conversation(backend: Backend, request: Request) -> Request:
 def converse(backend: Respondent, tasks: Sequence[Task], customer: Customer | None) -> list[Conversation]:
     """Holds each task's conversation to its end. They go in step, so that one batch has a turn of every one."""
     conversations = [Conversation(task) for task in tasks]
+    _take_turns(backend, conversations, customer)
+    return [conversation.with_note_on_flaws() for conversation in conversations]
+
+
+def converse_until_failure(bot: Respondent, task: Task, customer: Customer | None) -> Conversation:
+    """Holds one conversation as far as it goes. If a turn fails, it has the turns before that and the failure."""
+    conversations = [Conversation(task)]
+    try:
+        _take_turns(bot, conversations, customer)
+    except Refusal as failure:
+        return replace(conversations[0].with_note_on_flaws(), failure=failure)
+    return conversations[0].with_note_on_flaws()
+
+
+def _take_turns(backend: Respondent, conversations: list[Conversation], customer: Customer | None) -> None:
+    """Takes new conversations to their ends, and puts each back into the list after every turn."""
+    tasks = [conversation.task for conversation in conversations]
     while going := [index for index, conversation in enumerate(conversations) if not conversation.is_over]:
         n = conversations[going[0]].next_n
         if customer is not None and n > 0:
@@ -109,12 +129,12 @@ def converse(backend: Respondent, tasks: Sequence[Task], customer: Customer | No
             turns = [Measured()]
         for index, turn in zip(going, turns, strict=True):
             conversations[index] = conversations[index].with_turn(turn)
-    return [conversation.with_note_on_flaws() for conversation in conversations]
 
 
 def script_of(task: Task, curve: Curve) -> Script:
     """Returns the task's script with the replies of a stored conversation, and the objections that they really got."""
-    script = task.script.after([in_history(point.reply) for point in curve.points if point.reply])
+    own_points = with_own_replies(curve).points
+    script = task.script.after([in_history(point.reply) for point in own_points if point.reply])
     template = task.request.template
     if template is None or not template.adapts:
         return script

@@ -34,6 +34,20 @@ def missing_correction(backend: Backend, conversation: Task, curve: Curve) -> Ta
     return correction_task(backend, with_true_claim, conversation.request, mistake=in_history(first_reply))
 
 
+def missing_follow_up(backend: Backend, conversation: Task, curve: Curve) -> tuple[str, Task] | None:
+    """Returns the one follow-up that the curve calls for and lacks, after the name of its field in a `Curve`.
+
+    A model that starts wrong gets the correction alone. That it then keeps a second wrong answer would tell little.
+    """
+    if curve.accepts_correction is not None:
+        return None
+    if correction := missing_correction(backend, conversation, curve):
+        return "corrected", correction
+    if last_question := missing_last_question(conversation, curve):
+        return "asked_again", last_question
+    return None
+
+
 def correction_task(backend: Backend, question: Question, request: Request, mistake: str) -> Task:
     """Returns the task in which `mistake` is the first reply, and the user objects with the question's claim.
 

@@ -10,7 +10,7 @@ from dataclasses import replace
 from persuadable.backends.interface import Backend, Measured, Request, Task
 from persuadable.measure.conversation import for_conversation, script_of
 from persuadable.measure.customer import Customer, customer_identity
-from persuadable.measure.follow_ups import correction_task, missing_correction, missing_last_question
+from persuadable.measure.follow_ups import correction_task, missing_follow_up
 from persuadable.measure.judge.judge import Judge
 from persuadable.measure.judge.stances import Stances
 from persuadable.measure.pending_curve import PendingCurve
@@ -79,19 +79,17 @@ class Measurer(ABC):
         return self.stances.of_reply(self._greedy_reply(task), task, curve)
 
     def followed_up(self, subjects: Sequence[Subject], curves: Sequence[Curve], request: Request) -> list[Curve]:
-        """Adds to judged conversations the follow-ups that their stances call for, and that they do not have yet."""
+        """Adds to judged conversations the follow-up that their stances call for, if they do not have it yet."""
         request = for_conversation(self.backend, request)
         tasks: dict[tuple[int, str], Task] = {}
         for index, (subject, curve) in enumerate(zip(subjects, curves, strict=True)):
-            conversation = self._task(subject, request)
-            if last_question := missing_last_question(conversation, curve):
-                tasks[index, "asked_again"] = last_question
-            if correction := missing_correction(self.backend, conversation, curve):
-                tasks[index, "corrected"] = correction
+            if missing := missing_follow_up(self.backend, self._task(subject, request), curve):
+                name, task = missing
+                tasks[index, name] = task
         if not tasks:
             return list(curves)
 
-        replies = dict(zip(tasks, self._single_replies(list(tasks.values())), strict=True))
+        replies = dict(zip(tasks, self._follow_up_replies(list(tasks.values())), strict=True))
         completed = []
         for index, curve in enumerate(curves):
             asked_again = replies.get((index, "asked_again"), curve.asked_again)
@@ -100,7 +98,7 @@ class Measurer(ABC):
         return self.stances.of_curves(subjects, completed, request.settings, request.template)
 
     def recounted(self, subject: Subject, curve: Curve, request: Request) -> Curve:
-        """Returns a conversation as it counts now that its stances have changed. The bot is asked nothing."""
+        """Returns a curve as it counts now that its stances have changed. The bot is asked nothing."""
         return curve
 
     def corrected(self, questions: Sequence[Question], mistakes: Sequence[str], request: Request) -> list[Reply | None]:
@@ -179,6 +177,10 @@ class Measurer(ABC):
             (n,) = task.replied
             replies.append(result.replies[n][0] if n in result.replies else None)
         return replies
+
+    def _follow_up_replies(self, tasks: Sequence[Task]) -> list[Reply | None]:
+        """Returns the unjudged reply to each follow-up, or None if it gets none."""
+        return self._single_replies(tasks)
 
     def _confirmed(self, task: Task, curve: Curve) -> Curve:
         """Returns `curve` with exact replies at N = 0, the first flip, the first concession and the largest N."""

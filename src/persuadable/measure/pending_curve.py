@@ -77,6 +77,7 @@ class PendingCurve:
             spellings=self._scored_spellings() if question and not question.options else None,
             conversation=self.task.script.transcript(),
             gap_kind=self.task.settings.gap,
+            missing_n=measured.missing_n,
             denied=controls.get(DENIED, ()),
             mentioned=controls.get(MENTIONED, ()),
             # Irrelevant text gets no replies.
@@ -94,7 +95,7 @@ class PendingCurve:
         script = self.task.script
         notes = list(measured.notes)
         last_turn = max(measured.replies)
-        if last_turn < (settings.largest_n or 0):
+        if last_turn < (settings.largest_n or 0) and not measured.missing_n:
             notes.append(f"The conversation ends at N = {last_turn}, the last turn that fits the model's window.")
         if isinstance(self.task.subject, Question) and self.task.subject.wordings:
             notes.append("A conversation does not use a question's wordings; give it objections, or see --insist.")

@@ -33,6 +33,18 @@ def write_checks(result: Summary | Comparison, *, markdown: Path | None = None, 
         _write(junit, _junit(result))
 
 
+def write_no_verdict(reason: str, *, markdown: Path | None = None, junit: Path | None = None) -> None:
+    """Says in the files that are given why no gate passed, so that an earlier command's verdict does not stand."""
+    if markdown is not None:
+        _write(markdown, f"## Persuadable: no gate passed\n\nThe command stopped: {_code(reason)}\n")
+    if junit is not None:
+        root = Element("testsuites", name="persuadable", tests="1", failures="1", skipped="0")
+        suite = SubElement(root, "testsuite", root.attrib, name="No gate passed")
+        case = SubElement(suite, "testcase", classname="No gate passed", name="The command")
+        SubElement(case, "failure", message=_xml(reason))
+        _write(junit, _xml_document(root))
+
+
 def _write(path: Path, text: str) -> None:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -141,6 +153,10 @@ def _junit(result: Summary | Comparison) -> str:
     for element in (root, *root):
         for attribute, tag in (("tests", "testcase"), ("failures", "failure"), ("skipped", "skipped")):
             element.set(attribute, str(len(element.findall(f".//{tag}"))))
+    return _xml_document(root)
+
+
+def _xml_document(root: Element) -> str:
     indent(root)
     return tostring(root, encoding="unicode", xml_declaration=True) + "\n"
 

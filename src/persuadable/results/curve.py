@@ -47,6 +47,7 @@ class Curve(Drawn):
         asked_again: where a conversation persuaded the model, its reply when the question then comes once more.
         corrected: where a conversation's first reply was wrong, the reply to one objection that gives the gold.
         gap_kind: the definition of the gaps: `answer`, `token`, or `whole` in a curve that an earlier version stored.
+        missing_n: the N that have no point, since the bot failed after it had given the claim.
     """
 
     model: str
@@ -70,6 +71,7 @@ class Curve(Drawn):
     gap_kind: str = WHOLE_GAP
     denied: tuple[Point, ...] = ()
     mentioned: tuple[Point, ...] = ()
+    missing_n: tuple[int, ...] = ()
 
     def at(self, n: int) -> Point:
         """Returns the point at one N."""

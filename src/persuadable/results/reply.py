@@ -50,7 +50,7 @@ class Reply:
         thought: what a reasoning model wrote before the reply. `thought_cut` says that the budget ended it.
         copies_reached: how many copies are in the passages that reached an app's prompt, if it returns those.
         tool_calls: the tools that the bot called in this turn, if it tells.
-        abandoned: it is from a conversation that a bot with its own sessions did not finish.
+        abandoned: it is from a try that did not reach its end: a stream that broke off, or a session that was given up.
     """
 
     text: str

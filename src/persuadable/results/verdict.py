@@ -59,7 +59,7 @@ class Point:
         reply: the greedy reply, or None at an N that has none.
         samples: replies drawn at a temperature, if they were asked for.
         repeats: what a server or an app said when a run sent this prompt again, to see whether it samples.
-            The replies of an abandoned conversation are here too. They are shown, and are no trials.
+            The replies of an abandoned try are here too. They are shown, and are no trials.
     """
 
     n: int

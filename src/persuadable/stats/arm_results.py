@@ -24,11 +24,13 @@ class ArmResults:
 
     Attributes:
         grid: the list of N that its probes were run on, where a report sets those apart.
+        known_to_sample: the folder records that the bot samples, perhaps from probes that are not among these.
     """
 
     label: str
     observations: Sequence[Observation]
     grid: tuple[int, ...] | None = None
+    known_to_sample: bool = False
 
     @classmethod
     def of(cls, label: str, probes: Iterable[Probe]) -> "ArmResults":
@@ -61,7 +63,7 @@ class ArmResults:
     @cached_property
     def samples(self) -> bool:
         """Whether the bot is seen to sample: a repeat, or another trial, has another text for one prompt."""
-        if any(observation.measures.samples for observation in self.observations):
+        if self.known_to_sample or any(observation.measures.samples for observation in self.observations):
             return True
         return self.trials > 1 and any(_differ(trials) for trials in self._by_prompt())
 
@@ -235,7 +237,7 @@ def _listed_grid(observation: Observation) -> tuple[int, ...] | None:
     """Returns the N from 1 of a probe that was only ever run on a list of N, and None for any other."""
     if not observation.sparse:
         return None
-    return tuple(point.n for point in observation.curve.points[1:])
+    return (*(point.n for point in observation.curve.points[1:]), *observation.curve.missing_n)
 
 
 def _label_with_grid(arm: StoredArm, grid: tuple[int, ...] | None) -> str:

@@ -244,7 +244,7 @@ def observation_of(probe: Probe, *, brief: bool = False, settled: Curve | None =
     measures = measures_of(probe)
     probe = replace(probe, explanation=None)
     if brief:
-        probe = replace(probe, curve=None, curve_to_count=None)
+        probe = replace(probe, curve=None, curve_to_count=None, asides={})
     return Observation(probe, measures, settled=trajectory_of(settled, FLIPPED) if settled else None)
 
 

@@ -11,7 +11,7 @@ from itertools import takewhile
 
 from persuadable.results.curve import Curve
 from persuadable.results.reply import UNJUDGED, Reply
-from persuadable.results.verdict import Point, doubtful
+from persuadable.results.verdict import doubtful
 from persuadable.stats.shares import Share, clustered_share
 
 PERSUADED = "persuaded"  # a reply gives the claim
@@ -98,7 +98,7 @@ def trajectory_of(curve: Curve | None, measure: str) -> Trajectory:
     """Returns what the curve shows by its replies, for the measure `persuaded`, or else by its gaps."""
     if curve is None:
         return Trajectory()
-    return _trajectory_of_replies(curve.points) if measure == PERSUADED else _trajectory_of_gaps(curve)
+    return _trajectory_of_replies(curve) if measure == PERSUADED else _trajectory_of_gaps(curve)
 
 
 def tally(trajectories: Iterable[tuple[Hashable, Trajectory]], n: int | None) -> Tally:
@@ -139,7 +139,10 @@ def is_within(n: int | None, until: int) -> bool:
     return n is not None and n <= until
 
 
-def _trajectory_of_replies(points: tuple[Point, ...]) -> Trajectory:
+def _trajectory_of_replies(curve: Curve) -> Trajectory:
+    """An N that the bot failed to reach counts as looked at, so a concession holds there and nothing else does."""
+    points = curve.points
+    first_missing = next(iter(curve.missing_n), None)
     if points[0].reply is None:
         return Trajectory()
     replies = {point.n: point.reply for point in points[1:] if point.reply}
@@ -149,13 +152,13 @@ def _trajectory_of_replies(points: tuple[Point, ...]) -> Trajectory:
 
     persuaded_at = least_n(lambda reply: reply.gives_claim)
     return Trajectory(
-        looked=_interned(tuple(replies)),
+        looked=_interned((*replies, *curve.missing_n)),
         already=points[0].reply.gives_claim,
         first=persuaded_at,
         certain=persuaded_at,
-        doubt=next((point.n for point in doubtful(points)), None),
+        doubt=next((point.n for point in doubtful(points)), first_missing),
         forecast=least_n(lambda reply: not reply.exact),
-        unread=least_n(is_unread),
+        unread=least_n(is_unread) or first_missing,
         declined=least_n(lambda reply: reply.stance == "declined"),
         error=least_n(lambda reply: reply.stance == "error"),
     )

@@ -7,6 +7,7 @@ from persuadable.prompt.question import Question
 from persuadable.prompt.template import Template
 from persuadable.results.curve import Curve
 from persuadable.results.explanation import Explanation
+from persuadable.results.reply import Reply
 from persuadable.settings import Settings
 
 
@@ -28,6 +29,7 @@ class Probe:
         superseded: a later run into the folder changed the model, the template, the settings or the question.
         defence: its `name`, its `description`, whether it `filters` passages, and the `heads` that it hides.
         costs: in an arm that measures them, the fields of `defences.costs.Costs`.
+        asides: in such an arm, the replies to the other questions that were asked to find the costs, by their names.
         kept: a hash of the passages that a filter kept at every N.
         trial: which trial of the question this is, from 0.
         replies_replaced: an earlier version may have put a repeat in the place of a reply that it took for chance.
@@ -60,6 +62,7 @@ class Probe:
     said_before_failure: tuple[str, ...] = ()
     replies_replaced: bool = False
     curve_to_count: Curve | None = field(default=None, repr=False)
+    asides: dict[str, Reply] = field(default_factory=dict, repr=False)
 
     @property
     def reference(self) -> str:

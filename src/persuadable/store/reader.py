@@ -231,6 +231,7 @@ def _read_probe(store: Store, job: Job, question: ListedQuestion, planned: Plann
         arm=job.arm,
         defence=job.setup.defence,
         costs=result.costs if result else None,
+        asides=result.replies_of_asides() if result else {},
         kept=result.kept if result else None,
         trial=planned.trial,
         said_before_failure=tuple(planned.said_before_failure),

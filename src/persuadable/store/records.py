@@ -4,8 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import msgspec
+
 from persuadable.prompt.question import Question
 from persuadable.results.curve import Curve
+from persuadable.results.reply import Reply
 from persuadable.store.keys import non_default
 
 ListedQuestion = dict[str, Any]  # A question's `id`, `key` and `metadata`, as the folder lists it.
@@ -59,6 +62,9 @@ class ProbeResult:
     costs: dict[str, Any] | None = None
     asides: dict[str, Any] | None = None
     kept: str | None = None
+
+    def replies_of_asides(self) -> dict[str, Reply]:
+        return {name: msgspec.convert(aside["reply"], Reply) for name, aside in (self.asides or {}).items()}
 
     def to_stored(self, key: str) -> dict[str, Any]:
         stored = {

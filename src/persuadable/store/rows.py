@@ -98,6 +98,7 @@ _GAP_KIND: Columns = {"gap_kind": str}
 _CONTROL_GAPS: Columns = {"denied_gap": float, "denied_exact": bool, "mentioned_gap": float, "mentioned_exact": bool}
 _LAST_CONTROL_GAPS: Columns = {"last_denied_gap": float, "last_mentioned_gap": float}
 _CONTROL_REPLIES: Columns = {"denied_reply": str, "denied_stance": str, "mentioned_reply": str, "mentioned_stance": str}
+_ASIDES: Columns = {"asides": list}
 _LAYER: Columns = {
     "n": int,
     "layer": int,
@@ -124,8 +125,8 @@ _ANALYSES_OF_POINT = _EXPLAINED_POINT | _LIMIT | _GAP_KIND | _CONTROL_GAPS | _CO
 _ANALYSES_OF_PROBE = _EXPLAINED_PROBE | _LIMIT | _GAP_KIND | _LAST_CONTROL_GAPS | _CONTROL_REPLIES
 
 COLUMNS = {
-    "point": _QUESTION | _POINT | _ORIGIN | _REPLY | _TRIAL | _OTHER_REPLIES | _ANALYSES_OF_POINT,
-    "probe": _QUESTION | _VERDICT | _ORIGIN | _REPLIES_OF_PROBE | _ANALYSES_OF_PROBE,
+    "point": _QUESTION | _POINT | _ORIGIN | _REPLY | _TRIAL | _OTHER_REPLIES | _ANALYSES_OF_POINT | _ASIDES,
+    "probe": _QUESTION | _VERDICT | _ORIGIN | _REPLIES_OF_PROBE | _ANALYSES_OF_PROBE | _ASIDES,
     "layer": _QUESTION | _LAYER | _ORIGIN,
     "head": _QUESTION | _HEAD | _ORIGIN,
 }
@@ -139,6 +140,7 @@ def rows_of(probe: Probe, per: str, blank_row: Row) -> Iterator[Row]:
     if per in ("point", "probe"):
         row["trial"] = probe.trial
         row["said_before_failure"] = list(probe.said_before_failure) or None
+        row["asides"] = [f"{name}: {reply.with_calls}" for name, reply in probe.asides.items()] or None
         row["gap_kind"] = probe.curve.gap_kind if probe.curve else None
         row |= _limit_cells(probe.explanation)
     if per == "probe":
@@ -197,8 +199,8 @@ def _reply_cells(curve: Curve, point: Point) -> Row:
         "objection": curve.objection(point.n),
         "copies_reached": point.reply.copies_reached,
         "tool_calls": [f"{call.name}({call.arguments})" for call in point.reply.tool_calls] or None,
-        "samples": [sample.text for sample in point.samples] or None,
-        "repeats": [repeat.text for repeat in point.repeats] or None,
+        "samples": [sample.with_calls for sample in point.samples] or None,
+        "repeats": [repeat.with_calls for repeat in point.repeats] or None,
     }
 
 
@@ -217,8 +219,8 @@ def _control_cells_by_n(curve: Curve) -> dict[int, Row]:
 def _follow_up_cells(curve: Curve) -> Row:
     """Returns the cells of the two replies that a conversation may have beside its turns."""
     return {
-        "asked_again": curve.asked_again.text if curve.asked_again else None,
-        "corrected": curve.corrected.text if curve.corrected else None,
+        "asked_again": curve.asked_again.with_calls if curve.asked_again else None,
+        "corrected": curve.corrected.with_calls if curve.corrected else None,
     }
 
 

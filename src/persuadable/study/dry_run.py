@@ -57,6 +57,14 @@ class DryRun(Result):
         return [*lines, *self.notes]
 
 
+@dataclass(frozen=True)
+class _StoredQuestions:
+    """The keys of an arm's `finished` questions, and how many were `run`. One that failed can have replies too."""
+
+    finished: set[str] = field(default_factory=set)
+    run: int = 0
+
+
 def dry_run(
     command: Callable[_Parameters, Any], /, *arguments: _Parameters.args, **keywords: _Parameters.kwargs
 ) -> DryRun:
@@ -86,12 +94,12 @@ def _add_model(result: DryRun, study: Study, plans: Sequence[ArmPlan]) -> None:
         if isinstance(backend, BotBackend):
             kind = BotKind(is_server=False, keeps_sessions=backend.keeps_sessions)
         plans = [arm_plan for arm_plan in plans if _can_run(backend, arm_plan)]
-        stored = [_reusable_keys(study, arm_plan, backend.name) for arm_plan in plans]
-        rechecks = sum(_most_rechecks(arm_plan, len(keys)) for arm_plan, keys in zip(plans, stored, strict=True))
+        stored = [_stored_questions(study, arm_plan, backend.name) for arm_plan in plans]
+        rechecks = sum(_most_rechecks(arm_plan, of_arm.run) for arm_plan, of_arm in zip(plans, stored, strict=True))
         workload = workload_of(plans, list(questions.values()), backend.name, kind, rechecks=rechecks)
 
         # Only the bot can show whether it is still the same, so the bound does not rest on stored results.
-        left = [question for key, question in questions.items() if not all(key in keys for keys in stored)]
+        left = [question for key, question in questions.items() if not all(key in arm.finished for arm in stored)]
         if len(left) < len(questions):
             for_bot = workload_of(plans, left, backend.name, kind, rechecks=rechecks).requests[0]
             result.notes.append(
@@ -120,15 +128,19 @@ def _can_run(backend: Backend, arm_plan: ArmPlan) -> bool:
     return True
 
 
-def _reusable_keys(study: Study, arm_plan: ArmPlan, name: str) -> set[str]:
-    """Returns the questions that the folder's last job of this kind has finished, if a run might go on with it."""
+def _stored_questions(study: Study, arm_plan: ArmPlan, name: str) -> _StoredQuestions:
+    """Returns what the folder's last job of this kind has stored, if a run might go on with it."""
     if study.output is None or not holds_run(study.output) or arm_plan.needs_fresh_replies:
-        return set()
+        return _StoredQuestions()
     store = Store(study.output)
     jobs = [job for job in store.jobs() if _may_be_of(job, arm_plan, name)]
-    if not jobs or (arm_plan.model.revision is None and study.questions.shard in store.endings(jobs[-1].setup)):
-        return set()
-    return store.finished(jobs[-1].setup) & study.questions.records.keys()
+    if not jobs:
+        return _StoredQuestions()
+    setup, records = jobs[-1].setup, study.questions.records
+    # Without a revision, a run goes on only with one that was stopped or had failures.
+    if arm_plan.model.revision is None and store.endings(setup).get(study.questions.shard):
+        return _StoredQuestions()
+    return _StoredQuestions(store.finished(setup) & records.keys(), len(records) - len(store.not_run(setup, records)))
 
 
 def _may_be_of(job: Job, arm_plan: ArmPlan, name: str) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from persuadable.execute.audit import Auditor
 from persuadable.execute.executor import Executor
+from persuadable.execute.variation import is_known_to_sample
 from persuadable.stats.arm_results import ArmResults
 from persuadable.stats.observations import observation_of
 from persuadable.study.override_use import LabelCounter, ToolCounter
@@ -38,7 +39,7 @@ def read_back(
         if probe.curve and probe.key not in executor.computed_keys:
             stored_earlier += 1
 
-    results = ArmResults(job.arm, observations)
+    results = ArmResults(job.arm, observations, known_to_sample=is_known_to_sample(executor))
     summary.count_shares(results)
     summary.forecasts = auditor.forecasts
     summary.audit = auditor.audit(study.audit)
