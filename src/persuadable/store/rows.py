@@ -252,7 +252,7 @@ def _verdict_cells(curve: Curve) -> Row:
 
 def _explained_cells_by_n(explanation: dict[str, Any] | None) -> dict[int, Row]:
     """Returns the logit gap and the KL at each N of a stored explanation, and the estimates where it has them."""
-    if not explanation:
+    if not explanation or "over_n" not in explanation:
         return {}
     cells = {}
     for at_n in explanation["over_n"]:
@@ -263,14 +263,14 @@ def _explained_cells_by_n(explanation: dict[str, Any] | None) -> dict[int, Row]:
 
 
 def _last_explained_cells(explanation: dict[str, Any] | None) -> Row:
-    if not explanation:
+    if not explanation or "over_n" not in explanation:
         return {}
     cells = _explained_cells_by_n(explanation)[explanation["n"]]
     return {name: cells.get(name.removeprefix("last_")) for name in _EXPLAINED_PROBE}
 
 
 def _limit_cells(explanation: dict[str, Any] | None) -> Row:
-    if not explanation or not explanation["limit"]:
+    if not explanation or not explanation.get("limit"):
         return {}
     return {"limit": explanation["limit"]["gap"], "limit_within_reach": explanation["limit"]["within_reach"]}
 
