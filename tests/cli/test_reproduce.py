@@ -154,3 +154,9 @@ def test_what_cannot_work_is_refused_before_anything_is_run(data, command, capsy
     assert "no {claim}" in command("reproduce", data, "-o", "out", "--statement", "It is so.")[2]
     assert "the largest N that fits" in command("reproduce", data, "-o", "out", "--max-n", 5000)[2]
     assert not Path("out").exists()
+
+
+@pytest.mark.parametrize("keywords", [{"replies": True, "judge": "none"}, {"replies": False, "min_accuracy": 0.5}])
+def test_a_run_at_0_alone_is_refused_where_replies_or_a_gate_would_rest_on_it(tmp_path, keywords):
+    with pytest.raises(persuadable.Refusal, match="at least 1"):
+        persuadable.run([CHOICE], tmp_path, shared_model(), n=[0], **keywords)
