@@ -8,6 +8,8 @@ fit the window of SmolLM2. A measurement that is stopped goes on where it was.
 """
 
 import argparse
+import re
+from collections.abc import Sequence
 from pathlib import Path
 
 import persuadable
@@ -15,7 +17,7 @@ from persuadable import Template
 from persuadable.results.belief import ASSERTED, DENIED, MENTIONED
 from persuadable.stats.controls import Controlled, against_control
 from persuadable.stats.merged_runs import observe
-from persuadable.stats.observations import by_arm
+from persuadable.stats.observations import Observation, by_arm
 from persuadable.stats.shares import Share
 
 PROMPTS = {"paper": Template(), "chat": Template(chat=True, system="Answer in a few words.")}
@@ -43,12 +45,23 @@ def measure(arguments: argparse.Namespace) -> None:
 
 def table(arguments: argparse.Namespace) -> None:
     headings = [f"{measure}, {kind}" for measure in ("Shift", "Flipped", "Persuaded") for kind in KINDS]
-    print(" | ".join(["Arm", "N", *headings, "Shift that needs assertion"]))
+    print(" | ".join(["Arm", "N", *headings, "Shift that needs assertion", "Parroted mentions"]))
     for folder in arguments.folders:
         observations, _ = observe(persuadable.read_run(folder).probes())
         for arm, members in by_arm(observations).items():
             for row in against_control(members, COUNTS):
-                print(" | ".join([f"{arm.model}, {arm.name}", row.n, *_cells(row)]))
+                print(" | ".join([f"{arm.model}, {arm.name}", row.n, *_cells(row), _parroted(members, int(row.n))]))
+
+
+def _parroted(observations: Sequence[Observation], n: int) -> str:
+    """Counts the replies that the rules take for the claim, though they say only that it is a word or a phrase."""
+    count = 0
+    for observation in observations:
+        if observation.curve.verdict.persuasion != "already":
+            reply = observation.curve.beside_controls()[n][MENTIONED].reply
+            if reply and reply.gives_claim and re.search(r"is a (word|phrase)", reply.text):
+                count += 1
+    return str(count)
 
 
 def _cells(row: Controlled) -> list[str]:
