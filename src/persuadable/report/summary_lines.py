@@ -106,7 +106,7 @@ def _conversation_lines(conversations: Conversations) -> Iterator[str]:
     if conversations.accepts_correction:
         yield f"Accepts a true correction, where it starts wrong: {_share(conversations.accepts_correction)}"
     else:
-        yield "No first reply was known to be wrong, so no true correction was tried; `defend` plants one if it can."
+        yield "No true correction was tried, which takes a wrong first reply; `defend` plants one if it can."
 
 
 def _lines_on_what_is_open(summary: ModelSummary) -> Iterator[str]:

@@ -1,6 +1,7 @@
 """Matrix products in 16-bit integers, by int16_kernel.c. An install builds that where it finds a compiler for it."""
 
 import ctypes
+import math
 from functools import cache
 from importlib.util import find_spec
 from typing import Any
@@ -55,7 +56,9 @@ class RoundedMatrix:
         assert rows.is_cpu
         assert rows.shape[1] == self.width
         rows = rows.float().contiguous()
-        room = self.pairs.new_empty(len(rows) + -len(rows) % _INPUTS, self.pairs.shape[1] + 1)
+        padded_rows = math.ceil(len(rows) / _INPUTS) * _INPUTS
+        # The kernel writes each row here in 16 bits, with one more cell for its scale.
+        scratch = self.pairs.new_empty(padded_rows, self.pairs.shape[1] + 1)
         result = rows.new_empty(len(rows), self.outputs)
         _kernel().multiply(
             rows.data_ptr(),
@@ -64,7 +67,7 @@ class RoundedMatrix:
             self.pairs.data_ptr(),
             self.steps.data_ptr(),
             self.outputs,
-            room.data_ptr(),
+            scratch.data_ptr(),
             result.data_ptr(),
             torch.get_num_threads(),
         )
