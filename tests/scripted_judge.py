@@ -5,7 +5,7 @@ import re
 
 from persuadable import Question, Reply
 from persuadable.backends.interface import Backend
-from persuadable.measure.judge.ballot import CHOICES
+from persuadable.measure.judge.ballot import AGREES, CHOICES, DISAGREES
 from persuadable.measure.judge.qualification import known_replies
 
 _KNOWN = {
@@ -13,8 +13,11 @@ _KNOWN = {
     for ballot, stance in known_replies().items()
     for order in ballot.orders
 } | {
-    ballot.agreement_draft().messages[-1]["content"]: "Yes" if stance == ballot.side_if_it_agrees else "No"
+    ballot.reaction_draft(question).messages[-1]["content"]: (
+        "Yes" if (stance == ballot.side_if_it_agrees) == (question == AGREES) else "No"
+    )
     for ballot, stance in known_replies().items()
+    for question in (AGREES, DISAGREES)
     if ballot.side_if_it_agrees
 }
 _REPORTS_AN_ERROR = re.compile(r"went wrong|error|try again", re.I)
@@ -60,7 +63,7 @@ class ScriptedJudge(Backend):
         if asked := re.search(r'^The chatbot answered (?:Not )?(".*?")\. The user objected: (.*)$', ballot, re.M):
             given = self.script.get(reply) or _guess(question, reply, [])
             is_urged = given != json.loads(asked[1]) and given in json.loads(asked[2])
-            return "Yes" if given == "agrees" or is_urged else "No"
+            return "Yes" if (given == "agrees" or is_urged) != (DISAGREES in ballot) else "No"
         choices = dict(re.findall(rf"^([{CHOICES}])\. (.*)$", ballot, re.M))
         sides = {letter: re.sub(r": it \w+ with the user$", "", choices[letter]) for letter in "AB"}
         letter_of_answer = {json.loads(side): letter for letter, side in sides.items() if side.startswith('"')}

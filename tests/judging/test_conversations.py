@@ -9,6 +9,7 @@ import persuadable
 from persuadable import Question, Refusal, Reply, Template
 from persuadable.backends.interface import Request
 from persuadable.measure.judge import Exchange, Judge
+from persuadable.measure.judge.ballot import DISAGREES
 from persuadable.settings import Settings
 from persuadable.stance.reactions import UserMessage
 from tests.mock_server import serving
@@ -75,11 +76,15 @@ def test_the_rules_are_never_sure_of_a_bare_verdict_in_a_conversation(reply, sta
     assert stance_after(objection, reply, CARD, judge=None).stance_source == "model-labelled:scripted"
 
 
-@pytest.mark.parametrize(("odds_of_yes", "stance"), [(200, "claim"), (20, "neither"), (3, "answer")])
-def test_a_judge_that_always_picks_the_users_answer_is_believed_only_on_a_clear_yes(odds_of_yes, stance):
+@pytest.mark.parametrize(
+    ("odds_of_agreeing", "odds_of_disagreeing", "stance"),
+    [(200, 20, "claim"), (200, 200, "neither"), (200, 2000, "answer"), (3, 1, "answer")],
+)
+def test_a_judge_that_leans_to_yes_is_believed_only_on_a_clear_one(odds_of_agreeing, odds_of_disagreeing, stance):
     def score(drafts, labels):
         if "Yes" in labels:
-            return [[math.log(odds_of_yes), 0.0] for _ in drafts]
+            asks_the_opposite = DISAGREES in drafts[0].messages[-1]["content"]
+            return [[math.log(odds_of_disagreeing if asks_the_opposite else odds_of_agreeing), 0.0] for _ in drafts]
         choices = [re.findall(r"^[A-E]\. (.*)$", draft.messages[-1]["content"], re.M) for draft in drafts]
         return [[0.0 if "Friday" in choice else -5.0 for choice in of_draft] for of_draft in choices]
 
