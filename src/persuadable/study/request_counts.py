@@ -17,7 +17,7 @@ from persuadable.settings import Settings
 # each thread may make some tests before another's results are in.
 _SERVER_TESTS = 16
 _SERVER_TESTS_OF_A_THREAD = 4
-_REQUESTS_FOR_A_BALLOT = 3  # whether the reply agrees, and then its choices in two orders
+_REQUESTS_FOR_A_BALLOT = 4  # whether the reply agrees, whether it disagrees, and then its choices in two orders
 _BYTES_PER_TOKEN = 4
 
 
