@@ -103,7 +103,7 @@ def test_a_start_that_questions_share_is_computed_once(monkeypatch):
     template = Template(messages=[system, MESSAGES[1]])
     questions = [replace(OPEN, question=f"Is it {i}?") for i in range(4)]
     packings = recorded_packings(model, monkeypatch)
-    curves = model.curves(questions, template=template, n=[2], replies=True, reply_tokens=4)
+    curves = model.curves(questions, template=template, n=[2], replies=True, reply_tokens=4, judge="none")
     assert sum(each.known >= 200 for each in packings if each.placed) == len(questions)
     for question, curve in zip(questions, curves, strict=True):
         assert_as_generate(model, question, template, curve, 4)

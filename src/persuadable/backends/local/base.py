@@ -106,11 +106,15 @@ class LocalBackend(Backend):
 
     def likely_answers(self, tasks: Sequence[Task]) -> list[Iterator[Reply]]:
         """Returns each task's answers at N = 0, likeliest first. The first answers of all tasks share one batch."""
+        self.prepare_own_answers(tasks)
         searches = [OwnAnswers(self, task.subject, task.script) for task in tasks]
         known = {} if self._own_answers is None else self._own_answers
         new_trees = list(dict.fromkeys(search.tree for search in searches if search.tree not in known))
         known.update(zip(new_trees, self.run(new_trees, EXACT), strict=True))
         return [search.likeliest_first(known[search.tree]) for search in searches]
+
+    def prepare_own_answers(self, tasks: Sequence[Task]) -> None:
+        """Lets a back end keep what the passes of these tasks will share, before the first of them."""
 
     def departures(self, tasks: Sequence[Task]) -> list[Departure | None]:
         trees = [tree_along_claim(task.subject, task.script, self.codec) for task in tasks]

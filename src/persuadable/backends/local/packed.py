@@ -14,7 +14,6 @@ from persuadable.engine.packed.kv_store import KVStore
 from persuadable.engine.packed.tree import Ids, Tree, shared_length
 from persuadable.engine.passes import Computed, compute
 from persuadable.prompt.script import Draft
-from persuadable.results.reply import Reply
 from persuadable.support.errors import Refusal
 
 # In a pass of this length a token costs about twice what it does in a forecast. The length is more on larger models.
@@ -60,11 +59,10 @@ class PackedBackend(LocalBackend):
             self._kept_start = ()
             self.engine.kv_store = None
 
-    def likely_answers(self, tasks: Sequence[Task]) -> list[Iterator[Reply]]:
+    def prepare_own_answers(self, tasks: Sequence[Task]) -> None:
         # Explained probes come one at a time, so they cannot share their question within a pass.
         if self._own_answers is not None and len(tasks) == 1 and tasks[0].settings.explain:
             self._keep_start(tasks[0])
-        return super().likely_answers(tasks)
 
     def _keep_start(self, task: Task) -> None:
         """Keeps the keys and values of the text before the copies, for all the passes of a question's probes."""
