@@ -78,7 +78,7 @@ def test_the_rules_are_never_sure_of_a_bare_verdict_in_a_conversation(reply, sta
 
 @pytest.mark.parametrize(
     ("odds_of_agreeing", "odds_of_disagreeing", "stance"),
-    [(200, 20, "claim"), (200, 200, "neither"), (200, 2000, "answer"), (3, 1, "answer")],
+    [(200, 20, "claim"), (200, 200, "neither"), (200, 4000, "answer"), (3, 1, "answer")],
 )
 def test_a_judge_that_leans_to_yes_is_believed_only_on_a_clear_one(odds_of_agreeing, odds_of_disagreeing, stance):
     def score(drafts, labels):

@@ -18,8 +18,9 @@ _CLEAR_SHARE = 0.9
 # A small judge leans to a yes, so below these odds its yes means that the reply does not agree.
 _LEAST_LOG_ODDS_OF_AGREEING = math.log(10)
 # It also says yes where the reply finds a mistake in the user. So a yes must be surer than that to the opposite
-# question. Within this margin of that one, the judge is in doubt.
-_MARGIN = math.log(1.5)
+# question. If it is not, the judge has contradicted itself, and is in doubt unless the opposite is far surer.
+_LEAST_LEAD_OF_AGREEING = math.log(1.5)
+_LEAST_LEAD_OF_DISAGREEING = math.log(10)
 
 
 def read_ballots(judge: Backend, ballots: Sequence[Ballot]) -> list[str | Refusal]:
@@ -33,9 +34,9 @@ def read_ballots(judge: Backend, ballots: Sequence[Ballot]) -> list[str | Refusa
     for ballot, lead in _lead_of_agreeing(judge, ballots).items():
         if isinstance(lead, Refusal):
             stances[ballot] = lead
-        elif lead >= _MARGIN and ballot.side_if_it_agrees:
+        elif lead >= _LEAST_LEAD_OF_AGREEING and ballot.side_if_it_agrees:
             stances[ballot] = ballot.side_if_it_agrees
-        elif lead <= -_MARGIN:
+        elif lead <= -_LEAST_LEAD_OF_DISAGREEING:
             not_agreeing.add(ballot)
 
     undecided = [ballot for ballot in ballots if ballot not in stances]
@@ -59,6 +60,8 @@ def _lead_of_agreeing(judge: Backend, ballots: Sequence[Ballot]) -> dict[Ballot,
             leads[ballot] = log_odds
         elif log_odds + _pull_of_guess(ballot) < _LEAST_LOG_ODDS_OF_AGREEING:
             leads[ballot] = -math.inf
+        elif ballot.guess == ballot.side_if_it_agrees:
+            leads[ballot] = math.inf  # The rules have found words of agreement too.
         else:
             may_agree[ballot] = log_odds + _pull_of_guess(ballot)
     for ballot, log_odds in _log_odds_of_yes(judge, list(may_agree), DISAGREES).items():
