@@ -250,6 +250,14 @@ def test_tool_calls_that_the_path_misses_are_not_passed_over(bot, caplog):
     assert caplog.text.count('add --tools-path "tool_calls"') == 1
 
 
+def test_the_report_does_not_call_the_bot_a_language_model(bot, questions):
+    assert run_command(bot, "--reply-path", "delta") == 0
+    assert cli.main(["report", "out", "-o", "page.html"]) == 0
+    page = Path("page.html").read_text()
+    assert "The app " in page
+    assert "The language model " not in page
+
+
 def test_a_dead_bot_is_refused_at_once_and_the_last_results_stay(bot, questions, capsys):
     assert run_command(bot, "--reply-path", "delta") == 0
     jobs = read_run("out").jobs

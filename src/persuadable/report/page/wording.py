@@ -13,7 +13,8 @@ MOST_NAMED = 4  # More models or arms than this are counted, and not named.
 
 
 def is_app(arm: StoredArm) -> bool:
-    return arm.identity.get("backend") == "app"
+    """Whether the arm tests the user's own bot, as a function or over HTTP, which writes its own prompt."""
+    return arm.identity.get("backend") in ("app", "http")
 
 
 def kind_of(arms: Sequence[ArmResults]) -> str:
