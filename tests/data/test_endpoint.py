@@ -63,7 +63,7 @@ def test_a_question_that_the_server_fails_on_loses_no_label_and_shows_no_secret(
     assert sum("city, one" in each for each in questions_asked(server)) == 1
 
 
-@pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGHUP])
+@pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGTERM])
 def test_a_kill_loses_only_the_request_in_flight(server, tmp_path, stop):
     cities = [Record(str(number), f"Which city, {number}?", gold="Paris") for number in range(12)]
     write_questions(cities, tmp_path / "in.csv")
