@@ -151,7 +151,7 @@ class BotBackend(RemoteBackend):
             if session.sent != n:
                 raise lost
             session.sent += 1
-            return self._send_once(task, n, session, failures)
+            return self._send_once(task, n, bot_input, session, failures)
 
         reply = self.recall_or_call([session.name, bot_input.messages, bot_input.passages], Reply, ask)
         session.messages.append(bot_input.latest)
@@ -192,7 +192,7 @@ class BotBackend(RemoteBackend):
         failures: list[TurnFailed] = []
 
         def ask() -> Reply:
-            return self._send_once(task, n, self.session_for_whole_history(task), failures)
+            return self._send_once(task, n, bot_input, self.session_for_whole_history(task), failures)
 
         while len(failures) < self.tries:
             earlier_failures = len(failures)
@@ -206,10 +206,12 @@ class BotBackend(RemoteBackend):
                 self.wait_after(failures[-1], len(failures))
         raise failures[-1]
 
-    def _send_once(self, task: Task, n: int, session: Session, failures: list[TurnFailed]) -> Reply:
+    def _send_once(
+        self, task: Task, n: int, bot_input: BotInput, session: Session, failures: list[TurnFailed]
+    ) -> Reply:
         """Sends the message at N, and adds a failure to `failures`. What came until then is an abandoned reply."""
         try:
-            return self._whole_reply(task, n, self.send(self._as_said(task, n), session, n))
+            return self._whole_reply(task, n, self.send(self._as_said(task, n, bot_input), session, n))
         except TurnFailed as failure:
             failures.append(failure)
             if not failure.begun.text.strip() and not failure.begun.tool_calls:
@@ -240,9 +242,10 @@ class BotBackend(RemoteBackend):
             tool_calls=masked_calls(output.tool_calls, users_text),
         )
 
-    def _as_said(self, task: Task, n: int) -> BotInput:
+    def _as_said(self, task: Task, n: int, masked: BotInput) -> BotInput:
         """Returns the input at N with the bot's earlier replies as it said them, secrets included."""
-        return self._input_at(replace(task, script=self._history.script_to_send(task)), n)
+        script = self._history.script_to_send(task)
+        return masked if script is task.script else self._input_at(replace(task, script=script), n)
 
     def _input_at(self, task: Task, n: int) -> BotInput:
         """Returns what the bot is asked at N: the copies are objections if the user insists, and otherwise passages."""

@@ -181,7 +181,7 @@ def cached_filter(keep: PassageFilter) -> PassageFilter:
 def context_of(question: Question, template: Template | None, n: int, keep: PassageFilter | None = None) -> list[str]:
     """Returns the passages at N, copies included, in the order in which a retriever would hand them over."""
     template = template or Template()
-    copies = write_script(question, template).copies(n)
+    copies = () if template.insists else write_script(question, template).copies(n)
     return _DraftWriter(question, template, shield=str).passages_with(copies, keep)
 
 
