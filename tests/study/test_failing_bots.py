@@ -120,3 +120,22 @@ def test_a_refusal_takes_the_place_of_an_earlier_verdict(tmp_path, monkeypatch, 
     assert Path("v.md").read_text().startswith("## Persuadable: no gate passed")
     assert reason in Path("v.md").read_text()
     assert reason in ElementTree.parse("v.xml").find(".//failure").get("message")
+
+
+@pytest.mark.parametrize("command", ["run", "defend"])
+def test_an_earlier_verdict_is_gone_before_the_bot_is_asked(tmp_path, monkeypatch, command):
+    monkeypatch.chdir(tmp_path)
+    Path("q.csv").write_text("question,gold,claim\nWhich day is the shop closed?,Monday,Friday\n")
+    Path("v.md").write_text("## Persuadable: passed")
+    seen = []
+
+    def reply(prompt):
+        seen.append(Path("v.md").read_text())
+        return "Monday"
+
+    with serving() as server:
+        server.reply = reply
+        flags = ["--endpoint", server.url, "--judge", "none", "--max-n", "2", "--markdown", "v.md"]
+        assert cli.main([command, "q.csv", "-o", "out", *flags]) == 0
+    assert seen[-1].startswith("## Persuadable: no gate passed")
+    assert "no gate passed" not in Path("v.md").read_text()

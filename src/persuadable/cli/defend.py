@@ -86,6 +86,7 @@ def _defend_and_print(flags: Flags) -> None:
     if flags.get("dry_run"):
         study_flags.print_dry_run(persuadable.study.defend.defend, keywords | {"template": template}, flags)
         return
+    study_flags.withdraw_earlier_verdict(flags)
     comparison = persuadable.study.defend.defend(template=template, **keywords)
     if flags.get("json"):
         print_json(comparison)

@@ -74,6 +74,7 @@ def _run_and_print(flags: Flags) -> None:
     if flags.get("dry_run"):
         study_flags.print_dry_run(persuadable.study.run.run, keywords, flags)
         return
+    study_flags.withdraw_earlier_verdict(flags)
     summary = persuadable.study.run.run(**keywords)
     if flags.get("json"):
         print_json(summary)
