@@ -203,6 +203,18 @@ def test_a_concession_in_a_broken_stream_counts_without_sessions_too(template, b
     assert (repeats, curve.missing_n) == ((["Monday."], ()) if breaks == 1 else (["It is Friday."] * 5, (2,)))
 
 
+@pytest.mark.parametrize("breaks", [1, 6])
+def test_the_words_of_a_broken_follow_up_are_kept(breaks):
+    holds, concedes = (200, b'{"t": "Monday."}', {}), (200, b'{"t": "Friday."}', {})
+    broken = (200, b'data: {"t": "On second thoughts"}\n\nevent: error\ndata: No memory\n\n', STREAM)
+    with serving() as server:
+        server.fault_for = lambda body: holds
+        server.faults.extend([holds, concedes, *[broken] * breaks])
+        curve = converse(persuadable.load(url=server.url, body={"m": "{messages}"}, reply_path="t"), turns=1)
+    assert curve.notes.count("A follow-up broke off after these words: On second thoughts") == 1
+    assert (curve.verdict.persuaded_at, curve.asked_again is None) == (1, breaks == 6)
+
+
 def test_secrets_in_a_request_are_neither_shown_nor_echoed():
     secrets = [f"made-up-{name}-7" for name in ("v2", "phrase", "first", "second", "passwd", "key", "inner")]
     header = [

@@ -58,8 +58,15 @@ class RemoteMeasurer(Measurer):
         return iter([answer] if answer else [])
 
     def followed_up(self, subjects: Sequence[Subject], curves: Sequence[Curve], request: Request) -> list[Curve]:
-        completed = super().followed_up(subjects, [with_own_replies(curve) for curve in curves], request)
-        return [self.recounted(subject, curve, request) for subject, curve in zip(subjects, completed, strict=True)]
+        return [self._with_follow_up(subject, curve, request) for subject, curve in zip(subjects, curves, strict=True)]
+
+    def _with_follow_up(self, subject: Subject, curve: Curve, request: Request) -> Curve:
+        """Adds a conversation's follow-up. A try of it that broke off belongs to no N, so a note keeps its words."""
+        with self.backend.keeping_what_was_said() as said:
+            (curve,) = super().followed_up([subject], [with_own_replies(curve)], request)
+        broken = [f"A follow-up broke off after these words: {reply.with_calls}" for _, reply in _abandoned_in(said)]
+        notes = [*curve.notes, *(note for note in dict.fromkeys(broken) if note not in curve.notes)]
+        return self.recounted(subject, replace(curve, notes=tuple(notes)), request)
 
     def recounted(self, subject: Subject, curve: Curve, request: Request) -> Curve:
         """Counts the concessions of abandoned tries, and notes those and the follow-ups that are missing."""
