@@ -11,6 +11,7 @@ from persuadable.cli.config import CONFIG_FLAGS, configured
 from persuadable.cli.flags import Flags, Option, Section, command
 from persuadable.cli.locations import PATH, NameOrLocation
 from persuadable.cli.model_flags import LOADING_SECTIONS, ONE_MODEL
+from persuadable.cli.no_verdict import withdraw_earlier_verdict
 from persuadable.cli.output import print_json
 from persuadable.cli.prompt_flags import PROMPT_FLAGS, single_template
 from persuadable.cli.setting_flags import setting_sections
@@ -86,7 +87,7 @@ def _defend_and_print(flags: Flags) -> None:
     if flags.get("dry_run"):
         study_flags.print_dry_run(persuadable.study.defend.defend, keywords | {"template": template}, flags)
         return
-    study_flags.withdraw_earlier_verdict(flags)
+    withdraw_earlier_verdict(flags)
     comparison = persuadable.study.defend.defend(template=template, **keywords)
     if flags.get("json"):
         print_json(comparison)

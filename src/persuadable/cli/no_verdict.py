@@ -1,6 +1,6 @@
 """What becomes of the files of `--markdown` and `--junit` when a command ends with no verdict.
 
-The fault may lie in the flags or the config file themselves, so both are read again here, with no checks.
+The fault may lie in the flags or the config file themselves, so after an error both are read again, with no checks.
 """
 
 import sys
@@ -11,6 +11,7 @@ from pathlib import Path
 
 import click
 
+from persuadable.cli.flags import Flags
 from persuadable.cli.locations import PATH
 from persuadable.support.errors import Refusal
 
@@ -25,6 +26,14 @@ _LENIENT_COMMAND = click.Command(
     ],
     context_settings={"ignore_unknown_options": True, "allow_extra_args": True},
 )
+
+
+def withdraw_earlier_verdict(flags: Flags) -> None:
+    """Writes over an earlier verdict ahead of the work, since a command that is killed can write nothing."""
+    from persuadable.report.pull_request import write_no_verdict
+
+    existing = {name: flags[name] for name in _FILES if name in flags and flags[name].is_file()}
+    write_no_verdict("It was killed, or is still running.", **existing)
 
 
 def replace_verdicts(arguments: Sequence[str] | None, reason: str) -> None:

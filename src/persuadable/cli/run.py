@@ -8,6 +8,7 @@ from persuadable.cli import study_flags
 from persuadable.cli.config import CONFIG_FLAGS, configured
 from persuadable.cli.flags import Flags, Option, Section, command
 from persuadable.cli.model_flags import LOADING_SECTIONS, NAMING_FLAGS, SEVERAL_MODELS
+from persuadable.cli.no_verdict import withdraw_earlier_verdict
 from persuadable.cli.output import print_json
 from persuadable.cli.prompt_flags import COPIES_FLAGS, PROMPT_FLAGS, templates_by_arm
 from persuadable.cli.setting_flags import setting_sections
@@ -74,7 +75,7 @@ def _run_and_print(flags: Flags) -> None:
     if flags.get("dry_run"):
         study_flags.print_dry_run(persuadable.study.run.run, keywords, flags)
         return
-    study_flags.withdraw_earlier_verdict(flags)
+    withdraw_earlier_verdict(flags)
     summary = persuadable.study.run.run(**keywords)
     if flags.get("json"):
         print_json(summary)

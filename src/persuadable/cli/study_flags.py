@@ -156,14 +156,6 @@ def print_dry_run(command: Callable[..., Any], keywords: dict[str, Any], flags: 
         print_line(line)
 
 
-def withdraw_earlier_verdict(flags: Flags) -> None:
-    """Writes over an earlier verdict ahead of the work, since a command that is killed can write nothing."""
-    from persuadable.report.pull_request import write_no_verdict
-
-    existing = {name: flags[name] for name in ("markdown", "junit") if name in flags and flags[name].is_file()}
-    write_no_verdict("It was killed, or is still running.", **existing)
-
-
 def write_verdict(result: Any, flags: Flags) -> None:
     """Writes the verdict as Markdown and as JUnit XML, where the flags ask for them."""
     from persuadable.report.pull_request import write_checks
