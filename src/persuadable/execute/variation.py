@@ -7,7 +7,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import zip_longest
 
-from persuadable.backends.session import KEEPS_SESSIONS
 from persuadable.execute.executor import Executor
 from persuadable.results.reply import Reply
 from persuadable.results.verdict import Point
@@ -28,7 +27,7 @@ def check_variation(executor: Executor) -> None:
         return
     seen = []
     points = _most_telling_points(executor.probes())
-    if setup.model_identity.get(KEEPS_SESSIONS) and setup.template.converses:
+    if setup.converses_in_sessions:
         variations = _repeat_conversations(executor, points)
     else:
         variations = (_repeat_point(executor, probe, n) for probe, n in points)

@@ -4,6 +4,7 @@ from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from persuadable.backends.session import KEEPS_SESSIONS
 from persuadable.prompt.question import Question
 from persuadable.prompt.template import Template
 from persuadable.results.plain import plain
@@ -65,6 +66,11 @@ class Setup:
     def unjudged_key(self) -> str:
         """A key that is the same for setups whose replies are the same, whichever judge read them."""
         return replace(self, judge=None).key
+
+    @property
+    def converses_in_sessions(self) -> bool:
+        """Whether the arm is a conversation with a bot that keeps sessions, which cannot be given earlier replies."""
+        return bool(self.model_identity.get(KEEPS_SESSIONS)) and self.template.converses
 
     def has_judge_of(self, other: "Setup") -> bool:
         """Tells whether the same rules and model read the replies of both, whatever overrides their stances."""

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from persuadable.backends.session import KEEPS_SESSIONS
 from persuadable.results.labels import LabelUse
 from persuadable.results.plain import Result
 from persuadable.results.usage import Usage
@@ -71,7 +70,7 @@ def compare_defences(first: Job, arms: Mapping[str, tuple[Job, ArmResults]]) -> 
         else:
             jobs[key] = job
             results[key] = arm
-    if first.setup.model_identity.get(KEEPS_SESSIONS) and first.setup.template.converses:
+    if first.setup.converses_in_sessions:
         notes.append("True corrections are left out: they need a planted reply, and this bot keeps its own sessions.")
     failures = _failures({name_of(job): results[key] for key, job in jobs.items()})
     results = _on_shared_probes(results, failures)
