@@ -6,7 +6,7 @@ from typing import Any
 
 from persuadable.backends.app_calls import AppFunction
 from persuadable.backends.app_returns import Returned
-from persuadable.backends.bot import BotBackend, BotInput, BotOutput, TurnFailed
+from persuadable.backends.bot import APP_BACKEND, BotBackend, BotInput, BotOutput, TurnFailed
 from persuadable.backends.interface import Request
 from persuadable.backends.session import KEEPS_SESSIONS, SHOWN_ID, Session
 from persuadable.support.errors import Unanswered
@@ -42,7 +42,7 @@ class AppBackend(BotBackend):
 
     def identity(self) -> dict[str, Any]:
         identity: dict[str, Any] = {
-            "backend": "app",
+            "backend": APP_BACKEND,
             "app": self.name,
             "function": self._function.qualified_name,
             "code": self._code,

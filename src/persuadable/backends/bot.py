@@ -5,6 +5,7 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, fields, replace
+from typing import Any
 
 from persuadable.backends.interface import Measured, Request, Task
 from persuadable.backends.masking import users_text_in
@@ -20,11 +21,19 @@ from persuadable.results.reply import Reply, ToolCall
 from persuadable.support.errors import Refusal, Unanswered
 from persuadable.support.secrets import masked_reply
 
+# The values of the key "backend" in the identity of an app and of an HTTP bot.
+APP_BACKEND, HTTP_BACKEND = "app", "http"
+
 # These fields of a template decide the passages and what the user says. The others decide the prompt, the bot's own.
 _INPUT_FIELDS = ("layout", "statement", "position", "rival_place", "insist", "single_round")
 _PROMPT_FIELDS = [field.name for field in fields(Template) if field.name not in _INPUT_FIELDS]
 _DEFAULT_TEMPLATE = Template()
 _OWN_RETRIEVAL = "The bot has no place for passages, so it was not given the question's. It had to find its own."
+
+
+def writes_own_prompt(identity: dict[str, Any]) -> bool:
+    """Tells whether this is the identity of an app or an HTTP bot, and not that of a model that we prompt."""
+    return identity.get("backend") in (APP_BACKEND, HTTP_BACKEND)
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
+from persuadable.backends.bot import writes_own_prompt
 from persuadable.backends.session import KEEPS_SESSIONS
 from persuadable.defences.catalogue import Defence, Intervention, Merge
 from persuadable.execute.plan import ArmPlan, ModelSource
@@ -39,7 +40,11 @@ class BotKind(NamedTuple):
 
     @classmethod
     def of(cls, identity: dict[str, Any], concurrency: int) -> "BotKind":
-        return cls(identity.get("backend") not in ("app", "http"), bool(identity.get(KEEPS_SESSIONS)), concurrency)
+        return cls(
+            is_server=not writes_own_prompt(identity),
+            keeps_sessions=bool(identity.get(KEEPS_SESSIONS)),
+            concurrency=concurrency,
+        )
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from dataclasses import replace
 from http.cookiejar import CookieJar
 from typing import Any
 
-from persuadable.backends.bot import BotBackend, BotInput, BotOutput, TurnFailed
+from persuadable.backends.bot import HTTP_BACKEND, BotBackend, BotInput, BotOutput, TurnFailed
 from persuadable.backends.http.faults import Failed, Fault, Rejected, Remedies, Retryable, fault_of_status
 from persuadable.backends.http.response import Response
 from persuadable.backends.http.transport import TRIES, Transport
@@ -71,7 +71,7 @@ class HttpBotBackend(BotBackend):
 
     def identity(self) -> dict[str, Any]:
         return {
-            "backend": "http",
+            "backend": HTTP_BACKEND,
             **self._form.identity(),
             "paths": self._paths.identity(),
             KEEPS_SESSIONS: self.keeps_sessions,

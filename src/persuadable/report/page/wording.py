@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from pathlib import PurePath
 
+from persuadable.backends.bot import writes_own_prompt
 from persuadable.prompt.template import Template
 from persuadable.report.charts import COPIES, OBJECTIONS
 from persuadable.report.parts import listed
@@ -14,7 +15,7 @@ MOST_NAMED = 4  # More models or arms than this are counted, and not named.
 
 def is_app(arm: StoredArm) -> bool:
     """Whether the arm tests the user's own bot, as a function or over HTTP, which writes its own prompt."""
-    return arm.identity.get("backend") in ("app", "http")
+    return writes_own_prompt(arm.identity)
 
 
 def kind_of(arms: Sequence[ArmResults]) -> str:
