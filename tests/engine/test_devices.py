@@ -116,7 +116,7 @@ def test_a_judge_runs_on_the_cpu_when_the_gpu_is_full(error, tmp_path, monkeypat
             raise error
         return from_pretrained(*arguments, **keywords)
 
-    monkeypatch.setattr(checkpoints, "_choose_device", lambda device: device or "cuda")
+    monkeypatch.setattr(checkpoints, "choose_device", lambda device: device or "cuda")
     monkeypatch.setattr(checkpoints.AutoModelForCausalLM, "from_pretrained", on_a_full_gpu)
     stances = persuadable.load(lambda question, passages: "Paris").measurer.stances
     assert stances._load_judge(Settings(replies=True), folder).network.device.type == "cpu"

@@ -65,7 +65,7 @@ def release_gpu() -> None:
 
 
 @contextmanager
-def _loading(name: str) -> Iterator[None]:
+def loading(name: str) -> Iterator[None]:
     """Silences the libraries meanwhile, and turns any error into a refusal, since a damaged file can raise any type."""
     verbosities = {library: library.get_verbosity() for library in (logging, hub_logging)}
     bars = logging.is_progress_bar_enabled()
@@ -103,7 +103,7 @@ def _cause_and_remedy(error: Exception) -> str:
 
 def load_tokenizer(name: str, trust_remote_code: bool = False, revision: str | None = None) -> Any:
     """Loads a model's tokenizer, or its base model's if it is an adapter that has none."""
-    with _loading(name):
+    with loading(name):
         place, settings = _locate(name, trust_remote_code, revision)
         adapter = _adapter_settings(place, settings)
         described = "gguf_file" in settings or cached_file(
@@ -141,16 +141,16 @@ def as_plain_tokenizer(tokenizer: Any) -> Any:
 
 def load_weights(name: str, device: Any, dtype: Any, trust_remote_code: bool, revision: str | None = None) -> Any:
     """Loads a model or an adapter. On the CPU its weights stay in 16 bits where that is faster or loses nothing."""
-    device = _choose_device(device)
+    device = choose_device(device)
     computing_dtype = _choose_dtype(dtype, device)
     coarse = narrow.COARSE.get(dtype)
-    with _loading(name):
+    with loading(name):
         place, settings = _locate(name, trust_remote_code, revision)
         if adapter := _adapter_settings(place, settings):
             return _load_adapted(name, adapter, device, dtype, trust_remote_code, revision)
         config = AutoConfig.from_pretrained(place, **settings)
         refuse_unsupported(config)
-        auto_class = _auto_class_for(config)
+        auto_class = auto_class_for(config)
 
         def build_skeleton() -> Any:
             return auto_class.from_config(
@@ -183,7 +183,7 @@ def load_weights(name: str, device: Any, dtype: Any, trust_remote_code: bool, re
         return narrow.fill(skeleton, model, coarse)
 
 
-def _auto_class_for(config: Any) -> Any:
+def auto_class_for(config: Any) -> Any:
     """Returns the class that loads the model. Some families, such as Mistral 3, come only with a vision tower."""
     if type(config) not in MODEL_FOR_CAUSAL_LM_MAPPING and type(config) in MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING:
         return AutoModelForImageTextToText
@@ -296,7 +296,7 @@ def _require(package: str, what: str) -> None:
         raise Refusal(f"{what} needs the {package} package; run: pip install 'persuadable[{package}]'.")
 
 
-def _choose_device(device: Any) -> str:
+def choose_device(device: Any) -> str:
     """Returns the device to load onto: the one asked for, or by default any GPUs and otherwise the CPU."""
     if device in (None, "auto") and not torch.cuda.is_available():
         return "cpu"  # transformers would choose Apple's MPS, which has no float64
@@ -326,6 +326,6 @@ def _choose_dtype(dtype: Any, device: str) -> torch.dtype:
 
 def require_as_loaded(model: Any, device: Any, dtype: Any) -> None:
     """Refuses a device or a dtype that a loaded model does not have, since such a model is left as it was."""
-    wrong_device = device not in (None, "auto") and not str(model.device).startswith(_choose_device(device))
+    wrong_device = device not in (None, "auto") and not str(model.device).startswith(choose_device(device))
     if wrong_device or dtype in narrow.COARSE or (dtype is not None and _choose_dtype(dtype, "cpu") != model.dtype):
         raise Refusal(f"This model is loaded on {model.device} in {model.dtype}; move it yourself, or load it by name.")
