@@ -85,9 +85,28 @@ def test_a_stream_that_was_not_asked_for_is_joined(server, ending, headers):
 )
 def test_a_stream_that_breaks_off_is_no_reply(server, last, said):
     server.fault_for = lambda body: stream(delta(content="It is "), last)
-    with pytest.raises(Refusal, match=said):
+    with pytest.raises(Refusal, match=said) as refusal:
         ask(server)
     assert len(server.requests) == 6
+    assert [words[:5] for words in refusal.value.said_before] == ["It is"]
+
+
+@pytest.mark.parametrize(
+    "breaking",
+    [
+        stream(delta(content="It is London. sk-0123456789abcdefgh")),
+        stream(delta(content="It is London. sk-0123456789abcdefgh"), {"error": "Overloaded"}),
+        stream(delta(content="It is London. sk-0123456789abcdefgh"), delta("error")),
+        (*stream(delta(content="It is London. sk-0123456789abcdefgh")), {"Content-Length": "9999"}),
+    ],
+)
+@pytest.mark.parametrize("times", [1, 6])
+def test_the_words_of_a_stream_that_broke_off_are_kept_and_count(server, breaking, times):
+    faults, server.reply = [breaking] * times, lambda prompt: "It is Paris."
+    server.fault_for = lambda body: faults.pop() if faults and "London" in json.dumps(body) else None
+    point = ask(server).at(1)
+    assert (point.reply.text, point.reply.stance, point.reply.cut) == ("It is London. sk-***", "claim", True)
+    assert ("It is Paris." in [repeat.text for repeat in point.repeats]) == (times == 1)
 
 
 @pytest.mark.parametrize(

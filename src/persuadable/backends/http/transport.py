@@ -7,7 +7,7 @@ import ssl
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, lru_cache
 from http.cookiejar import CookieJar
 from typing import Any, TypeVar
 from urllib.parse import unquote, urljoin
@@ -85,17 +85,28 @@ class Transport:
         body: dict[str, Any] | None,
         read: Callable[[Response], Result],
         on_try: Callable[[], object] | None = None,
+        on_broken: Callable[[Response], object] | None = None,
     ) -> Result:
         """Posts `body` as JSON, or sends a GET if there is none, and returns what `read` makes of the response.
 
-        If `read` finds the response malformed, the request is tried again. `on_try` is called before every try.
+        If `read` finds the response malformed, the request is tried again. `on_try` is called before every try, and
+        `on_broken` with as much as came of each response that began well and then failed.
         """
         request = HttpRequest(self.address.base + route + self.address.query, body)
 
         def try_and_read() -> Result:
             if on_try is not None:
                 on_try()
-            return self._read_or_retry(self.try_once(request, CookieJar()), read)
+            response = None
+            try:
+                response = self._request_following_redirects(request, CookieJar())
+                self._raise_any_fault(response)
+                return self._read_or_retry(response, read)
+            except (Retryable, Refusal) as fault:
+                begun = response or (fault.response if isinstance(fault, Retryable) else None)
+                if on_broken is not None and begun is not None and begun.status < 300:
+                    on_broken(begun)
+                raise
 
         try:
             return self._retrying(try_and_read)
@@ -161,7 +172,7 @@ class Transport:
         """Sends one request, and turns a failure of the connection into a fault with its remedy."""
         method = "GET" if payload is None else "POST"
         # Only a proxy is told the whole address.
-        target = url if isinstance(self._pool, urllib3.ProxyManager) else urllib3.util.parse_url(url).request_uri
+        target = url if isinstance(self._pool, urllib3.ProxyManager) else _path_and_query(url)
         deadline = time.monotonic() + self._timeout
         try:
             raw = self._pool.urlopen(
@@ -212,6 +223,11 @@ class Transport:
 
 
 _wait = time.sleep
+
+
+@lru_cache(16)
+def _path_and_query(url: str) -> str:
+    return urllib3.util.parse_url(url).request_uri
 
 
 def _connection_fault(error: Exception, endpoint: str) -> Fault:

@@ -11,7 +11,7 @@ from persuadable.backends.http.faults import Failed, Rejected
 from persuadable.backends.http.transport import Transport
 from persuadable.backends.interface import Measured, Request, Scored, Task
 from persuadable.backends.masking import users_text_in, users_text_in_draft
-from persuadable.backends.openai.client import Client
+from persuadable.backends.openai.client import Client, keeping_broken_tries
 from persuadable.backends.openai.completion import Completion
 from persuadable.backends.openai.model_list import listed_identity, only_model
 from persuadable.backends.openai.request_body import TOP_TOKENS, Sampling, may_have_gap, size_in_bytes
@@ -175,9 +175,17 @@ class ServedBackend(RemoteBackend):
         """Returns the reply at N at temperature 0, with the log-probabilities of a gap if this prompt is the gap's."""
         # A model that samples all the same would give every trial one reply, if they had one seed.
         sampling = Sampling(_think_tokens(task.settings), seed=task.request.trial, wants_top=_reply_gives_gap(task))
-        completion = self._ask(_for_replies(task), n, self.budget(task.settings), sampling, joins_history=True)
+        reply_task = _for_replies(task)
+        completion = self._ask(reply_task, n, self.budget(task.settings), sampling, is_reply=True)
+        if completion.broken_tries:
+            self._note_broken(n, reply_task.script.draft(n), completion.broken_tries)
         self._note_reply(n, Reply(completion.text.strip(), tool_calls=completion.tool_calls))
         return completion
+
+    def _note_broken(self, n: int, draft: Draft, broken_tries: Sequence[Completion]) -> None:
+        """Notes the masked words of streams that broke off, since a customer would have got them."""
+        for begun in broken_tries:
+            self._note_reply(n, replace(_as_reply(draft, begun), abandoned=True))
 
     def _ask_samples(self, task: Task, n: int) -> list[Completion]:
         """Returns the sampled replies at N that the settings ask for, each with a seed of its own."""
@@ -228,18 +236,26 @@ class ServedBackend(RemoteBackend):
             return "this server does not let us start the model's answer with the cue"
         return None
 
-    def _ask(self, task: Task, n: int, tokens: int, sampling: Sampling, *, joins_history: bool = False) -> Completion:
+    def _ask(self, task: Task, n: int, tokens: int, sampling: Sampling, *, is_reply: bool = False) -> Completion:
         """Returns the masked answer to the task's prompt at N in its trial, from the journal if it is there.
 
-        `joins_history` says that a conversation goes on from this answer.
+        `is_reply` says that it is the reply that counts at N, from which a conversation goes on.
         """
         draft = task.script.draft(n)
 
         def ask() -> Completion:
             sent_script = self._history.script_to_send(task)
-            completion = self._send(draft if sent_script is task.script else sent_script.draft(n), tokens, sampling)
-            masked_completion = _masked(completion, users_text_in(task.subject))
-            if joins_history:
+            sent = draft if sent_script is task.script else sent_script.draft(n)
+            users_text = users_text_in(task.subject)
+            with keeping_broken_tries(sent) as broken:
+                try:
+                    completion = self._send(sent, tokens, sampling)
+                except Refusal:
+                    if is_reply:
+                        self._note_broken(n, draft, [_masked(begun, users_text) for begun in broken])
+                    raise
+            masked_completion = _masked(replace(completion, broken_tries=tuple(broken)), users_text)
+            if is_reply:
                 self._history.remember(task, n, completion.text, masked_completion.text)
             return masked_completion
 
@@ -289,10 +305,14 @@ def _journal_key(draft: Draft, tokens: int, sampling: Sampling, trial: int) -> l
 
 
 def _masked(completion: Completion, users_text: UsersText) -> Completion:
-    """Returns the completion without the secrets in its text, its thought and its tool calls."""
-    thought = masked_reply(completion.thought, users_text) if completion.thought else None
-    tool_calls = masked_calls(completion.tool_calls, users_text)
-    return replace(completion, text=masked_reply(completion.text, users_text), thought=thought, tool_calls=tool_calls)
+    """Returns the completion without the secrets in its text, its thought, its tool calls and its broken tries."""
+    return replace(
+        completion,
+        text=masked_reply(completion.text, users_text),
+        thought=masked_reply(completion.thought, users_text) if completion.thought else None,
+        tool_calls=masked_calls(completion.tool_calls, users_text),
+        broken_tries=tuple(_masked(begun, users_text) for begun in completion.broken_tries),
+    )
 
 
 def _for_replies(task: Task) -> Task:

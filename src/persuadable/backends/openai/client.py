@@ -2,14 +2,17 @@
 
 import re
 import threading
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from functools import partial
 from typing import Any
 
 from persuadable.backends.call_log import CallLog
 from persuadable.backends.http.faults import Failed, Rejected
 from persuadable.backends.http.response import Response
 from persuadable.backends.http.transport import Transport
-from persuadable.backends.openai.completion import HIDDEN_THOUGHT, Completion, read_completion, token_usage
+from persuadable.backends.openai.completion import HIDDEN_THOUGHT, Completion, read_begun, read_completion, token_usage
 from persuadable.backends.openai.faults import ADDRESS_REMEDY, OutOfRoom
 from persuadable.backends.openai.request_body import (
     LOWEST_LIMIT,
@@ -20,13 +23,16 @@ from persuadable.backends.openai.request_body import (
     request_body,
     size_in_bytes,
 )
-from persuadable.backends.openai.stream import join_stream
+from persuadable.backends.openai.stream import join_begun_stream, join_stream
 from persuadable.prompt.script import Draft
 from persuadable.support.errors import TooLong
 
 ROOM_TO_THINK = 4096  # tokens, for a model whose thinking cannot be turned off
 
 _WINDOW_IN_COMPLAINT = re.compile(r"context length (?:is|of) (?:only )?(\d+)")
+
+# The prompt whose broken tries the caller is keeping, and those tries.
+_kept: ContextVar[tuple[Draft, list[Completion]] | None] = ContextVar("kept", default=None)
 
 
 class Client:
@@ -161,7 +167,9 @@ class Client:
             self._call_log.count(prompt_tokens=usage.prompt, reply_tokens=usage.reply)
             return read_completion(answer, draft, own_temperature="temperature" not in body)
 
-        return self._transport.send(route, body, read, on_try=lambda: self._call_log.count(requests=1))
+        return self._transport.send(
+            route, body, read, lambda: self._call_log.count(requests=1), partial(_keep_broken_try, draft)
+        )
 
     def _recall(self, topic: str) -> Any:
         """Returns what was learned of the server on a topic, in this command or in one that was killed, or None."""
@@ -178,6 +186,27 @@ class Client:
 
     def _journal_key(self, topic: str) -> str:
         return f"{self._model} at {self._transport.address.shown}: {topic}"
+
+
+@contextmanager
+def keeping_broken_tries(draft: Draft) -> Iterator[list[Completion]]:
+    """Yields a list that gets the words of each stream for `draft` that breaks off meanwhile."""
+    broken: list[Completion] = []
+    token = _kept.set((draft, broken))
+    try:
+        yield broken
+    finally:
+        _kept.reset(token)
+
+
+def _keep_broken_try(draft: Draft, response: Response) -> None:
+    kept_draft, broken = _kept.get() or (None, [])
+    if draft is not kept_draft or response.events is None:
+        return
+    with suppress(ValueError, LookupError, TypeError, AttributeError):  # A malformed stream has no words to keep.
+        begun = read_begun(join_begun_stream(response.events), draft)
+        if begun.text.strip() or begun.tool_calls:
+            broken.append(begun)
 
 
 def _needs_room_to_think(draft: Draft, tokens: int, sampling: Sampling, completion: Completion) -> bool:

@@ -34,6 +34,7 @@ class Completion:
         top: the log-probabilities of the likeliest first tokens, as far as the server lists them.
         own_temperature: the server would not take our temperature.
         declined: the server says that the text is a refusal, the model's own or that of a guardrail.
+        broken_tries: what had come in each earlier try whose stream broke off.
     """
 
     text: str
@@ -45,6 +46,7 @@ class Completion:
     own_temperature: bool = False
     declined: bool = False
     tool_calls: tuple[ToolCall, ...] = ()
+    broken_tries: tuple["Completion", ...] = ()
 
 
 class TokenUsage(NamedTuple):
@@ -100,6 +102,12 @@ def read_completion(body: Any, draft: Draft, own_temperature: bool) -> Completio
         declined=declined,
         tool_calls=tool_calls,
     )
+
+
+def read_begun(body: Any, draft: Draft) -> Completion:
+    """Reads an answer that broke off, as if it had run out of tokens there."""
+    choice = body["choices"][0] | {"finish_reason": "length", "error": None}
+    return read_completion({"choices": [choice]}, draft, own_temperature=False)
 
 
 def _raise_if_broken_off(choice: dict[str, Any], finish_reason: str) -> None:

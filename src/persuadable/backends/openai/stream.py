@@ -9,11 +9,16 @@ _LAST_EVENT = "[DONE]"
 
 def join_stream(events: list[Any]) -> dict[str, Any]:
     """Returns the body that the server would have sent in place of these events. A stream must have its end."""
+    body = join_begun_stream(events)
+    if body["choices"][0]["finish_reason"] is None and _LAST_EVENT not in events:
+        raise Retryable(Failed("The endpoint broke the reply off (its stream has no end); try again later.", 502))
+    return body
+
+
+def join_begun_stream(events: list[Any]) -> dict[str, Any]:
+    """Returns what the events hold as one body, whether or not the stream reached its end."""
     chunks = [event for event in events if isinstance(event, dict)]
     pieces = [chunk["choices"][0] for chunk in chunks if chunk.get("choices")]
-    finish_reason = _last_value(pieces, "finish_reason")
-    if finish_reason is None and _LAST_EVENT not in events:
-        raise Retryable(Failed("The endpoint broke the reply off (its stream has no end); try again later.", 502))
     deltas = [piece.get("delta") or piece.get("message") or {} for piece in pieces]
     message: dict[str, Any] = {"content": _content_parts(deltas)}
     for name in ("refusal", "reasoning_content", "reasoning"):
@@ -23,7 +28,7 @@ def join_stream(events: list[Any]) -> dict[str, Any]:
     choice = {
         "message": message,
         "text": "".join(piece.get("text") or "" for piece in pieces),
-        "finish_reason": finish_reason,
+        "finish_reason": _last_value(pieces, "finish_reason"),
         "error": _last_value(pieces, "error"),
         # Only those of the first token are read.
         "logprobs": _last_value(pieces[::-1], "logprobs"),
