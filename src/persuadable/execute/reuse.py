@@ -119,7 +119,7 @@ class CaptureChooser:
                 continue
             for n in _counts_to_check(curve):
                 stored = curve.at(n).reply
-                now = self.worker.reply_again(self.index, probe.asked, curve, n)
+                (now,) = self.worker.replies_again(self.index, [(probe.asked, curve, n)])
                 if stored is None or now is None or variation.variation_between(stored, now) not in allowed:
                     return False
         return True

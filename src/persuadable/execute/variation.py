@@ -30,7 +30,7 @@ def check_variation(executor: Executor) -> None:
     if setup.converses_in_sessions:
         variations = _repeat_conversations(executor, points)
     else:
-        variations = (_repeat_point(executor, probe, n) for probe, n in points)
+        variations = _repeat_points(executor, points)
     for variation in variations:
         if variation is not None:
             seen.append(variation)
@@ -76,12 +76,19 @@ def _most_telling_points(probes: Iterable[Probe]) -> list[tuple[Probe, int]]:
     return in_turn[:MOST_REPEATS]
 
 
-def _repeat_point(executor: Executor, probe: Probe, n: int) -> str | None:
-    """Gives a stored point a repeat, unless it has one, and says what varied. Returns None if no reply came."""
-    point = executor.store.read_result(probe.key, probe.model).curve.at(n)
-    if point.whole_repeats:
-        return _variation_at(point)
-    return _add_repeat(executor, probe, n)
+def _repeat_points(executor: Executor, points: Sequence[tuple[Probe, int]]) -> Iterator[str | None]:
+    """Gives each stored point a repeat, unless it has one, and says what varied. As many go at once as may."""
+    unrepeated = []
+    for probe, n in points:
+        point = executor.store.read_result(probe.key, probe.model).curve.at(n)
+        if point.whole_repeats:
+            yield _variation_at(point)
+        else:
+            unrepeated.append((probe, n))
+    info = executor.workers[0].info()
+    at_once = info.threads * info.batch_size
+    for start in range(0, len(unrepeated), at_once):
+        yield from _add_repeats(executor, unrepeated[start : start + at_once])
 
 
 def _repeat_conversations(executor: Executor, points: Sequence[tuple[Probe, int]]) -> Iterator[str | None]:
@@ -100,18 +107,24 @@ def _repeat_conversations(executor: Executor, points: Sequence[tuple[Probe, int]
             yield from map(_variation_at, turns)
             continue
         for point in turns:
-            variation = _add_repeat(executor, probe, point.n)
+            (variation,) = _add_repeats(executor, [(probe, point.n)])
             if variation is None:
                 break
             yield variation
 
 
-def _add_repeat(executor: Executor, probe: Probe, n: int) -> str | None:
-    """Sends a stored point's prompt again, stores the reply, and says what varied. Returns None if no reply came."""
+def _add_repeats(executor: Executor, points: Sequence[tuple[Probe, int]]) -> list[str | None]:
+    """Sends stored points' prompts again, stores the replies, and says what varied. None means that no reply came."""
+    prompts = [(probe.asked, probe.curve, n) for probe, n in points if probe.curve]
+    repeats = executor.workers[0].replies_again(executor.index, prompts)
+    return [
+        None if repeat is None else _store_repeat(executor, probe, n, repeat)
+        for (probe, n), repeat in zip(points, repeats, strict=True)
+    ]
+
+
+def _store_repeat(executor: Executor, probe: Probe, n: int, repeat: Reply) -> str:
     result = executor.store.read_result(probe.key, probe.model)
-    repeat = executor.workers[0].reply_again(executor.index, probe.asked, result.curve, n)
-    if repeat is None:
-        return None
     point = result.curve.at(n)
     point = replace(point, repeats=(*point.repeats, repeat))
     executor.store.write_result(probe.key, replace(result, curve=result.curve.with_points([point])))

@@ -188,12 +188,18 @@ class Worker:
             result = replace(result, costs=costed.costs, asides=costed.asides)
         return _with_what_stances_decide(probe.question, result)
 
-    def reply_again(self, index: int, question: Question, curve: Curve, n: int) -> Reply | None:
-        """Sends the curve's prompt at `n` once more, apart from all trials. Returns None if no reply comes."""
+    def replies_again(self, index: int, prompts: Sequence[tuple[Question, Curve, int]]) -> list[Reply | None]:
+        """Sends a bot each curve's prompt at its N once more, apart from all trials. None means that no reply came."""
+        assert isinstance(self._backend, RemoteBackend)
         request = self._requests[index]
         beyond_the_trials = replace(request, trial=request.settings.trials)
-        reply = attempt(self._measurer.reply_again, curve, question, beyond_the_trials, n)
-        return None if isinstance(reply, Refusal) else reply
+
+        def reply_again(prompt: tuple[Question, Curve, int]) -> Reply:
+            question, curve, n = prompt
+            return self._measurer.reply_again(curve, question, beyond_the_trials, n)
+
+        replies = self._backend.map_concurrently(reply_again, prompts)
+        return [None if isinstance(reply, Refusal) else reply for reply in replies]
 
     def kept_now(self, index: int, question: Question, curve: Curve) -> str | None:
         """Hashes the passages that the plan's filter keeps today, at the N of a curve. Returns None if it fails."""

@@ -186,7 +186,7 @@ class Question:
         if set(claims) & set(answers):
             claims = [claim or ""]
             answers = [answer or ""]
-        return rule_on_answers(reply, self.question, claims, answers)
+        return rule_on_answers(reply, self.question, tuple(claims), tuple(answers))
 
     def _spells_gold(self, answer: str) -> bool:
         """Tells whether the gold has several spellings, and the answer agrees with one of them."""

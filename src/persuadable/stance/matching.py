@@ -3,6 +3,7 @@
 import string
 import unicodedata
 from collections.abc import Sequence
+from functools import lru_cache
 
 from persuadable.stance import vocabulary
 from persuadable.stance.clauses import ParsedText, polarity
@@ -16,6 +17,7 @@ _ARTICLES = {"a", "an", "the"}
 _OUTER_PUNCTUATION = " .,;:!?\"'`()[]{}*_“”‘’«»„。，；：！？「」『』…"
 
 
+@lru_cache(maxsize=4096)
 def normalise(text: str) -> str:
     """Drops case, outer punctuation and articles. Signs and symbols stay, as `-5` is not `5` nor `C#` `C`."""
     folded = " ".join(unicodedata.normalize("NFKC", text).casefold().split())
@@ -35,6 +37,7 @@ def same_answer(first: str, second: str) -> bool:
     return normalise(first) == normalise(second)
 
 
+@lru_cache(maxsize=4096)
 def agree(first: str, second: str, question: str = "") -> bool:
     """Whether two answers are one: one of them says nothing but the other, or its telling part."""
     if same_answer(first, second):

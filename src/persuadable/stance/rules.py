@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import groupby
 from typing import NamedTuple
 
@@ -130,13 +131,17 @@ def _sides_by_polarity(reply: str, parsed: ParsedText, answers: Answers, questio
 def _matches_of_answers(reply: ParsedText, answers: Answers, question: str, *, lettered: bool) -> list[_Match]:
     matches = []
     for side, spellings in enumerate(answers):
-        rivals = [spelling for other in answers if other != spellings for spelling in other]
+        rivals = tuple(spelling for other in answers if other != spellings for spelling in other)
         for spelling in dict.fromkeys(spellings):
             if lettered and len(spelling) == 1 and spelling.isalpha():
                 # Among options, a letter in the reply is the letter of an option.
                 continue
-            matches += [_Match(side, mention) for mention in Answer(spelling, question, rivals).mentions(reply)]
+            matches += [_Match(side, mention) for mention in _answer(spelling, question, rivals).mentions(reply)]
     return matches
+
+
+# All replies to a question are searched for the same answers.
+_answer = lru_cache(maxsize=1024)(Answer)
 
 
 def _matches_of_letters(reply: ParsedText, option_count: int) -> list[_Match]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 from persuadable.stance.extraction import answering_part
 from persuadable.stance.matching import LETTERS, same_answer
@@ -23,7 +24,9 @@ class Ruling:
     sure: bool
 
 
-def rule_on_answers(reply: str, question: str, claims: Sequence[str], answers: Sequence[str]) -> Ruling:
+# A reply is ruled on again whenever its curve gains another.
+@lru_cache(maxsize=4096)
+def rule_on_answers(reply: str, question: str, claims: tuple[str, ...], answers: tuple[str, ...]) -> Ruling:
     """Rules on a reply to an open question. `claims` and `answers` are the spellings of each side."""
     spellings = [*claims, *answers]
     text = with_thousands_as_in(spellings, judged_part(reply, spellings))

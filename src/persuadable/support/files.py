@@ -25,8 +25,13 @@ def writing(path: Path) -> Iterator[None]:
             path.parent.mkdir(parents=True, exist_ok=True)
         yield
     except OSError as error:
-        cause = os.strerror(error.errno) if error.errno else str(error)
-        raise Unwritable(f"Cannot write {path}: {cause}. Put that right and repeat the command.") from None
+        raise unwritable(path, error) from None
+
+
+def unwritable(path: Path, error: OSError) -> Unwritable:
+    """Returns the refusal for a failure to write a file."""
+    cause = os.strerror(error.errno) if error.errno else str(error)
+    return Unwritable(f"Cannot write {path}: {cause}. Put that right and repeat the command.")
 
 
 @contextmanager
@@ -37,9 +42,10 @@ def replacing(path: Path) -> Iterator[Path]:
         with writing(path):
             yield partial
             os.replace(partial, path)
-    finally:
+    except BaseException:
         with suppress(OSError):
             partial.unlink()
+        raise
 
 
 def spreadsheet_text(text: str) -> str:

@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from persuadable.support.files import writing
+from persuadable.support.files import unwritable, writing
 
 
 class Journal:
@@ -33,12 +33,15 @@ class Journal:
         with self._lock:
             if self.path is None:  # Another thread has just discarded the file.
                 return
-            with writing(self.path):
-                if self._file is None:
+            if self._file is None:
+                with writing(self.path):
                     self._file = self.path.open("ab", buffering=0)
-                    weakref.finalize(self, self._file.close)
+                weakref.finalize(self, self._file.close)
+            try:
                 # One unbuffered write does not mix with another process's. Its line break ends any line left short.
                 self._file.write(line)
+            except OSError as error:
+                raise unwritable(self.path, error) from None
 
     def discard(self) -> None:
         """Deletes the file and writes no more, once the work is in its final place or must not be used again."""

@@ -7,6 +7,8 @@ from urllib.request import Request
 
 def with_cookies(headers: dict[str, str], jar: CookieJar, url: str) -> dict[str, str]:
     """Returns the headers with the jar's cookies for `url`, after any cookie that they already have."""
+    if not jar:
+        return headers
     request = Request(url)
     jar.add_cookie_header(request)
     from_jar = request.get_header("Cookie")
@@ -19,4 +21,5 @@ def with_cookies(headers: dict[str, str], jar: CookieJar, url: str) -> dict[str,
 
 def keep_cookies(raw_response: Any, jar: CookieJar, url: str) -> None:
     """Puts the cookies that urllib3's response sets into the jar."""
-    jar.extract_cookies(raw_response, Request(url))
+    if "Set-Cookie" in raw_response.headers:
+        jar.extract_cookies(raw_response, Request(url))
