@@ -14,6 +14,7 @@ import pytest
 import persuadable
 from persuadable import Question, Refusal, Template, cli
 from persuadable.execute.variation import MOST_REPEATS
+from persuadable.measure.judge import Judge
 from tests.backends import services
 from tests.mock_server import serving, swayed
 from tests.scripted_judge import ScriptedJudge
@@ -129,10 +130,14 @@ def test_ctrl_c_with_one_slow_question_loses_nothing_that_was_answered(server, t
     assert (about(3, again[0]), said(again[0]).count("London"), len(again)) == (True, 2, 1 + MOST_REPEATS)
 
 
-def test_a_served_judges_replies_outlast_a_stop(server, tmp_path):
+def test_a_served_judges_replies_outlast_a_stop(server, tmp_path, monkeypatch):
+    judged, read_batch = threading.Event(), Judge._read_batch
+    monkeypatch.setattr(Judge, "_read_batch", lambda *arguments: read_batch(*arguments) or judged.set())
+
     def answer(question, passages):
         if "number 1?" in question and not stops:
             stops.append(question)
+            assert judged.wait(20)
             raise KeyboardInterrupt
         return "Some say London, and some say Paris."
 
@@ -146,7 +151,7 @@ def test_a_served_judges_replies_outlast_a_stop(server, tmp_path):
     with pytest.raises(KeyboardInterrupt):
         persuadable.run(QUESTIONS[:2], tmp_path, answer, **keywords)
     before = len(server.requests)
-    assert persuadable.run(QUESTIONS[:2], tmp_path, answer, **keywords).models[0].computed == 1
+    assert persuadable.run(QUESTIONS[:2], tmp_path, answer, **keywords).models[0].computed == 2
     assert [about(1, each) for each in server.requests[before:]] == [True, True]
 
 

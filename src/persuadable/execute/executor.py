@@ -1,7 +1,8 @@
 """Taking one arm's questions through workers into the store, and reading them back."""
 
+import math
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from functools import partial
@@ -18,10 +19,17 @@ from persuadable.store.json_files import Damaged
 from persuadable.store.probe import Probe
 from persuadable.store.reader import stored_probes
 from persuadable.store.records import ListedQuestion, PlannedProbe, ProbeResult
+from persuadable.support.interleaving import interleave
 from persuadable.support.notices import warn
 from persuadable.support.progress import Bar, progress_bar
 
 POLL_SECONDS = 0.2
+
+# A bot is asked further questions while so many wait for the judge. Each of those keeps a lock's file open.
+WAITING_QUESTIONS = 64
+# A session that waits for its follow-up may expire, so the judge is kept less far behind.
+WAITING_SESSIONS = 16
+_WAITING_PROBES_OF_A_QUESTION = 3
 
 
 class Executor:
@@ -68,7 +76,7 @@ class Executor:
         worker_of_thread = (list(self.workers) * info.threads)[: len(keys)]
         batch_size = min(info.batch_size, len(keys) // max(len(worker_of_thread), 1))
         with progress_bar(self.job.arm, total, total - len(keys), shown=progress) as bar, self._timed():
-            work = partial(self._work_through, queue, batch_size, bar)
+            work = partial(self._work_through, queue, batch_size, bar, len(worker_of_thread))
             if len(worker_of_thread) == 1:
                 work(worker_of_thread[0])
             elif worker_of_thread:
@@ -77,7 +85,7 @@ class Executor:
                     try:
                         pool.map(work, worker_of_thread, chunksize=1)
                     finally:
-                        queue.stop()
+                        queue.give_up()
 
     def keys_to_ask(self) -> list[str]:
         """Lists the questions that are not finished, under this job's judge or any other."""
@@ -136,19 +144,29 @@ class Executor:
             self.store.reopen(self.job.setup, question["key"], error.path)
             return []
 
-    def _work_through(self, queue: QuestionQueue, batch_size: int, bar: Bar, worker: Worker) -> None:
-        """Computes batches from the queue until it is empty. An error stops the other threads too."""
-        try:
+    def _work_through(self, queue: QuestionQueue, batch_size: int, bar: Bar, threads: int, worker: Worker) -> None:
+        """Computes batches from the queue until it is empty, and goes on asking a bot while some wait for the judge."""
+
+        def turns() -> Iterator[Callable[[], None]]:
             while queue:
-                with ExitStack() as locks:
-                    batch = queue.take(batch_size, locks)
-                    self._compute_questions(batch.keys, worker)
-                bar.advance(len(batch.keys) + batch.done_elsewhere)
-                if queue and not batch.keys:
-                    time.sleep(POLL_SECONDS)  # Other processes hold all that is left.
+                yield partial(self._compute_next, queue, batch_size, bar, worker)
+
+        most_waiting = WAITING_SESSIONS if self.job.setup.converses_in_sessions else WAITING_QUESTIONS
+        of_thread = math.ceil(most_waiting / threads) if self.plan.model.remote else 0
+        interleave(turns(), of_thread, lambda: queue.is_given_up)
+
+    def _compute_next(self, queue: QuestionQueue, batch_size: int, bar: Bar, worker: Worker) -> None:
+        """Computes the next batch of the queue. An error stops the other threads too."""
+        try:
+            with ExitStack() as locks:
+                batch = queue.take(batch_size, locks)
+                self._compute_questions(batch.keys, worker)
         except BaseException:
             queue.stop()
             raise
+        bar.advance(len(batch.keys) + batch.done_elsewhere)
+        if queue and not batch.keys:
+            time.sleep(POLL_SECONDS)  # Other processes hold all that is left.
 
     def _compute_questions(self, keys: Sequence[str], worker: Worker) -> None:
         """Plans and measures questions. Each result is stored at once, and a question's plan after all its results."""
@@ -160,14 +178,18 @@ class Executor:
             if stored is not None:
                 results[probe.key] = stored
 
-        missing = [probe for probe in probes.values() if probe.key not in results]
-        for batch in _batches_of_one_trial(missing, worker.info().batch_size):
+        def measure(batch: Sequence[PlannedProbe]) -> None:
             measured = worker.measure(self.index, [probe.question for probe in batch], batch[0].trial)
             for probe, result in zip(batch, measured, strict=True):
                 results[probe.key] = result
                 if isinstance(result, ProbeResult):
                     self.store.write_result(probe.key, result)
                     self.computed_keys.add(probe.key)
+
+        missing = [probe for probe in probes.values() if probe.key not in results]
+        batches = _batches_of_one_trial(missing, worker.info().batch_size)
+        may_wait = len(missing) > 1 and self.plan.model.remote and not self.job.setup.converses_in_sessions
+        interleave((partial(measure, batch) for batch in batches), _WAITING_PROBES_OF_A_QUESTION if may_wait else 0)
 
         for key, plan in plans.items():
             self._write_plan(key, plan, results)

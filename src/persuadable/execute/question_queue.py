@@ -25,12 +25,17 @@ class QuestionQueue:
         self._setup = setup
         self._waiting = deque(keys)
         self._stopped = False
+        self.is_given_up = False
 
     def __bool__(self) -> bool:
         return bool(self._waiting) and not self._stopped
 
     def stop(self) -> None:
         self._stopped = True
+
+    def give_up(self) -> None:
+        """Stops, and tells the threads not to finish even the questions that wait for the judge."""
+        self._stopped = self.is_given_up = True
 
     def take(self, count: int, locks: ExitStack) -> Batch:
         """Takes up to `count` questions that no other process has finished or is working on, until `locks` closes."""

@@ -168,6 +168,7 @@ class RemoteMeasurer(Measurer):
     def _judged_curve(self, task: Task, replied: Measured) -> Curve:
         """Adds to a question's replies its gaps, where there are any, and makes them a judged curve."""
         try:
+            self._judge_with_first_reply(task, replied)
             first_reply = replied.replies[0][0]
             pair = self._answer_pair(task, self._answer_in(first_reply, task) if task.subject.answer is None else None)
             scored = sorted(replied.replies) if pair.answer else []
@@ -179,6 +180,18 @@ class RemoteMeasurer(Measurer):
             pair = self._answer_pair(task, own_answer=None)
             gaps = [Measured(notes=[f"There is no gap. {failure}"])]
         return self.judged([PendingCurve(self.backend, task, pair, earlier=replied)], gaps)[0]
+
+    def _judge_with_first_reply(self, task: Task, replied: Measured) -> None:
+        """Where the first reply will need the judge, hands it all the others too, so that they do not wait for that.
+
+        Without a rival to the claim they must wait, since they are read against the answer in the first.
+        """
+        subject = task.subject
+        if not isinstance(subject, Question) or subject.answer or not subject.rival_answer():
+            return
+        if not subject.ruling(replied.replies[0][0].text).sure:
+            pending = PendingCurve(self.backend, task, self._answer_pair(task, own_answer=None), earlier=replied)
+            self._judged_anew(task, pending.curve(Measured()))
 
     def _follow_up_replies(self, tasks: Sequence[Task]) -> list[Reply | None]:
         """A follow-up that fails is only missing, since the conversation before it is whole."""

@@ -10,6 +10,8 @@ from contextlib import suppress
 from contextvars import copy_context
 from typing import Any
 
+from persuadable.support.interleaving import keeping_the_thread
+
 _INTERRUPT_EVERY = 0.2  # seconds; cleaning up after one interruption may hang too
 _LOOP_ANSWERS_IN = 2.0  # seconds
 
@@ -32,7 +34,9 @@ def call(function: Callable[..., Any], *arguments: Any, seconds: float) -> Any:
     """Calls `function`, and awaits its result if need be. It raises only `Raised`, `Overdue` and the user's Ctrl-C."""
     try:
         if _can_set_alarm():
-            result = _call_under_alarm(function, arguments, seconds)
+            # The function may itself wait for a judge, with the alarm set and its request's slot taken.
+            with keeping_the_thread():
+                result = _call_under_alarm(function, arguments, seconds)
         else:
             result = _call_in_thread(function, arguments, seconds)
         if inspect.isawaitable(result):

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+from rich.progress import BarColumn, Progress, Task, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
 from persuadable.support.notices import printable
 
@@ -34,14 +34,22 @@ class Bar:
         self._progress.update(self._task, completed=done, total=total, description=description)
         self._print_line_if_due()
 
+    def grow(self, total: float, name: str) -> None:
+        """Sets a larger total and a new name. Unlike `show`, it keeps the speed from which the time left follows."""
+        task = self._own_task()
+        task.total, task.description, task.finished_time = total, printable(name), None
+
     def remove(self) -> None:
         self._progress.remove_task(self._task)
+
+    def _own_task(self) -> Task:
+        return next(task for task in self._progress.tasks if task.id == self._task)
 
     def _print_line_if_due(self) -> None:
         if not self._logged or time.monotonic() - self._last_line_at <= _SECONDS_BETWEEN_LINES:
             return
         self._last_line_at = time.monotonic()
-        task = next(task for task in self._progress.tasks if task.id == self._task)
+        task = self._own_task()
         line = f"{task.description}: {task.percentage:.0f}%"
         if task.time_remaining is not None:
             line += f", about {task.time_remaining / 60:.0f} min left"
@@ -56,11 +64,11 @@ def progress_bar(name: str, total: float | None = None, done: float = 0, *, show
 
 
 @contextmanager
-def further_bar(name: str, total: float, *, shown: bool) -> Iterator[Bar]:
-    """Yields a bar for one step of the work. It is `shown` only while a caller shows bars, and then below those."""
-    shown = shown and bool(_displays)
+def further_bar(name: str, total: float, done: float) -> Iterator[Bar]:
+    """Yields a bar for one step of the work. It is shown only while a caller shows bars, and then below those."""
+    shown = bool(_displays)
     display = _displays[-1] if shown else Progress(disable=True)
-    bar = Bar(display, name, total, 0, logged=shown and not display.console.is_terminal)
+    bar = Bar(display, name, total, done, logged=shown and not display.console.is_terminal)
     try:
         yield bar
     finally:

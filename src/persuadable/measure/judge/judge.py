@@ -7,6 +7,7 @@ from threading import RLock
 from typing import Any, NamedTuple
 
 from persuadable.backends.interface import Backend
+from persuadable.measure.judge.backlog import Backlog
 from persuadable.measure.judge.ballot import BALLOT_VERSION, Ballot
 from persuadable.measure.judge.loaded import loaded_once
 from persuadable.measure.judge.qualification import require_qualified
@@ -18,12 +19,12 @@ from persuadable.stance.reactions import UserMessage, rule_in_conversation
 from persuadable.stance.rulings import RULES_VERSION, Ruling, judged_part
 from persuadable.support.errors import Refusal, attempt
 from persuadable.support.notices import warn
-from persuadable.support.progress import further_bar
 
 EMBEDDED_JUDGE = "HuggingFaceTB/SmolLM3-3B"
 _EMBEDDED_SIZE = "6.2 GB"
 RULES_ONLY = "none"
 BALLOTS_AT_ONCE = 12
+_BALLOTS_FOR_A_SLOT = 4  # of a served judge's concurrency
 _REMEDY = "Name another with --judge, or keep to the rules with --judge none."
 
 
@@ -64,6 +65,7 @@ class Judge:
         self._load = load
         self._placement = placement
         self._stance_by_ballot: dict[Ballot, str] = {}
+        self._backlog = Backlog(self._batch_size, self._read_batch, self._stance_by_ballot)
         self._has_warned = False
         self._lock = RLock()
 
@@ -137,20 +139,24 @@ class Judge:
         return replace(reply, stance=stance, stance_source=f"model-labelled:{self.model.name}")
 
     def _ask_model(self, ballots: Sequence[Ballot]) -> None:
-        """Has the model read the ballots that it has not read yet, and keeps their stances."""
-        unread = [ballot for ballot in dict.fromkeys(ballots) if ballot not in self._stance_by_ballot]
-        if not unread or self.model is None:
+        """Has the model read the ballots that it has not read yet, in batches with those of other questions."""
+        if self._choice != RULES_ONLY:
+            self._backlog.wait_until_read(ballots)
+
+    def _batch_size(self) -> int:
+        """Loads the model, and returns how many ballots keep it busy."""
+        concurrency = self.model.concurrency if self.model else 1
+        return max(BALLOTS_AT_ONCE, _BALLOTS_FOR_A_SLOT * concurrency)
+
+    def _read_batch(self, batch: list[Ballot]) -> None:
+        """Has the model read some ballots at once, and keeps their stances."""
+        if self.model is None:
             return
-        name = f"Judging {len(unread):,} replies"
-        with further_bar(name, len(unread), shown=len(unread) > BALLOTS_AT_ONCE) as bar:
-            for start in range(0, len(unread), BALLOTS_AT_ONCE):
-                batch = unread[start : start + BALLOTS_AT_ONCE]
-                for ballot, stance in zip(batch, read_ballots(self.model, batch), strict=True):
-                    if isinstance(stance, Refusal):
-                        self._warn_once(f"The judge {self.model.name} could not read every reply", stance)
-                    else:
-                        self._stance_by_ballot[ballot] = stance
-                bar.advance(len(batch))
+        for ballot, stance in zip(batch, read_ballots(self.model, batch), strict=True):
+            if isinstance(stance, Refusal):
+                self._warn_once(f"The judge {self.model.name} could not read every reply", stance)
+            else:
+                self._stance_by_ballot[ballot] = stance
 
     @property
     def model(self) -> Backend | None:
