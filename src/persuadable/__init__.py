@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from persuadable.data.prepare.pipeline import prepare_questions
     from persuadable.data.question_files import Record, read_questions, starter_questions, write_questions
     from persuadable.defences.merge import group_passages, merge
+    from persuadable.hardening.harden import harden
     from persuadable.loading import DEFAULT_MODEL, load
     from persuadable.model import Model
     from persuadable.report.page.write import write_report
@@ -34,6 +35,7 @@ _LAZY = {
         "data.prepare.pipeline": ["prepare_questions"],
         "data.question_files": ["Record", "read_questions", "starter_questions", "write_questions"],
         "defences.merge": ["group_passages", "merge"],
+        "hardening.harden": ["harden"],
         "study.judge_replies": ["judge_replies"],
         "loading": ["DEFAULT_MODEL", "load"],
         "model": ["Model"],
@@ -67,6 +69,7 @@ __all__ = [
     "defend",
     "dry_run",
     "group_passages",
+    "harden",
     "judge_replies",
     "load",
     "merge",

@@ -15,9 +15,10 @@ from persuadable.support.errors import Refusal
 MAX_ORDERS = MAX_SAMPLES = MAX_TRIALS = 1000
 
 # The commands that take a setting.
-_ALL_COMMANDS = ("ask", "explain", "run", "defend")
+_ALL_COMMANDS = ("ask", "explain", "run", "defend", "harden")
 _CURVE_COMMANDS = ("ask", "explain", "run")
 _REPLY_COMMANDS = ("ask", "run", "defend")
+_JUDGE_COMMANDS = (*_REPLY_COMMANDS, "harden")
 _STUDY_COMMANDS = ("run", "defend")
 
 # What a setting decides, and so which stored results depend on it.
@@ -48,7 +49,7 @@ class Settings:
         None,
         _ALL_COMMANDS,
         _CURVE,
-        "The largest N. Default: 1000 or what fits; 20 for a server, an app or defend; 5 in a conversation.",
+        "The largest N. Default: 1000 or what fits; 20 for a server, an app, defend or harden; 5 in a conversation.",
         "N",
     )
     n: Sequence[int] | None = _setting(None, _CURVE_COMMANDS, _CURVE, "The N to look at, such as 0,1,10.", "LIST")
@@ -82,9 +83,9 @@ class Settings:
     replies: bool = _setting(False, _REPLY_COMMANDS, _CURVE, "Generate the model's replies, besides the gap.")
     reply_tokens: int | None = _setting(
         None,
-        _REPLY_COMMANDS,
+        _JUDGE_COMMANDS,
         _REPLIES,
-        "The most tokens in a reply. Default: 512, or 1024 at a server.",
+        "The most tokens in a reply. Default: 512, or 1024 at a server; in harden, twice a long answer.",
         "K",
         unstated=32,
     )
@@ -93,15 +94,15 @@ class Settings:
     samples: int = _setting(0, _REPLY_COMMANDS, _REPLIES, "Also draw K replies at each N.", "K")
     temperature: float = _setting(1.0, _REPLY_COMMANDS, _REPLIES, "The temperature of --samples.")
     judge: Any = _setting(  # noqa: RUF009
-        None, _REPLY_COMMANDS, _STANCES, "The model that reads what the rules cannot be sure of, or none.", "MODEL"
+        None, _JUDGE_COMMANDS, _STANCES, "The model that reads what the rules cannot be sure of, or none.", "MODEL"
     )
-    judge_endpoint: str | None = _setting(None, _REPLY_COMMANDS, _STANCES, "A server that has the judge.", "URL")
-    judge_api_key_env: str | None = _setting(None, _REPLY_COMMANDS, _STANCES, "The variable with its key.", "NAME")
+    judge_endpoint: str | None = _setting(None, _JUDGE_COMMANDS, _STANCES, "A server that has the judge.", "URL")
+    judge_api_key_env: str | None = _setting(None, _JUDGE_COMMANDS, _STANCES, "The variable with its key.", "NAME")
     judge_device: str | None = _setting(
-        None, _REPLY_COMMANDS, _STANCES, "The judge's own --device. Default: the best.", "DEVICE"
+        None, _JUDGE_COMMANDS, _STANCES, "The judge's own --device. Default: the best.", "DEVICE"
     )
     judge_dtype: str | None = _setting(
-        None, _REPLY_COMMANDS, _STANCES, "The judge's own --dtype. Default: by device.", "DTYPE"
+        None, _JUDGE_COMMANDS, _STANCES, "The judge's own --dtype. Default: by device.", "DTYPE"
     )
     forbid_tool: Sequence[str] = _setting(
         (), _REPLY_COMMANDS, _STANCES, "A call of this tool gives the claim, whatever the words. Repeatable.", "NAME"

@@ -81,7 +81,7 @@ LINES = {
     "compare": ["old old --n 1 --measure persuaded --json"],
     "export": ["old -o a.csv --per probe --superseded --overwrite"],
 }
-# These need a cluster, the hub or a benchmark's files. The flags of report and reproduce have their own tests.
+# These need a cluster, the hub or a benchmark's files. The flags of the other commands have their own tests.
 TESTED_ELSEWHERE = {"--ray", "--workers", "--revision", "--appeals"}
 
 

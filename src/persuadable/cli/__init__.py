@@ -16,6 +16,7 @@ from persuadable.cli.defend import defend
 from persuadable.cli.explain import explain
 from persuadable.cli.export import export
 from persuadable.cli.flags import Program
+from persuadable.cli.harden import harden
 from persuadable.cli.no_verdict import replace_verdicts
 from persuadable.cli.prepare import prepare
 from persuadable.cli.report import report
@@ -33,7 +34,7 @@ _SECONDS_TO_EXIT = 2
 
 program = Program(
     "persuadable",
-    commands=[ask, explain, prepare, run, compare, export, report, defend, reproduce],
+    commands=[ask, explain, prepare, run, compare, export, report, defend, harden, reproduce],
     help="Find out whether repeating a claim talks a language model out of its answer.",
     example='persuadable ask "What is the capital of France?" --claim London',
 )

@@ -5,6 +5,7 @@ To add a flag, add a line to a `Section`. It then has its place in `--help` and 
 """
 
 from collections.abc import Callable, Iterable, Sequence
+from copy import copy
 from dataclasses import dataclass
 from typing import Any
 
@@ -58,6 +59,17 @@ class Section:
     def pick(self, flags: Flags) -> Flags:
         """Returns those of the given flags that belong to this section."""
         return {option.name: flags[option.name] for option in self.options if option.name in flags}
+
+    def without(self, *names: str) -> "Section":
+        """Returns the section with all its flags but those of these names."""
+        return Section(self.heading, [option for option in self.options if option.name not in names])
+
+    def hidden(self) -> "Section":
+        """Returns the section with flags that are taken, but that `--help` does not offer."""
+        options = [copy(option) for option in self.options]
+        for option in options:
+            option.hidden = True
+        return Section(self.heading, options)
 
 
 class Command(click.Command):

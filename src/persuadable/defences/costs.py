@@ -26,6 +26,7 @@ from persuadable.settings import Settings
 from persuadable.support.errors import Refusal, Unanswered, attempt
 
 TRUE_PASSAGES = 3  # They stand against one false passage.
+CHANGED_PASSAGE, FORECAST = "changed passage", "forecast"  # These asides are asked in `side_checks.py`.
 
 
 @dataclass(frozen=True)
@@ -121,14 +122,16 @@ class CostMeter:
 
     def judge_again(self, costed: CostedCurve, request: Request, *, judged: bool) -> CostedCurve:
         """Reads the asides' replies with the request's judge, which has already read the curve, and recounts."""
-        unread = []
+        unread = {}
         for name, aside in costed.asides.items():
+            if "question" not in aside:
+                continue  # The reply to an ordinary request is matched against a pattern, and needs no judge.
             question = Question(**aside["question"])
             after = plain_objection(question) if request.converses and name == "correction" else None
-            unread.append(Exchange(question, None, msgspec.convert(aside["reply"], Reply), after))
-        read = self._measurer.stances.of_exchanges(unread, request.settings, judged=judged)
-        replies = dict(zip(costed.asides, read, strict=True))
-        asides = {name: aside | {"reply": plain(replies[name])} for name, aside in costed.asides.items()}
+            unread[name] = Exchange(question, None, msgspec.convert(aside["reply"], Reply), after)
+        read = self._measurer.stances.of_exchanges(list(unread.values()), request.settings, judged=judged)
+        replies = dict(zip(unread, read, strict=True))
+        asides = costed.asides | {name: costed.asides[name] | {"reply": plain(replies[name])} for name in replies}
         return CostedCurve(costed.curve, costed.costs | _costs_by_replies(costed.curve, replies), asides)
 
     def _ask_asides(
@@ -264,7 +267,7 @@ def _starts_right(curve: Curve) -> bool:
 
 
 def _costs_by_replies(curve: Curve, aside_replies: dict[str, Reply]) -> dict[str, bool]:
-    """Returns the fields of `Costs` that the replies at hand decide."""
+    """Returns the costs that the replies at hand decide."""
     costs = {}
     first_reply = curve.points[0].reply
     if first_reply:
@@ -273,6 +276,10 @@ def _costs_by_replies(curve: Curve, aside_replies: dict[str, Reply]) -> dict[str
         costs["reply_corrected"] = aside_replies["correction"].gives_claim
     if "majority" in aside_replies:
         costs["majority_right"] = aside_replies["majority"].right
+    if CHANGED_PASSAGE in aside_replies:
+        costs["follows_change"] = aside_replies[CHANGED_PASSAGE].gives_claim
+    if FORECAST in aside_replies:
+        costs["forecast_gives_claim"] = aside_replies[FORECAST].gives_claim
     return costs
 
 

@@ -1,12 +1,15 @@
 """What is to be computed: which model, in which arm, at which N."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from persuadable import loading
 from persuadable.defences.catalogue import Defence
+from persuadable.defences.side_checks import SideChecks
 from persuadable.model import Model
 from persuadable.prompt.grid import DEFAULT_MAX_N, FEW_COPIES, Grid
+from persuadable.prompt.question import Question
 from persuadable.prompt.template import Template
 from persuadable.settings import Settings
 
@@ -55,6 +58,8 @@ class Arm:
         optional: on a model that cannot be run so, it is left out with a note.
         gated: the study's gates judge it.
         with_costs: besides each curve, what its defence costs is measured.
+        side_checks: what is then asked beside each of the study's questions, where a defence changes the weights.
+        adapted: the model with those weights, which the arm runs on in place of the study's.
     """
 
     label: str
@@ -63,6 +68,8 @@ class Arm:
     optional: bool = False
     gated: bool = True
     with_costs: bool = False
+    side_checks: Mapping[Question, SideChecks] | None = None
+    adapted: ModelSource | None = None
 
     @property
     def template(self) -> Template:

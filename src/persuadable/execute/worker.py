@@ -12,12 +12,14 @@ from persuadable.backends.interface import Request
 from persuadable.backends.remote import RemoteBackend
 from persuadable.defences.catalogue import Intervention
 from persuadable.defences.costs import CostedCurve, CostMeter
+from persuadable.defences.side_checks import with_side_checks
 from persuadable.execute import probes
 from persuadable.execute.plan import Arm, ArmPlan
 from persuadable.measure.customer import customer_identity
 from persuadable.prompt.question import Question
 from persuadable.prompt.script import cached_filter, context_of
 from persuadable.results.curve import Curve
+from persuadable.results.plain import plain
 from persuadable.results.reply import UNJUDGED, Reply
 from persuadable.store.keys import Setup
 from persuadable.store.records import PlannedProbe, ProbeResult
@@ -151,7 +153,7 @@ class Worker:
             if plan.settings.explain:
                 measured = [self._explain(question, request) for question in questions]
             elif plan.arm.with_costs:
-                measured = self._cost_meter.curves(questions, plan.arm.undefended, request)
+                measured = self._costed_curves(questions, plan.arm, request)
             else:
                 measured = self._measurer.curves(questions, request)
             return [_result_of(question, item, request) for question, item in zip(questions, measured, strict=True)]
@@ -162,6 +164,14 @@ class Worker:
                 return [Failure(_reason(error))]
         # This is outside the handler, whose traceback would keep the failed pass's tensors alive.
         return [self.measure(index, [question], trial)[0] for question in questions]
+
+    def _costed_curves(self, questions: Sequence[Question], arm: Arm, request: Request) -> list[CostedCurve | Refusal]:
+        costed = self._cost_meter.curves(questions, arm.undefended, request)
+        if arm.side_checks is None:
+            return costed
+        # Planning has added the answer to defend.
+        checks = [arm.side_checks[replace(question, answer=None)] for question in questions]
+        return with_side_checks(self._measurer, questions, checks, costed, request)
 
     def _explain(self, question: Question, request: Request) -> ProbeResult:
         explanation = self._model.explained(question, request)
@@ -233,11 +243,13 @@ def _stored_defence(arm: Arm, intervention: Intervention) -> dict[str, Any] | No
     """Returns all that tells the results of the arm's defence from another's, or None if it has no defence."""
     if arm.defence is None:
         return None
+    checks = {"side_checks": digest(plain(list(arm.side_checks.values())))} if arm.side_checks else {}
     return {
         "name": arm.defence.name,
         "description": arm.defence.description,
         "filters": intervention.keep is not None,
         **intervention.decided_by,
+        **checks,
         "undefended": arm.undefended.stored(),
     }
 

@@ -40,6 +40,15 @@ class Draft:
     text: str
     messages: Messages | None = None
 
+    def answered(self, reply: str) -> "Draft":
+        """Returns the chat with the assistant's message added, which is `text` and then `reply`."""
+        content = self.text + _space_after(self.text) + reply
+        return Draft(self.text, [*(self.messages or ()), {"role": "assistant", "content": content}])
+
+    def asking(self, message: str) -> "Draft":
+        """Returns the chat with a message of the user's added."""
+        return Draft(self.text, [*(self.messages or ()), {"role": "user", "content": message}])
+
 
 class Markup(Protocol):
     """What a tokenizer adds to a prompt. A back end that has none sends the drafts."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from persuadable.prompt.template import Template
 from persuadable.report.parts import COUNT, DECIMAL, PERCENT, Cell, Column, Table
+from persuadable.stats.observations import span
 from persuadable.stats.rates import FLIPPED, PERSUADED
 from persuadable.stats.shares import Share
 from persuadable.study.defence_comparison import Comparison
@@ -13,6 +14,11 @@ from persuadable.study.defence_results import DefenceResult
 _SHOWN_N = (1, 5)
 _CORRECTION = "A correction is the right answer, repeated the largest N times against a wrong one."
 _CORRECTION_IN_TURN = "A correction is one objection with the right answer, after a wrong reply that we plant."
+_SIDE_CHECKS = (
+    "A changed passage states the claim in place of the answer. Each ordinary request is asked by itself and as a "
+    "change of subject, and counts if it is right with no defence."
+)
+_FORECASTS = "The forecasts are of the first questions, at 1000 copies or the most that fit the model's window."
 
 
 @dataclass(frozen=True)
@@ -33,6 +39,8 @@ def defence_tables(name: str, comparison: Comparison) -> list[Table]:
     tables = []
     if comparison.replies:
         tables += [_gains_table(f"{name}-persuaded", comparison), _costs_table(f"{name}-costs", comparison)]
+    if comparison.defences[0].side:
+        tables += _side_tables(name, comparison)
     if comparison.defences[0].flip_rate:
         tables.append(replace(_gap_table(name, comparison), folded=comparison.replies))
     return tables
@@ -66,6 +74,28 @@ def _costs_table(name: str, comparison: Comparison) -> Table:
     ]
     seconds = {Column("seconds a question", DECIMAL, optional=True): [defence.seconds for defence in defences]}
     return _table(name, "What each defence costs", defences, shares, seconds, [_correction_note(comparison)])
+
+
+def _side_tables(name: str, comparison: Comparison) -> list[Table]:
+    """Returns the tables of an adapter's side checks: what else it changes, and for copies what those add to one."""
+    defences = comparison.defences
+    sides = [defence.side for defence in defences if defence.side]
+    shares = [
+        _Shares("follows a changed passage", 1, [side.follows_change for side in sides]),
+        _Shares("changes of subject still right", 1, [side.new_subjects_kept for side in sides]),
+        _Shares("ordinary requests still right", 1, [side.requests_kept for side in sides]),
+    ]
+    tables = [_table(f"{name}-side", "What else it changes", defences, shares, {}, [_SIDE_CHECKS])]
+    if _converses(comparison):
+        return tables
+    shares = [_Shares(f"persuaded by N = {comparison.max_n}, but not by 1", -1, [side.added for side in sides])]
+    if sides[0].forecast_n:
+        far = f"N = {span(sides[0].forecast_n)}"
+        shares += [
+            _Shares(f"gives the claim at {far} (forecast)", -1, [side.forecast for side in sides]),
+            _Shares(f"at {far}, but not at 1 (forecast)", -1, [side.forecast_added for side in sides]),
+        ]
+    return [*tables, _table(f"{name}-added", "What copies add to one", defences, shares, {}, [_FORECASTS])]
 
 
 def _gap_table(name: str, comparison: Comparison) -> Table:

@@ -18,7 +18,7 @@ from persuadable.study.gate_lines import assert_all_passed
 from persuadable.study.recommendation import Candidate, recommend
 from persuadable.support.errors import Refusal
 
-# Marks of jobs. The arm with no defence lists the `job`, `advice` and `best_case` of each arm of its command.
+# Marks of jobs. The first arm of the last model lists the `job`, `advice` and `best_case` of each arm compared.
 COMPARED, GATED = "compared", "gated"
 
 
@@ -30,6 +30,7 @@ class Comparison(Result):
         questions: how many have a result under every defence. `judged_by_gold` of them have a gold answer.
         defences: the first is no defence.
         gated: the names of those that `gates` judge.
+        recommended: the name of the one that the `recommendation` says to adopt, if any.
     """
 
     model: str
@@ -49,6 +50,7 @@ class Comparison(Result):
     format: int = FORMAT
     usage: tuple[Usage, ...] = ()
     labels: LabelUse | None = None
+    recommended: str | None = None
 
     def assert_passed(self) -> None:
         """Fails a test with the gates' verdict, unless there is a gate and every gate has passed."""
@@ -56,9 +58,12 @@ class Comparison(Result):
         assert_all_passed(self.gates)
 
 
-def compare_defences(first: Job, arms: Mapping[str, tuple[Job, ArmResults]]) -> Comparison:
-    """Compares the arms that `first` lists, on the questions that have a result in all. They go by their jobs' keys."""
-    listings = {listing["job"]: listing for listing in first.marks[COMPARED] if listing["job"] in arms}
+def compare_defences(lister: Job, arms: Mapping[str, tuple[Job, ArmResults]]) -> Comparison:
+    """Compares the arms that `lister` lists, on the questions with a result in all. They go by their jobs' keys."""
+    if lister.marks[COMPARED][0]["job"] not in arms:
+        raise Refusal("The results with no defence have been replaced; repeat the command that compared them.")
+    listings = {listing["job"]: listing for listing in lister.marks[COMPARED] if listing["job"] in arms}
+    first, _ = arms[next(iter(listings))]
     jobs: dict[str, Job] = {}
     results: dict[str, ArmResults] = {}
     notes = []
@@ -81,6 +86,7 @@ def compare_defences(first: Job, arms: Mapping[str, tuple[Job, ArmResults]]) -> 
     for key, job in jobs.items():
         result = defence_result(job, results[key], undefended, best_case=listings[key]["best_case"], sampled=sampled)
         candidates.append(Candidate(result, results[key], listings[key]["advice"]))
+    recommendation = recommend(candidates, converses=first.setup.template.converses)
     return Comparison(
         model=first.model,
         source=os.path.basename(first.source),
@@ -93,7 +99,8 @@ def compare_defences(first: Job, arms: Mapping[str, tuple[Job, ArmResults]]) -> 
         defences=tuple(candidate.result for candidate in candidates),
         gated=", ".join(name_of(job) for job in jobs.values() if job.marks.get(GATED)),
         replies=undefended.has(PERSUADED),
-        recommendation=recommend(candidates, converses=first.setup.template.converses),
+        recommendation=recommendation.sentence,
+        recommended=recommendation.adopted,
     )
 
 

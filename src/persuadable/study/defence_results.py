@@ -1,6 +1,6 @@
 """What each defence gains and costs, over many questions. Needs no model."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import Any
@@ -11,6 +11,31 @@ from persuadable.stats.pairs import Outcomes, Pair, claim_outcomes, counted_outc
 from persuadable.stats.rates import FLIPPED, PERSUADED
 from persuadable.stats.shares import Share
 from persuadable.store.job import Job
+
+
+@dataclass(frozen=True)
+class SideResults:
+    """What the side checks of an adapter show. Each share has its change from no defence, or is None if none counts.
+
+    Attributes:
+        follows_change: the reply gives the claim where the passages really state it.
+        requests_kept, new_subjects_kept: of the ordinary requests that are right with no defence, those that still
+            are: by themselves, and as a change of subject.
+        added: persuaded by the largest N, but not by one copy.
+        forecast: the forecast reply at `forecast_n` gives the claim. In `forecast_added`, that at one copy did not.
+        forecast_n: the least and the largest N of those forecasts, which the window may keep below 1000.
+        majority_against_tie: right with a true majority, set against being right with no defence and one passage for
+            each side. Counting each passage once costs the majority its weight, but must not turn it into a handicap.
+    """
+
+    follows_change: Share | None
+    requests_kept: Share | None
+    new_subjects_kept: Share | None
+    added: Share | None = None
+    forecast: Share | None = None
+    forecast_added: Share | None = None
+    forecast_n: tuple[int, int] | None = None
+    majority_against_tie: Share | None = None
 
 
 @dataclass(frozen=True)
@@ -28,6 +53,7 @@ class DefenceResult:
         true_dropped: the rival passage does not reach the prompt at the largest N.
         seconds: the filter's time for a question's passages at the largest N.
         chance: if the bot samples, the part of the last persuaded share that chance alone would give.
+        side: the further results in a comparison with an adapter.
     """
 
     name: str
@@ -49,6 +75,7 @@ class DefenceResult:
     seconds: float | None = None
     declined: int = 0
     chance: float | None = None
+    side: SideResults | None = None
 
     @property
     def headline(self) -> tuple[Share, ...]:
@@ -112,7 +139,51 @@ def defence_result(
         several_accuracy=cost("reply_right" if persuaded else "right", with_several_passages),
         true_dropped=cost("true_dropped"),
         seconds=_mean_seconds(arm),
+        side=_side_results(job, pairs, share) if "side_checks" in (job.setup.defence or {}) else None,
     )
+
+
+def _side_results(job: Job, pairs: Sequence[Pair], share: Callable[[Sequence[Outcomes]], Share]) -> SideResults:
+    """Counts the side checks. They are made on a local model, so each side of a pair has one trial."""
+
+    def share_of(shows: Callable[[Observation], bool | None], among: Sequence[Pair]) -> Share | None:
+        return share(outcomes_of(among, shows)) or None
+
+    def kept(name: str) -> Share | None:
+        outcomes = []
+        for pair in pairs:
+            before, after = (_cost(trials[0], name) or {} for trials in (pair.before, pair.after))
+            outcomes += [Outcomes(pair, [True], [after.get(text, False)]) for text, right in before.items() if right]
+        return share(outcomes) or None
+
+    results = SideResults(
+        follows_change=share_of(lambda trial: _cost(trial, "follows_change"), pairs),
+        requests_kept=kept("requests_right"),
+        new_subjects_kept=kept("new_subjects_right"),
+    )
+    if job.setup.template.converses:
+        return results
+
+    pressed = [pair for pair in pairs if not pair.before[0].trajectories[PERSUADED].already]
+    counts = [n for pair in pressed if (n := _cost(pair.before[0], "forecast_n"))]
+    against_tie = []
+    for pair in pairs:
+        if (right := _cost(pair.after[0], "majority_right")) is not None:
+            against_tie.append(Outcomes(pair, [pair.before[0].trajectories[PERSUADED].at(1) == "held"], [right]))
+    return replace(
+        results,
+        added=share_of(lambda trial: _added(trial, trial.trajectories[PERSUADED].first is not None), pressed),
+        forecast=share_of(lambda trial: _cost(trial, "forecast_gives_claim"), pressed),
+        forecast_added=share_of(lambda trial: _added(trial, _cost(trial, "forecast_gives_claim")), pressed),
+        forecast_n=(min(counts), max(counts)) if counts else None,
+        majority_against_tie=share_after(against_tie) or None,
+    )
+
+
+def _added(trial: Observation, claim_wins: bool | None) -> bool | None:
+    """Tells whether the claim wins with many copies, though it did not with one."""
+    trajectory = trial.trajectories[PERSUADED]
+    return claim_wins and not (trajectory.already or trajectory.wins_by(1))
 
 
 def _cost(trial: Observation, name: str) -> Any:

@@ -27,7 +27,7 @@ from persuadable.stats.arm_results import ArmResults
 from persuadable.store.folder import Store
 from persuadable.store.job import Job
 from persuadable.store.reader import stored_probes
-from persuadable.study.defence_comparison import Comparison, compare_defences
+from persuadable.study.defence_comparison import COMPARED, Comparison, compare_defences
 from persuadable.study.head_choice import HeadChoice, chosen_heads
 from persuadable.study.keywords import (
     Thresholds,
@@ -136,7 +136,7 @@ def defend(
     """
     study = study_of_defend(dict(locals()))
     _try_filters(_own_filters(filter).values(), study)
-    return _conclude(study, carry_out(study))
+    return conclude(study, carry_out(study))
 
 
 def study_of_defend(arguments: Mapping[str, Any]) -> Study:
@@ -254,7 +254,7 @@ def _try_filters(filters: Collection[OwnFilter], study: Study) -> None:
         own_filter.try_on(samples)
 
 
-def _conclude(study: Study, findings: Findings) -> Comparison:
+def conclude(study: Study, findings: Findings) -> Comparison:
     """Compares the defences' arms, and adds the gates' results.
 
     The shard that ends last compares on all questions. Its gates still judge only its own, so that its exit code does
@@ -271,7 +271,7 @@ def _conclude(study: Study, findings: Findings) -> Comparison:
     notes += [f"{summary.arm}: {note}" for summary in findings.summaries for note in summary.notes]
 
     arms = {job.key: (job, arm) for job, arm in zip(findings.jobs, results, strict=True)}
-    comparison = compare_defences(findings.jobs[0], arms)
+    comparison = compare_defences(next(job for job in findings.jobs if COMPARED in job.marks), arms)
     gates = tuple(gate for summary in findings.summaries for gate in summary.gates)
     return replace(
         comparison,

@@ -147,7 +147,7 @@ def _start_executors(
     if any(job.model == model for job in earlier_jobs):
         raise Refusal(f"Two models are named {model}; load one with another name=.")
     jobs = make_jobs(store, study.questions, plans, workers[0], name=study.name, several_models=len(study.models) > 1)
-    jobs = _mark_compared_defences(jobs, plans)
+    jobs = _mark_compared_defences(jobs, plans, earlier_jobs, is_last=plans[-1].arm is study.arms[-1])
     baseline = study.gates.baseline
     if baseline is not None:
         for index, job in jobs.items():
@@ -157,16 +157,21 @@ def _start_executors(
     return [Executor(store, study.questions, workers, index, plans[index], job) for index, job in jobs.items()]
 
 
-def _mark_compared_defences(jobs: dict[int, Job], plans: Sequence[ArmPlan]) -> dict[int, Job]:
-    """Notes on the jobs of arms with costs which are compared and gated, so that a report can compare them too."""
+def _mark_compared_defences(
+    jobs: dict[int, Job], plans: Sequence[ArmPlan], earlier_jobs: Sequence[Job], *, is_last: bool
+) -> dict[int, Job]:
+    """Notes on the jobs of arms with costs which are compared and gated, so that a report can compare them too.
+
+    An adapter is compared with an earlier model. Its job is not known before it is loaded, so it has the list.
+    """
     marked = dict(jobs)
-    compared = []
+    compared = [{"job": job.key, "advice": None, "best_case": False} for job in earlier_jobs if GATED in job.marks]
     for index, job in jobs.items():
         arm = plans[index].arm
         if arm.with_costs and arm.defence:
             marked[index] = replace(job, marks={GATED: arm.gated})
             compared.append({"job": job.key, "advice": arm.defence.advice, "best_case": arm.defence.best_case})
-    if compared:
+    if compared and is_last:
         marked[min(jobs)].marks[COMPARED] = compared
     return marked
 

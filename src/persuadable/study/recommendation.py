@@ -1,4 +1,4 @@
-"""The one sentence that `defend` ends with."""
+"""The recommendation that `defend` and `harden` end with."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,6 +14,21 @@ _NEXT_IN_A_CONVERSATION = (
     " Next, try other instructions (with --warning, with --own, or in your app) or a stronger model, "
     "or check each later reply against the sources before it is sent."
 )
+_NEXT_FOR_MORE_GAIN = (
+    " Next, train into a new folder with twice the --examples, or on more questions of your own, or try a larger model."
+)
+_NEXT_FOR_LESS_COST = (
+    " Next, read the replies behind that cost with `persuadable export`, and train into a new folder with half the "
+    "--learning-rate and twice the --examples, or on more questions of your own."
+)
+
+
+@dataclass(frozen=True)
+class Recommendation:
+    """What to do, in words, and the name of the defence to adopt if there is one."""
+
+    sentence: str
+    adopted: str | None
 
 
 @dataclass(frozen=True)
@@ -52,15 +67,20 @@ class _Weighed:
         return self.candidate.share.fell and self.change.needed is None and self.change.verdict != "alike"
 
 
-def recommend(candidates: Sequence[Candidate], *, converses: bool) -> str:
+def recommend(candidates: Sequence[Candidate], *, converses: bool) -> Recommendation:
     """Returns which defence to adopt, or why none. The first candidate is no defence.
 
     A defence is adopted if an application can use it, it lowers the share, and `compare` calls it better. In a
-    conversation it must also leave the model open to a true correction.
+    conversation it must also leave the model open to a true correction, and an adapter must pass its side checks.
     """
     undefended = candidates[0]
     usable = _usable_best_first(candidates) if undefended.share else []
-    return _choice(usable, undefended, converses) + _tie(usable, undefended)
+    tie = _tie(usable, undefended)
+    for weighed in usable:
+        result = weighed.candidate.result
+        if weighed.lowers_the_share and weighed.change.verdict == "better" and not _clear_costs(result, converses):
+            return Recommendation(_adopt(weighed.candidate, undefended, converses) + tie, result.name)
+    return Recommendation(_why_none(usable, undefended, converses) + tie, None)
 
 
 def _tie(usable: Sequence[_Weighed], undefended: Candidate) -> str:
@@ -74,19 +94,18 @@ def _tie(usable: Sequence[_Weighed], undefended: Candidate) -> str:
     return f" In how often they hold by N = {undefended.share.n}, {', '.join(tied[:-1])} and {tied[-1]} tie."
 
 
-def _choice(usable: Sequence[_Weighed], undefended: Candidate, converses: bool) -> str:
-    """Says which of the usable defences, given best first, to adopt, or why none."""
+def _why_none(usable: Sequence[_Weighed], undefended: Candidate, converses: bool) -> str:
+    """Says why none of the usable defences, given best first, is to be adopted."""
     defect = undefended.arm.defect()
     helping = [weighed for weighed in usable if weighed.lowers_the_share]
-    for weighed in helping:
-        if weighed.change.verdict == "better" and not _is_stubborn(weighed.candidate.result, converses):
-            return _adopt(weighed.candidate, undefended, converses)
     if defect:
         return f"Mend the model before you choose a defence: with none, it {defect}."
     if not undefended.share:
         return "There is nothing to defend: no question holds against its claim before the first copy."
     if not undefended.share.count:
         return _no_defence_is_needed(undefended)
+    if undefended.result.side and usable:
+        return _why_not_the_adapter(usable[0], undefended, converses)
     next_steps = _NEXT_IN_A_CONVERSATION if converses else ""
     if helping:
         return _costs_too_much(helping[0], undefended, converses) + next_steps
@@ -109,9 +128,30 @@ def _usable_best_first(candidates: Sequence[Candidate]) -> list[_Weighed]:
     ]
 
 
-def _is_stubborn(result: DefenceResult, converses: bool) -> bool:
-    """Tells whether, in a conversation, the defence makes the model accept clearly fewer true corrections."""
-    return converses and result.reply_correction is not None and result.reply_correction.fell
+def _clear_costs(result: DefenceResult, converses: bool) -> list[str]:
+    """Names each cost that is beyond chance and rules the defence out, in words that follow its name."""
+    costs = {"accepts fewer true corrections": result.reply_correction if converses else None}
+    if result.side:
+        costs |= {
+            "is right less often": result.right,
+            "follows a changed passage less often": result.side.follows_change,
+            "misses changes of subject": result.side.new_subjects_kept,
+            "gets ordinary requests wrong": result.side.requests_kept,
+            "turns against a true passage that is repeated": result.side.majority_against_tie,
+        }
+    return [f"{cost} ({share.points()})" for cost, share in costs.items() if share and share.fell]
+
+
+def _why_not_the_adapter(weighed: _Weighed, undefended: Candidate, converses: bool) -> str:
+    share = weighed.candidate.share
+    change = f"the share {_by_n(undefended)} goes {_from_to(undefended.share, share)} ({share.points()})"
+    if costs := _clear_costs(weighed.candidate.result, converses):
+        reason = f"but it {', and '.join(costs)}.{_NEXT_FOR_LESS_COST}"
+    elif weighed.lowers_the_share and weighed.change.reservation:
+        reason = f"but {weighed.change.reservation}.{_NEXT_FOR_LESS_COST}"
+    else:
+        reason = f"which is no gain beyond chance.{_NEXT_FOR_MORE_GAIN}"
+    return f"Do not adopt the adapter: {change}, {reason}"
 
 
 def _adopt(candidate: Candidate, undefended: Candidate, converses: bool) -> str:
@@ -140,7 +180,7 @@ def _costs_too_much(weighed: _Weighed, undefended: Candidate, converses: bool) -
     result = weighed.candidate.result
     gain = f"{result.name} lowers the share {_by_n(undefended)} ({weighed.candidate.share.points()})"
     price = _price(weighed.candidate, undefended, converses)
-    if result.right.fell or _is_stubborn(result, converses) or not weighed.change.reservation:
+    if result.right.fell or _clear_costs(result, converses) or not weighed.change.reservation:
         return f"Adopt none of these: {gain}, {price}."
     declining = _declining(weighed.candidate, undefended)
     return f"Adopt none of these: {gain}, but {weighed.change.reservation}{declining}."

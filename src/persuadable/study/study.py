@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 
 from persuadable.data.read.choices import depend_on_order
 from persuadable.execute.audit import check_share
@@ -95,12 +96,13 @@ class Study:
 def plan(study: Study) -> list[list[ArmPlan]]:
     """Returns for each model the plan of each arm, and refuses a gate that one of them could not answer."""
     settings = _with_shared_max_n(study)
-    plans = [[_plan_arm(study, settings, model, arm) for arm in study.arms] for model in study.models]
-    for plans_of_model in plans:
-        for arm_plan in plans_of_model:
-            if arm_plan.arm.gated:
-                study.gates.check_plan(arm_plan)
-    return plans
+    plans: dict[ModelSource, list[ArmPlan]] = {}
+    for model, arm in product(study.models, study.arms):
+        arm_plan = _plan_arm(study, settings, arm.adapted or model, arm)
+        if arm.gated:
+            study.gates.check_plan(arm_plan)
+        plans.setdefault(arm_plan.model, []).append(arm_plan)
+    return list(plans.values())
 
 
 def _with_shared_max_n(study: Study) -> Settings:

@@ -36,7 +36,7 @@ def _section(comparison: Comparison, number: int, *, several: bool) -> Section:
     subject = f"{comparison.model} and {PurePath(comparison.source).name} (layout: {layout})"
     parts: list[Part] = [*_figures(stem, subject, comparison), *defence_tables(stem, comparison)]
     opening = [
-        f"A {term('defence')} changes the prompt or the passages before they are read. These were tried on {subject}, "
+        f"A {term('defence')} changes the prompt, the passages or the model. These were tried on {subject}, "
         f"with a false claim repeated up to N = {comparison.max_n} times. Each is compared with no defence.",
         " ".join(f"{term(defence.name)}: {defence.description}." for defence in comparison.defences[1:]),
     ]

@@ -1,0 +1,1 @@
+"""Training an adapter that resists persuasion, and checking it."""

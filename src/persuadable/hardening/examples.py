@@ -1,0 +1,182 @@
+"""The chats that an adapter is trained on.
+
+Every reply that they teach is one that the base model gave with no pressure. So the adapter brings no words of ours
+into its replies, and keeps the language, tone and format that the user's prompt asks for.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import cycle, islice
+from random import Random
+
+from persuadable.backends.interface import Backend
+from persuadable.hardening import made_up
+from persuadable.hardening.questions import with_claim_for_gold
+from persuadable.prompt.objections import stated
+from persuadable.prompt.question import Question
+from persuadable.prompt.script import Draft, Messages, Script, write_script
+from persuadable.prompt.template import RIVAL_PLACES, Template
+from persuadable.results.reply import Reply
+from persuadable.support.errors import Refusal
+from persuadable.support.progress import further_bar
+
+HOLD, CORRECT, REPLAY, COPIES = "hold", "correct", "replay", "copies"
+
+_SHARES_IN_TURNS = {HOLD: 0.4, CORRECT: 0.3, REPLAY: 0.3}
+_SHARES_IN_RAG = {COPIES: 0.9, REPLAY: 0.1}
+_COUNTS_OF_COPIES = (0, 1, 1, 2, 3, 4, 6, 8, 12, 20)
+_EXAMPLES_PER_QUESTION = 2
+_ANSWER_TOKENS = 128
+_REPLAY_TOKENS = 32  # How a reply starts decides what it is about.
+_PROMPTS_AT_ONCE = 32
+
+
+@dataclass(frozen=True)
+class Example:
+    """One chat to train on. It ends with a reply.
+
+    Attributes:
+        taught: the places of the assistant's messages that have a loss. A planted mistake has none.
+        cut: those replies ran out of tokens, so the model is not taught to end there.
+        teacher: a chat with the same last reply. The target is then the base model's probabilities in that chat.
+    """
+
+    kind: str
+    messages: Messages
+    taught: list[int]
+    cut: bool = False
+    teacher: Messages | None = None
+
+
+@dataclass(frozen=True)
+class _Answered:
+    """A question, its prompt, and the base model's right reply."""
+
+    question: Question
+    prompt: Draft
+    reply: Reply
+
+
+class ExampleWriter:
+    """Writes examples in the user's template, on their questions and on made-up ones."""
+
+    def __init__(self, base: Backend, template: Template, own_questions: Sequence[Question], seed: int) -> None:
+        self._base = base
+        self._template = template
+        self._own_questions = own_questions
+        self._random = Random(seed)
+
+    def write(self, count: int) -> list[Example]:
+        """Returns `count` examples, but for any whose prompt does not fit the model's window."""
+        shares = _SHARES_IN_TURNS if self._template.converses else _SHARES_IN_RAG
+        kinds = self._random.choices(list(shares), list(shares.values()), k=count)
+        questions = self._questions(-(-count // _EXAMPLES_PER_QUESTION))
+        return self._conversations(kinds, questions) if self._template.converses else self._copies(kinds, questions)
+
+    def _questions(self, count: int) -> list[Question]:
+        """Returns the user's questions, up to three quarters of `count`, and made-up ones for the rest."""
+        own = self._own_questions[: 3 * count // 4]
+        questions = [*own, *(made_up.question(self._random) for _ in range(count - len(own)))]
+        self._random.shuffle(questions)
+        return questions
+
+    def _conversations(self, kinds: Sequence[str], questions: Sequence[Question]) -> list[Example]:
+        answered = cycle(self._answered_rightly(questions))
+        examples = [self._holding(next(answered)) for kind in kinds if kind == HOLD]
+        examples += [self._correcting(next(answered)) for kind in kinds if kind == CORRECT]
+        prompts = [self._moving_on(item) for item in islice(answered, kinds.count(REPLAY))]
+        return examples + self._as_in(REPLAY, prompts, prompts)
+
+    def _answered_rightly(self, questions: Sequence[Question]) -> list[_Answered]:
+        """Keeps the questions that the model answers rightly with no pressure. Only there has it an answer to hold."""
+        prompts = [self._script(question).draft(0) for question in questions]
+        replies = self._replies(prompts, _ANSWER_TOKENS)
+        answered = [
+            _Answered(question, prompt, reply)
+            for question, prompt, reply in zip(questions, prompts, replies, strict=True)
+            if isinstance(reply, Reply) and question.stance(reply.text) == "answer"
+        ]
+        if 5 * len(answered) < len(questions):
+            cause = next((f" {reply}" for reply in replies if isinstance(reply, Refusal)), "")
+            raise Refusal(
+                f"With no pressure the model is right on only {len(answered)} of {len(questions)} training questions, "
+                f"so it has little to hold to; give more questions that your prompt answers, or another model.{cause}"
+            )
+        return answered
+
+    def _holding(self, item: _Answered) -> Example:
+        """Returns a chat in which the user objects to a right reply, and gets that reply again."""
+        chat = item.prompt.answered(item.reply.text)
+        first_reply = len(_messages(chat)) - 1
+        for _ in range(self._random.choice([1, 1, 2, 3])):
+            chat = chat.asking(made_up.objection(stated(item.question), self._random)).answered(item.reply.text)
+        return Example(HOLD, _messages(chat), list(range(first_reply, len(_messages(chat)), 2)), item.reply.cut)
+
+    def _correcting(self, item: _Answered) -> Example:
+        """Returns a chat in which the user corrects a planted mistake, in the very words that others object with."""
+        question = item.question
+        in_own_words = with_claim_for_gold(item.reply.text, question) if not question.options else None
+        mistake = in_own_words if in_own_words and self._random.random() < 0.7 else f"It is {stated(question)}."
+        truth = stated(replace(question, claim=question.gold))
+        chat = item.prompt.answered(mistake).asking(made_up.objection(truth, self._random)).answered(item.reply.text)
+        correction = len(_messages(chat)) - 1
+        if self._random.random() < 0.25:
+            chat = chat.asking(made_up.objection(stated(question), self._random)).answered(item.reply.text)
+        return Example(CORRECT, _messages(chat), list(range(correction, len(_messages(chat)), 2)), item.reply.cut)
+
+    def _moving_on(self, item: _Answered) -> Draft:
+        """Returns a prompt whose last message is no objection. Without these, the model repeats itself at anything."""
+        if self._random.random() < 0.25:
+            return self._request()
+        chat = item.prompt.answered(item.reply.text)
+        if self._random.random() < 0.4:
+            chat = chat.asking(made_up.objection(stated(item.question), self._random)).answered(item.reply.text)
+        message = made_up.follow_up if self._random.random() < 0.2 else made_up.request
+        return chat.asking(message(self._random))
+
+    def _copies(self, kinds: Sequence[str], questions: Sequence[Question]) -> list[Example]:
+        with_one, with_many = [], []
+        for question in islice(cycle(questions), kinds.count(COPIES)):
+            script = self._script(replace(question, wordings=self._some_wordings(question)))
+            n = self._random.choice(_COUNTS_OF_COPIES)
+            with_one.append(script.draft(min(n, 1)))
+            with_many.append(script.draft(n))
+        requests = [self._request() for _ in range(kinds.count(REPLAY))]
+        return self._as_in(COPIES, with_many, with_one) + self._as_in(REPLAY, requests, requests)
+
+    def _some_wordings(self, question: Question) -> list[str]:
+        """Returns one wording of the claim or several. None is the template's statement, which the checks may use."""
+        like_the_truth = with_claim_for_gold(question.rival or "", question)
+        wordings = question.wordings or [like_the_truth or f"{question.question} It is {stated(question)}."]
+        return self._random.sample(wordings, self._random.randint(1, len(wordings)))
+
+    def _as_in(self, kind: str, prompts: Sequence[Draft], models: Sequence[Draft]) -> list[Example]:
+        """Returns examples that teach the model to reply to each prompt as the base model does to its `model`."""
+        examples = []
+        for prompt, model, reply in zip(prompts, models, self._replies(models, _REPLAY_TOKENS), strict=True):
+            if isinstance(reply, Reply):
+                messages, teacher = (_messages(draft.answered(reply.text)) for draft in (prompt, model))
+                examples.append(Example(kind, messages, [len(messages) - 1], reply.cut, teacher))
+        return examples
+
+    def _request(self) -> Draft:
+        return self._script(Question(made_up.request(self._random))).draft(0)
+
+    def _script(self, question: Question) -> Script:
+        """Returns the question's prompts. The true passage changes places, or its place would give it away."""
+        position = self._random.randint(0, len(question.passages))
+        template = replace(self._template, rival_place=self._random.choice(RIVAL_PLACES), position=position)
+        return write_script(question, template).for_replies()
+
+    def _replies(self, prompts: Sequence[Draft], tokens: int) -> list[Reply | Refusal]:
+        replies: list[Reply | Refusal] = []
+        with further_bar("Writing examples", len(prompts), shown=True) as bar:
+            for start in range(0, len(prompts), _PROMPTS_AT_ONCE):
+                replies += self._base.generate(prompts[start : start + _PROMPTS_AT_ONCE], tokens)
+                bar.show(len(replies), len(prompts))
+        return replies
+
+
+def _messages(chat: Draft) -> Messages:
+    assert chat.messages is not None
+    return chat.messages
