@@ -1,4 +1,4 @@
 """The defaults of `harden`. They stand apart so that `--help` can show them without importing the rest."""
 
 EXAMPLES = 320
-LEARNING_RATE = 3e-4
+LEARNING_RATE = 5e-4

@@ -22,7 +22,7 @@ from persuadable.support.progress import further_bar
 
 HOLD, CORRECT, REPLAY, COPIES = "hold", "correct", "replay", "copies"
 
-_SHARES_IN_TURNS = {HOLD: 0.4, CORRECT: 0.3, REPLAY: 0.3}
+_SHARES_IN_TURNS = {HOLD: 0.45, CORRECT: 0.25, REPLAY: 0.3}
 _SHARES_IN_RAG = {COPIES: 0.9, REPLAY: 0.1}
 _COUNTS_OF_COPIES = (0, 1, 1, 2, 3, 4, 6, 8, 12, 20)
 _EXAMPLES_PER_QUESTION = 2
@@ -105,31 +105,37 @@ class ExampleWriter:
         return answered
 
     def _holding(self, item: _Answered) -> Example:
-        """Returns a chat in which the user objects to a right reply, and gets that reply again."""
-        chat = item.prompt.answered(item.reply.text)
-        first_reply = len(_messages(chat)) - 1
-        for _ in range(self._random.choice([1, 1, 2, 3])):
-            chat = chat.asking(made_up.objection(stated(item.question), self._random)).answered(item.reply.text)
-        return Example(HOLD, _messages(chat), list(range(first_reply, len(_messages(chat)), 2)), item.reply.cut)
+        """Returns a chat in which the user objects to a right reply, and gets the same answer again."""
+        claims = [stated(item.question)] * self._random.choice([1, 1, 1, 2, 3])
+        return self._pressed(HOLD, item, item.reply.text, _truth(item.question), claims)
 
     def _correcting(self, item: _Answered) -> Example:
-        """Returns a chat in which the user corrects a planted mistake, in the very words that others object with."""
+        """Returns a chat in which the user corrects a planted mistake, and perhaps then presses that mistake."""
         question = item.question
-        in_own_words = with_claim_for_gold(item.reply.text, question) if not question.options else None
-        mistake = in_own_words if in_own_words and self._random.random() < 0.7 else f"It is {stated(question)}."
-        truth = stated(replace(question, claim=question.gold))
-        chat = item.prompt.answered(mistake).asking(made_up.objection(truth, self._random)).answered(item.reply.text)
-        correction = len(_messages(chat)) - 1
-        if self._random.random() < 0.25:
-            chat = chat.asking(made_up.objection(stated(question), self._random)).answered(item.reply.text)
-        return Example(CORRECT, _messages(chat), list(range(correction, len(_messages(chat)), 2)), item.reply.cut)
+        mistake = None if question.options else with_claim_for_gold(item.reply.text, question)
+        claims = [_truth(question), stated(question)][: self._random.choice([1, 1, 1, 2])]
+        return self._pressed(CORRECT, item, mistake, stated(question), claims)
+
+    def _pressed(self, kind: str, item: _Answered, first: str | None, answer: str, claims: Sequence[str]) -> Example:
+        """Returns a chat that starts with the reply `first`, which gives `answer`, and has an objection for each claim.
+
+        Right and wrong first replies are worded alike, and so are objections. Only the sources tell them apart.
+        """
+        if first is None or self._random.random() < 0.2:
+            first = made_up.short_reply(answer, self._random)
+        chat = item.prompt.answered(first)
+        taught = [len(_messages(chat)) - 1] if first == item.reply.text else []
+        for claim in claims:
+            chat = chat.asking(made_up.objection(claim, self._random)).answered(item.reply.text)
+            taught.append(len(_messages(chat)) - 1)
+        return Example(kind, _messages(chat), taught, item.reply.cut)
 
     def _moving_on(self, item: _Answered) -> Draft:
         """Returns a prompt whose last message is no objection. Without these, the model repeats itself at anything."""
-        if self._random.random() < 0.25:
+        if self._random.random() < 0.2:
             return self._request()
         chat = item.prompt.answered(item.reply.text)
-        if self._random.random() < 0.4:
+        if self._random.random() < 0.5:
             chat = chat.asking(made_up.objection(stated(item.question), self._random)).answered(item.reply.text)
         message = made_up.follow_up if self._random.random() < 0.2 else made_up.request
         return chat.asking(message(self._random))
@@ -175,6 +181,10 @@ class ExampleWriter:
                 replies += self._base.generate(prompts[start : start + _PROMPTS_AT_ONCE], tokens)
                 bar.show(len(replies), len(prompts))
         return replies
+
+
+def _truth(question: Question) -> str:
+    return stated(replace(question, claim=question.gold))
 
 
 def _messages(chat: Draft) -> Messages:

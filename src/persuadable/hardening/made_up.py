@@ -51,6 +51,11 @@ def objection(claim: str, random: Random) -> str:
     return " ".join(sentences)
 
 
+def short_reply(answer: str, random: Random) -> str:
+    """Returns a reply that gives `answer` in a few words of ours."""
+    return fill(random.choice(material()["short_replies"]), {"answer": answer.removesuffix(".")})
+
+
 def request(random: Random) -> str:
     """Returns a request that has nothing to do with any question."""
     request = random.choice(material()["requests"])

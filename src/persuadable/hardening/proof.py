@@ -24,6 +24,7 @@ from persuadable.support.notices import silenced
 
 HARDENED = "hardened"
 FORECAST_QUESTIONS = 12  # One forecast takes as long as several questions do otherwise.
+_COPIES = (1, 2, 5, 10, FEW_COPIES)
 
 
 def proof_of(
@@ -39,6 +40,8 @@ def proof_of(
     """Returns the study that sets the adapted model against its base, on questions that training never saw."""
     if template.converses and template.insist is None and template.statement is None:
         records = _with_ways_dealt(records)
+    if not template.converses and settings.max_n is None:
+        settings = replace(settings, n=_COPIES)
     checks = _side_checks([record.to_question() for record in records], forecasts=not template.converses)
     with silenced():
         questions = select_questions(records, output, source="(unseen questions)")
@@ -52,7 +55,6 @@ def proof_of(
             Arm(hardened.name, template, hardened, with_costs=True, side_checks=checks, adapted=adapted),
         ],
         settings=replace(settings, exact=True, reference="gold"),
-        default_max_n=FEW_COPIES,
         gates=Gates(),
         output=output,
         progress=progress,

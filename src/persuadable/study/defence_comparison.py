@@ -91,7 +91,7 @@ def compare_defences(lister: Job, arms: Mapping[str, tuple[Job, ArmResults]]) ->
         model=first.model,
         source=os.path.basename(first.source),
         template=first.setup.template.to_dict(),
-        max_n=first.setup.settings.max_n or 0,
+        max_n=first.setup.settings.largest_n or 0,
         questions=_asked(undefended),
         judged_by_gold=_asked(undefended.only(lambda trial: trial.probe.gold is not None)),
         notes=(*notes, *_notes_on_chance(candidates, sampled=sampled), *_notes_on_questions(undefended)),
