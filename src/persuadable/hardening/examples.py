@@ -176,7 +176,7 @@ class ExampleWriter:
 
     def _replies(self, prompts: Sequence[Draft], tokens: int) -> list[Reply | Refusal]:
         replies: list[Reply | Refusal] = []
-        with further_bar("Writing examples", len(prompts), shown=True) as bar:
+        with further_bar("Writing examples", len(prompts), 0) as bar:
             for start in range(0, len(prompts), _PROMPTS_AT_ONCE):
                 replies += self._base.generate(prompts[start : start + _PROMPTS_AT_ONCE], tokens)
                 bar.show(len(replies), len(prompts))
