@@ -58,7 +58,7 @@ $(READY): pyproject.toml constraints.txt src/persuadable/engine/model/int16_kern
 
 $(EXAMPLES)/.ready: examples/requirements.txt
 	$(PYTHON) -m venv $(EXAMPLES)
-	$(EXAMPLES)/bin/pip install -q -r examples/requirements.txt pytest certifi greenlet msgspec regex tenacity urllib3
+	$(EXAMPLES)/bin/pip install -q -r examples/requirements.txt pytest certifi greenlet msgspec regex urllib3
 	touch $@
 
 # Each brings its own build of ggml, and Ollama crashes on the other's.

@@ -1,6 +1,8 @@
 """A bot is asked while the judge loads and works, and the replies of different questions reach it in batches."""
 
 import sqlite3
+import subprocess
+import sys
 import threading
 from collections import Counter
 
@@ -198,3 +200,25 @@ def test_an_app_may_use_a_judge_itself(judge, tmp_path):
         return "Paris" if reply.stance == "answer" else "London"
 
     assert run(tmp_path, answer, QUESTIONS[:2], timeout=PATIENCE).stances == {"answer": 6}
+
+
+LEFT_READING = """
+import threading
+from persuadable.measure.judge.backlog import Backlog
+
+def read(batch):
+    try:
+        is_reading.set()
+        while True:
+            pass
+    finally:
+        print("ended")
+
+is_reading = threading.Event()
+threading.Thread(target=Backlog(lambda: 1, read, ()).wait_until_read, args=[["ballot"]], daemon=True).start()
+is_reading.wait()
+"""
+
+
+def test_a_reader_is_ended_before_python_exits():
+    assert subprocess.check_output([sys.executable, "-c", LEFT_READING], text=True, timeout=PATIENCE) == "ended\n"

@@ -14,7 +14,6 @@ from urllib.parse import unquote, urljoin
 from urllib.request import getproxies, proxy_bypass
 
 import certifi
-import tenacity
 import urllib3
 
 from persuadable.backends.http.address import Address
@@ -71,13 +70,6 @@ class Transport:
         self._malformed_remedy = malformed_remedy
         self._pool = _pool_for(address)
         self._announced_pause_ends = 0.0
-        self._retrying = tenacity.Retrying(
-            retry=tenacity.retry_if_exception_type(Retryable),
-            stop=tenacity.stop_after_attempt(TRIES),
-            wait=_pause_in,
-            sleep=self._sleep,
-            reraise=True,
-        )
 
     def send(
         self,
@@ -108,10 +100,15 @@ class Transport:
                     on_broken(begun)
                 raise
 
-        try:
-            return self._retrying(try_and_read)
-        except Retryable as last_try:
-            raise last_try.fault from None
+        failures = 0
+        while True:
+            try:
+                return try_and_read()
+            except Retryable as fault:
+                failures += 1
+                if failures == TRIES:
+                    raise fault.fault from None
+                self.wait_after(fault, failures)
 
     def try_once(self, request: HttpRequest, cookies: CookieJar) -> Response:
         """Sends a request once. It raises any fault, as `Retryable` where another try may go better."""
@@ -120,7 +117,7 @@ class Transport:
         return response
 
     def wait_after(self, fault: Retryable, failures: int) -> None:
-        """Pauses as `send` would after so many failed tries, for a caller that tries again by itself."""
+        """Pauses ahead of the next try, after so many that failed."""
         self._sleep(_pause_after(fault, failures))
 
     def require_reachable(self) -> None:
@@ -247,13 +244,6 @@ def _too_slow(endpoint: str) -> str:
 
 def _unreachable(endpoint: str) -> str:
     return f"No reply from the endpoint {endpoint}; check its address, and that it runs."
-
-
-def _pause_in(state: tenacity.RetryCallState) -> float:
-    assert state.outcome is not None
-    last_try = state.outcome.exception()
-    assert isinstance(last_try, Retryable)
-    return _pause_after(last_try, state.attempt_number)
 
 
 def _pause_after(last_try: Retryable, failures: int) -> float:

@@ -1,5 +1,7 @@
 """The ballots that wait for a judge's model. Whichever questions they come from, they are read in batches."""
 
+import atexit
+import ctypes
 import heapq
 import threading
 from collections.abc import Callable, Container, Sequence
@@ -11,6 +13,9 @@ from persuadable.measure.judge.ballot import Ballot
 from persuadable.support.guarded_call import is_ctrl_c
 from persuadable.support.interleaving import Rank, is_interleaved, new_rank, wait_for_any
 from persuadable.support.progress import further_bar
+
+_READER = "persuadable judge"
+_SECONDS_TO_END = 2
 
 # Each distinct ballot of a batch, with the futures of all who wait for it.
 _Batch = dict[Ballot, list[Future[None]]]
@@ -70,7 +75,7 @@ class Backlog:
             # The caller has nothing else to do, and in this thread Ctrl-C ends the reading.
             self._read_all()
         else:
-            threading.Thread(target=self._read_all, daemon=True).start()
+            threading.Thread(target=self._read_all, name=_READER, daemon=True).start()
 
     def _read_all(self) -> None:
         """Reads until no ballot waits. Once more than a batch has come, a bar shows how many are left."""
@@ -135,3 +140,12 @@ class Backlog:
         futures += [future for of_ballot in batch.values() for future in of_ballot if not future.done()]
         for future in futures:
             future.set_exception(error)
+
+
+@atexit.register
+def _end_readers() -> None:
+    """Ends any reader that Ctrl-C left in a batch. A thread that is inside PyTorch at exit aborts the process."""
+    for thread in threading.enumerate():
+        if thread.name == _READER and thread.ident is not None:
+            ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread.ident), ctypes.py_object(SystemExit))
+            thread.join(_SECONDS_TO_END)
