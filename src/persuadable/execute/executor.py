@@ -12,6 +12,7 @@ from persuadable.execute.plan import ArmPlan
 from persuadable.execute.question_queue import QuestionQueue
 from persuadable.execute.question_set import QuestionSet
 from persuadable.execute.worker import Failure, Worker
+from persuadable.prompt.question import Question
 from persuadable.results.curve import Curve
 from persuadable.store.folder import Store, read_plan
 from persuadable.store.job import Job
@@ -76,7 +77,9 @@ class Executor:
         worker_of_thread = (list(self.workers) * info.threads)[: len(keys)]
         batch_size = min(info.batch_size, len(keys) // max(len(worker_of_thread), 1))
         with progress_bar(self.job.arm, total, total - len(keys), shown=progress) as bar, self._timed():
-            work = partial(self._work_through, queue, batch_size, bar, len(worker_of_thread))
+            work = partial(self._work_through, queue, batch_size, bar)
+            if self.plan.model.remote:
+                work = partial(self._ask_ahead_of_judge, queue, work, len(worker_of_thread))
             if len(worker_of_thread) == 1:
                 work(worker_of_thread[0])
             elif worker_of_thread:
@@ -144,29 +147,35 @@ class Executor:
             self.store.reopen(self.job.setup, question["key"], error.path)
             return []
 
-    def _work_through(self, queue: QuestionQueue, batch_size: int, bar: Bar, threads: int, worker: Worker) -> None:
-        """Computes batches from the queue until it is empty, and goes on asking a bot while some wait for the judge."""
-
-        def turns() -> Iterator[Callable[[], None]]:
-            while queue:
-                yield partial(self._compute_next, queue, batch_size, bar, worker)
-
-        most_waiting = WAITING_SESSIONS if self.job.setup.converses_in_sessions else WAITING_QUESTIONS
-        of_thread = math.ceil(most_waiting / threads) if self.plan.model.remote else 0
-        interleave(turns(), of_thread, lambda: queue.is_given_up)
-
-    def _compute_next(self, queue: QuestionQueue, batch_size: int, bar: Bar, worker: Worker) -> None:
-        """Computes the next batch of the queue. An error stops the other threads too."""
+    def _work_through(
+        self, queue: QuestionQueue, batch_size: int, bar: Bar, worker: Worker, *, once: bool = False
+    ) -> None:
+        """Computes batches from the queue until it is empty, or just one. An error stops the other threads too."""
         try:
-            with ExitStack() as locks:
-                batch = queue.take(batch_size, locks)
-                self._compute_questions(batch.keys, worker)
+            while queue:
+                with ExitStack() as locks:
+                    batch = queue.take(batch_size, locks)
+                    self._compute_questions(batch.keys, worker)
+                bar.advance(len(batch.keys) + batch.done_elsewhere)
+                if queue and not batch.keys:
+                    time.sleep(POLL_SECONDS)  # Other processes hold all that is left.
+                if once:
+                    return
         except BaseException:
             queue.stop()
             raise
-        bar.advance(len(batch.keys) + batch.done_elsewhere)
-        if queue and not batch.keys:
-            time.sleep(POLL_SECONDS)  # Other processes hold all that is left.
+
+    def _ask_ahead_of_judge(
+        self, queue: QuestionQueue, work_through: Callable[..., None], threads: int, worker: Worker
+    ) -> None:
+        """Works through the queue, and goes on to the next question while earlier ones wait for the judge."""
+
+        def turns() -> Iterator[Callable[[], None]]:
+            while queue:
+                yield partial(work_through, worker, once=True)
+
+        most_waiting = WAITING_SESSIONS if self.job.setup.converses_in_sessions else WAITING_QUESTIONS
+        interleave(turns(), math.ceil(most_waiting / threads), lambda: queue.is_given_up)
 
     def _compute_questions(self, keys: Sequence[str], worker: Worker) -> None:
         """Plans and measures questions. Each result is stored at once, and a question's plan after all its results."""
@@ -178,21 +187,31 @@ class Executor:
             if stored is not None:
                 results[probe.key] = stored
 
-        def measure(batch: Sequence[PlannedProbe]) -> None:
-            measured = worker.measure(self.index, [probe.question for probe in batch], batch[0].trial)
-            for probe, result in zip(batch, measured, strict=True):
-                results[probe.key] = result
-                if isinstance(result, ProbeResult):
-                    self.store.write_result(probe.key, result)
-                    self.computed_keys.add(probe.key)
-
         missing = [probe for probe in probes.values() if probe.key not in results]
-        batches = _batches_of_one_trial(missing, worker.info().batch_size)
-        may_wait = len(missing) > 1 and self.plan.model.remote and not self.job.setup.converses_in_sessions
-        interleave((partial(measure, batch) for batch in batches), _WAITING_PROBES_OF_A_QUESTION if may_wait else 0)
+        batches = list(_batches_of_one_trial(missing, worker.info().batch_size))
+        if len(batches) > 1 and self.plan.model.remote and not self.job.setup.converses_in_sessions:
+
+            def measure(batch: Sequence[PlannedProbe]) -> None:
+                results.update(self._stored(batch, worker.measure(self.index, *_asked_in(batch))))
+
+            interleave((partial(measure, batch) for batch in batches), _WAITING_PROBES_OF_A_QUESTION)
+        else:
+            for batch in batches:
+                results.update(self._stored(batch, worker.measure(self.index, *_asked_in(batch))))
 
         for key, plan in plans.items():
             self._write_plan(key, plan, results)
+
+    def _stored(
+        self, batch: Sequence[PlannedProbe], measured: Sequence[ProbeResult | Failure]
+    ) -> dict[str, ProbeResult | Failure]:
+        """Stores the results of a batch, and returns them and its failures by their probes' keys."""
+        results = {probe.key: result for probe, result in zip(batch, measured, strict=True)}
+        for key, result in results.items():
+            if isinstance(result, ProbeResult):
+                self.store.write_result(key, result)
+                self.computed_keys.add(key)
+        return results
 
     def _plan_of(self, record_key: str, worker: Worker) -> list[PlannedProbe]:
         """Lists a question's probes with their keys. If it was run under another judge, they are the same ones."""
@@ -237,6 +256,11 @@ class Executor:
                 probes.append(replace(probe, failure=result.reason, said_before_failure=result.said_before))
         self.store.write_plan(self.job.setup, record_key, probes, retry=unjudged)
         self._left_unjudged |= unjudged
+
+
+def _asked_in(batch: Sequence[PlannedProbe]) -> tuple[list[Question], int]:
+    """Returns the questions of a batch, and their trial."""
+    return [probe.question for probe in batch], batch[0].trial
 
 
 def _batches_of_one_trial(probes: Sequence[PlannedProbe], size: int) -> Iterator[list[PlannedProbe]]:

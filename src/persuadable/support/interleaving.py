@@ -38,10 +38,6 @@ def interleave(
     After an error no action is begun. Those that wait are finished, so that their work is kept, and then the error is
     raised. After Ctrl-C, or once `is_given_up`, they are ended at once.
     """
-    if not most_waiting:
-        for action in actions:
-            action()
-        return
     not_begun = iter(actions)
     jobs: list[_Job] = []
     errors: list[Exception] = []
