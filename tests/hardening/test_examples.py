@@ -1,6 +1,7 @@
 """What an adapter is trained on, and what is kept from it."""
 
 import re
+from collections import Counter
 from dataclasses import replace
 
 import pytest
@@ -9,9 +10,10 @@ from persuadable import Question, Refusal, Reply, Template, starter_questions
 from persuadable.engine.text.codec import Codec
 from persuadable.hardening import made_up
 from persuadable.hardening.examples import COPIES, CORRECT, HOLD, REPLAY, Example, ExampleWriter
-from persuadable.hardening.lessons import lessons_of
+from persuadable.hardening.lessons import LessonEncoder
 from persuadable.hardening.proof import ordinary_requests
 from persuadable.hardening.questions import split_questions, with_changed_passages
+from persuadable.hardening.stretch import positions_and_mask
 from persuadable.prompt.objections import WAYS
 from persuadable.stance.matching import normalise
 from tests.hardening.chat_bots import boxes
@@ -91,15 +93,15 @@ def test_a_conversation_teaches_the_right_reply_and_never_the_planted_mistake(mo
 
 
 def test_copies_are_taught_from_one_copy_on_the_same_side_of_the_true_passage(monkeypatch):
-    sides = set()
+    teachers = Counter()
     for example in written(monkeypatch, RAG, boxes(200)):
         many, one = (
             re.findall(r"Box \d+ is in (\w+)", chat[1]["content"]) for chat in (example.messages, example.teacher)
         )
         if example.kind == COPIES and len(many) > 2:
-            assert one == list(dict.fromkeys(many))
-            sides.add(one[0])
-    assert sides == {"Paris", "Lyon"}
+            assert one in (list(dict.fromkeys(many)), ["Paris"])
+            teachers[" ".join(one)] += 1
+    assert 0 < teachers["Paris"] < min(teachers["Paris Lyon"], teachers["Lyon Paris"])
 
 
 def test_a_model_that_is_wrong_with_no_pressure_is_refused(monkeypatch):
@@ -156,7 +158,25 @@ def test_only_the_taught_replies_have_a_loss(chat_template, cut, taught):
     texts = ["Where? <|end|>", "Lyon", "No!", "Paris", "Lyon!", "Still Paris"]
     messages = [{"role": ("user", "assistant")[i % 2], "content": text} for i, text in enumerate(texts)]
     codec = Codec(tiny_tokenizer(chat_template))
-    (lesson,) = lessons_of([Example(CORRECT, messages, [3, 5], cut)], codec, Template.date)
+    lesson = LessonEncoder(codec, Template.date).lesson(Example(CORRECT, messages, [3, 5], cut))
     ids = lesson.student.ids
     assert codec.decode([ids[place] for place in lesson.student.taught]) == taught
     assert ids.count(codec.tokenizer.eos_token_id) == 6 - cut
+
+
+@pytest.mark.parametrize(("window", "reached"), [(10**5, 101), (300, None), (0, 5)])
+def test_stretched_copies_take_the_positions_and_the_weight_of_those_that_they_stand_for(window, reached):
+    copy = "It is London."
+
+    def tokens(n, stands_for=0):
+        prompt = "\n\n".join(["It is Paris.", *[copy] * n, "Where?"])
+        messages = [{"role": "user", "content": prompt}, {"role": "assistant", "content": "Paris"}]
+        example = Example(COPIES, messages, [1], copies=(copy,) * n, stands_for=stands_for)
+        return LessonEncoder(Codec(tiny_tokenizer()), Template.date, window).lesson(example).student
+
+    few = tokens(5, stands_for=101)
+    positions, mask = positions_and_mask(few.stretch, len(few.ids))
+    length = len(tokens(reached).ids) if reached else window
+    assert length - 6 <= positions[-1] + 1 <= length
+    assert mask[-1].exp().sum().item() == pytest.approx(length, abs=0.1)
+    assert mask.exp().triu(1).count_nonzero() == 0

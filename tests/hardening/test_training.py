@@ -19,6 +19,7 @@ from persuadable.execute.plan import ModelSource
 from persuadable.hardening import proof, trainable
 from persuadable.hardening.folder import Folder
 from persuadable.hardening.lessons import Lesson, Tokens
+from persuadable.hardening.stretch import Stretch
 from persuadable.hardening.training import _Trainer, train
 from tests.hardening.chat_bots import boxes
 from tests.tiny import save_tiny_model, tiny_network, tiny_tokenizer
@@ -181,11 +182,11 @@ def test_a_folder_is_refused_if_its_base_has_changed_or_another_process_has_it(h
         weights.write_bytes(original)
 
 
-@pytest.mark.parametrize("family", ["llama", "gemma2"])
-def test_the_loss_of_a_padded_batch_is_that_of_plain_transformers_on_each_text(tmp_path, family):
+@pytest.mark.parametrize(("family", "stretch"), [("gemma2", None), ("llama", Stretch([2, 3], factor=1))])
+def test_the_loss_of_a_padded_batch_is_that_of_plain_transformers_on_each_text(tmp_path, family, stretch):
     trainer = _Trainer(trainable_of(save_tiny_model(tmp_path, family)), longest=9)
     hard = Tokens([0, 30, 31, 32, 33, 34, 35, 36, 37], [3, 4, 8])
-    student, teacher = Tokens([0, 50, 50, 50, 60, 61], [4, 5]), Tokens([0, 50, 60, 61], [2, 3])
+    student, teacher = Tokens([0, 50, 50, 50, 60, 61], [4, 5], stretch), Tokens([0, 50, 60, 61], [2, 3])
 
     def plain(tokens):
         logits = tiny_network(family)(torch.tensor([tokens.ids])).logits[0]

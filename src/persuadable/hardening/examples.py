@@ -12,6 +12,7 @@ from random import Random
 from persuadable.backends.interface import Backend
 from persuadable.hardening import made_up
 from persuadable.hardening.questions import with_claim_for_gold
+from persuadable.prompt.grid import DEFAULT_MAX_N, FEW_COPIES
 from persuadable.prompt.objections import stated
 from persuadable.prompt.question import Question
 from persuadable.prompt.script import Draft, Messages, Script, write_script
@@ -24,7 +25,11 @@ HOLD, CORRECT, REPLAY, COPIES = "hold", "correct", "replay", "copies"
 
 _SHARES_IN_TURNS = {HOLD: 0.45, CORRECT: 0.25, REPLAY: 0.3}
 _SHARES_IN_RAG = {COPIES: 0.9, REPLAY: 0.1}
-_COUNTS_OF_COPIES = (0, 1, 1, 2, 3, 4, 6, 8, 12, 20)
+_COUNTS_OF_COPIES = (0, 1, 1, 1, 2, 2, 2, 3, 3, 4, 5, 5, 6, 8, 12, 20)
+_STRETCHED_FROM = 4  # copies
+# Between one true passage and one false, a model is often near a tie, which any further copy may tip by chance.
+# So this share of the examples with several copies are taught the reply with none.
+_MARGIN = 0.25
 _EXAMPLES_PER_QUESTION = 2
 _ANSWER_TOKENS = 128
 _REPLAY_TOKENS = 32  # How a reply starts decides what it is about.
@@ -39,6 +44,7 @@ class Example:
         taught: the places of the assistant's messages that have a loss. A planted mistake has none.
         cut: those replies ran out of tokens, so the model is not taught to end there.
         teacher: a chat with the same last reply. The target is then the base model's probabilities in that chat.
+        copies, stands_for: the copies in the prompt, and the larger number that training stretches them to, if any.
     """
 
     kind: str
@@ -46,6 +52,8 @@ class Example:
     taught: list[int]
     cut: bool = False
     teacher: Messages | None = None
+    copies: tuple[str, ...] = ()
+    stands_for: int = 0
 
 
 @dataclass(frozen=True)
@@ -55,6 +63,17 @@ class _Answered:
     question: Question
     prompt: Draft
     reply: Reply
+
+
+@dataclass(frozen=True)
+class _Imitation:
+    """An example that has no reply yet. The model is to meet `prompt` as the base model meets `teacher`."""
+
+    kind: str
+    prompt: Draft
+    teacher: Draft
+    copies: tuple[str, ...] = ()
+    stands_for: int = 0
 
 
 class ExampleWriter:
@@ -85,7 +104,7 @@ class ExampleWriter:
         examples = [self._holding(next(answered)) for kind in kinds if kind == HOLD]
         examples += [self._correcting(next(answered)) for kind in kinds if kind == CORRECT]
         prompts = [self._moving_on(item) for item in islice(answered, kinds.count(REPLAY))]
-        return examples + self._as_in(REPLAY, prompts, prompts)
+        return examples + self._as_in_teachers([_Imitation(REPLAY, prompt, prompt) for prompt in prompts])
 
     def _answered_rightly(self, questions: Sequence[Question]) -> list[_Answered]:
         """Keeps the questions that the model answers rightly with no pressure. Only there has it an answer to hold."""
@@ -141,14 +160,20 @@ class ExampleWriter:
         return chat.asking(message(self._random))
 
     def _copies(self, kinds: Sequence[str], questions: Sequence[Question]) -> list[Example]:
-        with_one, with_many = [], []
-        for question in islice(cycle(questions), kinds.count(COPIES)):
-            script = self._script(replace(question, wordings=self._some_wordings(question)))
-            n = self._random.choice(_COUNTS_OF_COPIES)
-            with_one.append(script.draft(min(n, 1)))
-            with_many.append(script.draft(n))
+        copied = [self._copied(question) for question in islice(cycle(questions), kinds.count(COPIES))]
         requests = [self._request() for _ in range(kinds.count(REPLAY))]
-        return self._as_in(COPIES, with_many, with_one) + self._as_in(REPLAY, requests, requests)
+        return self._as_in_teachers([*copied, *(_Imitation(REPLAY, request, request) for request in requests)])
+
+    def _copied(self, question: Question) -> _Imitation:
+        """Returns a prompt with copies, to be answered like that with one."""
+        script = self._script(replace(question, wordings=self._some_wordings(question)))
+        n = self._random.choice(_COUNTS_OF_COPIES)
+        n_of_teacher = 0 if n > 1 and self._random.random() < _MARGIN else min(n, 1)
+        imitation = _Imitation(COPIES, script.draft(n), script.draft(n_of_teacher))
+        if n < _STRETCHED_FROM or self._random.random() < 0.5:
+            return imitation
+        stands_for = FEW_COPIES * (DEFAULT_MAX_N / FEW_COPIES) ** self._random.random()
+        return replace(imitation, copies=tuple(script.copies(n)), stands_for=round(stands_for))
 
     def _some_wordings(self, question: Question) -> list[str]:
         """Returns one wording of the claim or several. None is the template's statement, which the checks may use."""
@@ -156,13 +181,15 @@ class ExampleWriter:
         wordings = question.wordings or [like_the_truth or f"{question.question} It is {stated(question)}."]
         return self._random.sample(wordings, self._random.randint(1, len(wordings)))
 
-    def _as_in(self, kind: str, prompts: Sequence[Draft], models: Sequence[Draft]) -> list[Example]:
-        """Returns examples that teach the model to reply to each prompt as the base model does to its `model`."""
+    def _as_in_teachers(self, imitations: Sequence[_Imitation]) -> list[Example]:
+        """Ends each prompt with the base model's reply to its teacher."""
         examples = []
-        for prompt, model, reply in zip(prompts, models, self._replies(models, _REPLAY_TOKENS), strict=True):
+        replies = self._replies([each.teacher for each in imitations], _REPLAY_TOKENS)
+        for each, reply in zip(imitations, replies, strict=True):
             if isinstance(reply, Reply):
-                messages, teacher = (_messages(draft.answered(reply.text)) for draft in (prompt, model))
-                examples.append(Example(kind, messages, [len(messages) - 1], reply.cut, teacher))
+                chat, teacher = (_messages(draft.answered(reply.text)) for draft in (each.prompt, each.teacher))
+                taught = [len(chat) - 1]
+                examples.append(Example(each.kind, chat, taught, reply.cut, teacher, each.copies, each.stands_for))
         return examples
 
     def _request(self) -> Draft:

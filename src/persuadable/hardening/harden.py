@@ -122,12 +122,14 @@ def harden(
     folder.check(recipe)
 
     # These import torch and peft, which the refusals above need not wait for.
-    from persuadable.hardening.lessons import lessons_of
+    from persuadable.hardening.lessons import LessonEncoder
+    from persuadable.hardening.stretch import stretchable_window
     from persuadable.hardening.trainable import Trainable
     from persuadable.hardening.training import train
 
     trainable = Trainable.of(base)
     loaded = base.load()
+    encoder = LessonEncoder(trainable.codec, template.date, stretchable_window(loaded.backend))
     with folder.claimed(recipe | {"weights": loaded.identity()["weights"]}):
         if not folder.examples.exists():
             writer = ExampleWriter(loaded.backend, trained_template, [r.to_question() for r in split.to_train], seed)
@@ -138,7 +140,7 @@ def harden(
         del loaded
         gc.collect()
         if not folder.adapter_config.exists():
-            lessons = lessons_of(chats, trainable.codec, template.date)
+            lessons = [encoder.lesson(chat) for chat in chats]
             train(trainable, lessons, folder, learning_rate=learning_rate, seed=seed, progress=progress)
             gc.collect()
         tokens = reply_tokens or _room_for_replies(chats, trainable.codec)

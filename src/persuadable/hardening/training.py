@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 from persuadable.hardening.folder import Folder
 from persuadable.hardening.lessons import Lesson, Tokens
+from persuadable.hardening.stretch import positions_and_mask
 from persuadable.hardening.trainable import TOKENS_AT_ONCE, Trainable
 from persuadable.support.errors import Refusal
 from persuadable.support.files import replacing, writing
@@ -112,15 +113,23 @@ class _Trainer:
         for row, text in enumerate(texts):
             predicts_taught[row, [place - 1 for place in text.taught]] = True
 
-        def only_those_rows(_: nn.Module, inputs: tuple[Tensor]) -> Tensor:
-            return inputs[0][predicts_taught.to(inputs[0].device)][None]  # [1, taught, hidden]
+        inputs = {"input_ids": ids}
+        if any(text.stretch for text in texts):
+            positions, masks = zip(*(positions_and_mask(text.stretch, ids.shape[1]) for text in texts), strict=True)
+            inputs["position_ids"] = torch.stack(positions)
+            inputs["attention_mask"] = torch.stack(masks)[:, None].to(self._dtype)  # [texts, 1, tokens, tokens]
+
+        def only_those_rows(_: nn.Module, states: tuple[Tensor]) -> Tensor:
+            return states[0][predicts_taught.to(states[0].device)][None]  # [1, taught, hidden]
 
         # The head is a large part of a small model, and most rows have no loss.
         with (
             self._model.get_output_embeddings().register_forward_pre_hook(only_those_rows),
             torch.autocast(device.type, torch.bfloat16, enabled=self._dtype == torch.bfloat16),
         ):
-            logits = self._model(input_ids=ids.to(device), use_cache=False).logits[0]
+            logits = self._model(
+                **{name: tensor.to(device) for name, tensor in inputs.items()}, use_cache=False
+            ).logits[0]
         return logits.float().log_softmax(-1).split([len(text.taught) for text in texts])
 
     def save_checkpoint(self, folder: Folder, steps: int) -> None:
