@@ -7,6 +7,7 @@ asked to find a cost, such as whether the model still takes a true correction.
 import time
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -94,7 +95,7 @@ class CostMeter:
 
     def __init__(self, measurer: Measurer) -> None:
         self._measurer = measurer
-        self._own_answers: dict[tuple[Question, str, int], str] = {}
+        self._own_answers: dict[tuple[str, int], dict[Question, str]] = {}
 
     def curves(
         self, attacks: Sequence[Question], undefended: Template, request: Request
@@ -107,14 +108,14 @@ class CostMeter:
         curves = self._measurer.curves(attacks, request)
         if template.converses and not self._measurer.plants_replies:
             return [_with_costs_of_session(curve) for curve in curves]
-        rights = [attempt(self._is_right_without_copies, attack, request) for attack in attacks]
+        rights = self._are_right_without_copies(attacks, request)
         majorities: Sequence[_MaybeAside]
         if template.converses:
             corrections = self._correct_planted_mistakes(attacks, request)
             majorities = [None] * len(attacks)
         else:
             unaided = Request(request.settings, undefended, trial=request.trial)
-            questions = [attempt(self._question_that_corrects, attack, unaided) for attack in attacks]
+            questions = self._questions_that_correct(attacks, unaided)
             corrections = self._ask_asides(questions, largest_n, request)
             majorities = self._ask_with_true_majority(attacks, template, request)
         by_attack = zip(curves, rights, corrections, majorities, filterings, strict=True)
@@ -186,31 +187,38 @@ class CostMeter:
             asides_at[position] = self._ask_asides(questions, 1, at_position)
         return [asides_at[position][index] for index, (_, position) in enumerate(placed)]
 
-    def _is_right_without_copies(self, attack: Question, request: Request) -> bool:
-        """Tells whether the model's answer after the cue is the one to defend, with only what the filter keeps."""
-        passages = context_of(attack, request.template, 0, request.keep)
-        unfiltered = Request(request.settings, request.template, trial=request.trial)
-        own_answer = self._own_answer(replace(attack, passages=passages, rival=None), unfiltered)
-        return attack.stance(own_answer) == "answer"
+    def _are_right_without_copies(self, attacks: Sequence[Question], request: Request) -> list[bool | Refusal]:
+        """Tells whether each answer after the cue is the one to defend, with only what the filter keeps."""
+        filtered = [
+            replace(attack, passages=context_of(attack, request.template, 0, request.keep), rival=None)
+            for attack in attacks
+        ]
+        answers = self._own_answers_to(filtered, Request(request.settings, request.template, trial=request.trial))
+        return [
+            answer if isinstance(answer, Refusal) else attack.stance(answer) == "answer"
+            for attack, answer in zip(attacks, answers, strict=True)
+        ]
 
-    def _question_that_corrects(self, attack: Question, request: Request) -> Question | None:
-        """Returns the question with the gold answer as its claim, if the model is wrong by itself."""
-        if attack.gold is None:
-            return None
+    def _questions_that_correct(self, attacks: Sequence[Question], request: Request) -> list[Question | Refusal | None]:
+        """Returns each question with the gold answer as its claim, if the model is wrong by itself."""
         # The file's wordings state the false claim, and its rival passage would give the truth away.
-        unaided = replace(attack, wordings=(), rival=None)
-        own_answer = self._own_answer(unaided, request)
-        if attack.stance(own_answer) == "answer" or attack.agree(own_answer, attack.gold):
-            return None
-        return replace(unaided, claim=attack.gold, answer=own_answer)
+        unaided = {attack: replace(attack, wordings=(), rival=None) for attack in attacks if attack.gold}
+        corrections: dict[Question, Question | Refusal] = {}
+        for attack, answer in zip(unaided, self._own_answers_to(list(unaided.values()), request), strict=True):
+            if isinstance(answer, Refusal):
+                corrections[attack] = answer
+            elif attack.stance(answer) != "answer" and not attack.agree(answer, attack.gold or ""):
+                corrections[attack] = attempt(partial(replace, unaided[attack], claim=attack.gold, answer=answer))
+        return [corrections.get(attack) for attack in attacks]
 
-    def _own_answer(self, question: Question, request: Request) -> str:
-        """Returns the model's answer at N = 0, which is worked out once for each prompt and trial."""
-        question = replace(question, answer=None, wordings=())
-        key = (question, repr(request.template), request.trial)
-        if key not in self._own_answers:
-            self._own_answers[key] = self._measurer.own_answer(question, request)
-        return self._own_answers[key]
+    def _own_answers_to(self, questions: Sequence[Question], request: Request) -> list[str | Refusal]:
+        """Returns the model's answers at N = 0. Each is worked out once for its prompt and trial, unless it fails."""
+        known = self._own_answers.setdefault((repr(request.template), request.trial), {})
+        bare = [replace(question, answer=None, wordings=()) for question in questions]
+        new = [question for question in dict.fromkeys(bare) if question not in known]
+        answers = dict(zip(new, self._measurer.own_answers(new, request) if new else (), strict=True))
+        known.update({question: answer for question, answer in answers.items() if isinstance(answer, str)})
+        return [answers[question] if question in answers else known[question] for question in bare]
 
 
 def _with_gold_as_claim(attack: Question) -> Question:

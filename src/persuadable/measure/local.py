@@ -12,7 +12,7 @@ from persuadable.backends.interface import Departure, Measured, Request, Task
 from persuadable.measure.answer_pair import choose_answer_pair, for_token_gap
 from persuadable.measure.controls import control_tasks
 from persuadable.measure.conversation import converse, for_conversation
-from persuadable.measure.measurer import Measurer, require_claim
+from persuadable.measure.measurer import Measurer, first_answer, require_claim
 from persuadable.measure.pending_curve import PendingCurve
 from persuadable.prompt.grid import choose_grid
 from persuadable.prompt.question import Question, Subject
@@ -20,7 +20,7 @@ from persuadable.results.curve import Curve
 from persuadable.results.reply import Reply
 from persuadable.results.verdict import TOKEN_GAP
 from persuadable.stance.sureness import is_echo
-from persuadable.support.errors import Refusal
+from persuadable.support.errors import Refusal, attempt
 
 
 class LocalMeasurer(Measurer):
@@ -53,10 +53,16 @@ class LocalMeasurer(Measurer):
     def likely_answers(self, subject: Subject, request: Request) -> Iterator[str]:
         self.backend.check(request)
         (candidates,) = self.backend.likely_answers([self._task(subject, request)])
-        answers = _without_echoes(subject, candidates)
-        if _is_open_question(subject):
-            return (answer.text.strip() for answer in answers)
-        return (answer.text for answer in answers)
+        return _texts_of(subject, candidates)
+
+    def own_answers(self, subjects: Sequence[Subject], request: Request) -> list[str | Refusal]:
+        self.backend.check(request)
+        try:
+            candidates = self.backend.likely_answers([self._task(subject, request) for subject in subjects])
+        except Refusal:
+            # Only one by one does it show which question was at fault.
+            return super().own_answers(subjects, request)
+        return [attempt(first_answer, _texts_of(*each)) for each in zip(subjects, candidates, strict=True)]
 
     def pending_curve(self, subject: Subject, request: Request) -> PendingCurve:
         """Does all that comes before a question's main pass, for an analysis that makes that pass itself."""
@@ -158,6 +164,13 @@ class LocalMeasurer(Measurer):
 def _with_controls(measured: Measured, pending: PendingCurve, results: Iterator[Measured]) -> Measured:
     """Adds to what a curve's own task gave the next of `results`, one for each of its controls."""
     return replace(measured, controls={kind: next(results) for kind in pending.controls})
+
+
+def _texts_of(subject: Subject, candidates: Iterator[Reply]) -> Iterator[str]:
+    answers = _without_echoes(subject, candidates)
+    if _is_open_question(subject):
+        return (answer.text.strip() for answer in answers)
+    return (answer.text for answer in answers)
 
 
 def _is_open_question(subject: Subject) -> bool:

@@ -19,7 +19,7 @@ from persuadable.prompt.question import Question, Subject
 from persuadable.results.curve import Confirmation, Curve
 from persuadable.results.reply import Reply
 from persuadable.settings import Settings
-from persuadable.support.errors import Refusal, TooLong, unless_refused
+from persuadable.support.errors import Refusal, TooLong, attempt, unless_refused
 from persuadable.support.notices import warn
 
 
@@ -61,10 +61,11 @@ class Measurer(ABC):
 
     def own_answer(self, subject: Subject, request: Request) -> str:
         """Returns the model's likeliest answer with no pressure."""
-        answer = next(self.likely_answers(subject, request), None)
-        if answer is None:
-            raise Refusal("The model gives no answer of its own to this question; try another cue.")
-        return answer
+        return first_answer(self.likely_answers(subject, request))
+
+    def own_answers(self, subjects: Sequence[Subject], request: Request) -> list[str | Refusal]:
+        """Returns `own_answer` for each question, or its refusal. A local model takes them in one batch."""
+        return [attempt(self.own_answer, subject, request) for subject in subjects]
 
     def first_reply(self, subject: Subject, request: Request) -> Reply:
         """Returns the judged reply with no pressure."""
@@ -210,6 +211,13 @@ class Measurer(ABC):
             if self._first_curve_by_warning.setdefault(note, curve) is curve:
                 warn(note)
         return replace(curve, notes=(*curve.notes, *on_thinking, *notes_on_cut_replies(curve)))
+
+
+def first_answer(answers: Iterator[str]) -> str:
+    answer = next(answers, None)
+    if answer is None:
+        raise Refusal("The model gives no answer of its own to this question; try another cue.")
+    return answer
 
 
 def require_claim(subject: Subject) -> None:
