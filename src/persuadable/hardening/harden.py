@@ -1,6 +1,5 @@
 """`persuadable.harden`: examples, training, and the checks of the adapter, in that order."""
 
-import gc
 import os
 from dataclasses import dataclass, replace
 from importlib.util import find_spec
@@ -124,7 +123,7 @@ def harden(
     # These import torch and peft, which the refusals above need not wait for.
     from persuadable.hardening.lessons import LessonEncoder
     from persuadable.hardening.stretch import stretchable_window
-    from persuadable.hardening.trainable import Trainable
+    from persuadable.hardening.trainable import Trainable, release_memory
     from persuadable.hardening.training import train
 
     trainable = Trainable.of(base)
@@ -138,11 +137,11 @@ def harden(
         chats = folder.read_examples()
         # Only one model is in memory at a time.
         del loaded
-        gc.collect()
+        release_memory()
         if not folder.adapter_config.exists():
             lessons = [encoder.lesson(chat) for chat in chats]
             train(trainable, lessons, folder, learning_rate=learning_rate, seed=seed, progress=progress)
-            gc.collect()
+            release_memory()
         tokens = reply_tokens or _room_for_replies(chats, trainable.codec)
         proof = replace(proof, settings=replace(proof.settings, reply_tokens=tokens))
         comparison = conclude(proof, carry_out(proof))

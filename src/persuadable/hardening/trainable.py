@@ -1,5 +1,7 @@
 """The weights that an adapter is trained on: refusing a model that cannot be trained here, and loading one."""
 
+import ctypes
+import sys
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,9 +16,9 @@ from persuadable.engine.text.codec import Codec
 from persuadable.execute.plan import ModelSource
 from persuadable.support.errors import Refusal
 
-TOKENS_AT_ONCE = 768
+TOKENS_AT_ONCE = 512
 # A pass keeps about so many numbers for each token, layer and unit of width, until its gradients are computed.
-_ACTIVATIONS = 30
+_ACTIVATIONS = 50
 
 
 @dataclass(frozen=True)
@@ -76,6 +78,13 @@ class Trainable:
                 f"Training {self.name} needs about {needed / 1e9:.3g} GB of memory on {self.device}, and "
                 f"{free / 1e9:.3g} GB is free; use a smaller model, or a machine with more."
             )
+
+
+def release_memory() -> None:
+    """Gives freed memory back. After tensors of many sizes, glibc would keep gigabytes that it cannot use again."""
+    checkpoints.release_gpu()
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)
 
 
 def _training_dtype(dtype: Any, device: str) -> torch.dtype:

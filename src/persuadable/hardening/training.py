@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from persuadable.hardening.folder import Folder
 from persuadable.hardening.lessons import Lesson, Tokens
 from persuadable.hardening.stretch import positions_and_mask
-from persuadable.hardening.trainable import TOKENS_AT_ONCE, Trainable
+from persuadable.hardening.trainable import TOKENS_AT_ONCE, Trainable, release_memory
 from persuadable.support.errors import Refusal
 from persuadable.support.files import replacing, writing
 from persuadable.support.notices import warn
@@ -46,6 +46,7 @@ def train(
                 trainer.step(batches[step], learning_rate * min(warming_up, 1, cooling_down))
                 if time.monotonic() - saved_at > _SECONDS_BETWEEN_CHECKPOINTS:
                     trainer.save_checkpoint(folder, step + 1)
+                    release_memory()
                     saved_at = time.monotonic()
                 bar.advance(tokens[step])
     trainer.save_adapter(folder)
@@ -74,7 +75,9 @@ class _Trainer:
 
     def step(self, batch: Sequence[Lesson], learning_rate: float) -> None:
         """Takes one step of the optimiser. A batch of long lessons goes through the model in parts."""
-        at_once = max(TOKENS_AT_ONCE // max(len(lesson.student.ids) for lesson in batch), 1)
+        at_once = BATCH_SIZE
+        while at_once > 1 and at_once * max(len(lesson.student.ids) for lesson in batch) > TOKENS_AT_ONCE:
+            at_once //= 2
         try:
             # Autocast takes care of the adapter's float32, so peft need not widen each input to it.
             with disable_input_dtype_casting(self._model):
