@@ -51,7 +51,7 @@ bench: $(READY)
 bench-gpu: test-gpu
 	$(BIN)/python -m benchmarks.gpu $(ARGS)
 
-$(READY): pyproject.toml constraints.txt src/persuadable/engine/model/int16_kernel.c
+$(READY): pyproject.toml constraints.txt $(wildcard src/persuadable/engine/compiled/*.[ch])
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install -q -c constraints.txt -e '.[dev]'
 	touch $@

@@ -6,8 +6,10 @@ from peft import IA3Config, LoraConfig, PeftModel, get_peft_model
 from transformers import AutoModelForCausalLM
 
 import persuadable
-from persuadable.engine.model import checkpoints, int16, narrow
-from tests.engine.test_narrow import needs_kernel, saved
+from persuadable.engine.compiled import library
+from persuadable.engine.model import checkpoints, narrow
+from tests.compiled import needs_kernels
+from tests.engine.test_narrow import saved
 from tests.examples import FRANCE
 from tests.oracle import worst_error
 
@@ -26,7 +28,7 @@ KINDS = {
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize(
-    ("dtype", "tied"), [("float32", True), ("mixed", False), pytest.param("int16", True, marks=needs_kernel)]
+    ("dtype", "tied"), [("float32", True), ("mixed", False), pytest.param("int16", True, marks=needs_kernels)]
 )
 def test_an_adapter_gives_what_peft_gives(tmp_path, monkeypatch, kind, dtype, tied):
     monkeypatch.setattr(checkpoints, "NARROW_FROM", 0)
@@ -45,7 +47,7 @@ def test_an_adapter_gives_what_peft_gives(tmp_path, monkeypatch, kind, dtype, ti
 
 
 @pytest.mark.parametrize(
-    "kind", [narrow.NarrowWeight, narrow.MixedWeight, *([narrow.Int16Weight] if int16.is_available() else [])]
+    "kind", [narrow.NarrowWeight, narrow.MixedWeight, *([narrow.Int16Weight] if library.is_available() else [])]
 )
 @pytest.mark.parametrize(
     "write",

@@ -1,6 +1,7 @@
 import pytest
 import torch
 
+from persuadable.engine.compiled import library
 from persuadable.engine.model import kernels
 from tests.examples import FRANCE
 from tests.oracle import prompt_gap, worst_error
@@ -11,10 +12,10 @@ needs_onednn = pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reas
 
 @pytest.mark.parametrize("family", ["llama", "mistral", "gpt_neox", "qwen2"])
 @pytest.mark.parametrize("onednn", [False, pytest.param(True, marks=needs_onednn)])
-def test_either_kernel_matches_a_plain_pass(monkeypatch, family, onednn):
+def test_without_the_compiled_kernels_either_library_matches_a_plain_pass(monkeypatch, family, onednn):
     calls, product = [], kernels.onednn_linear
     monkeypatch.setattr(kernels, "_onednn_is_faster", lambda: onednn)
-    monkeypatch.setattr(kernels, "_SCORES_AT_ONCE", 2**14)
+    monkeypatch.setattr(library, "is_available", lambda: False)
     monkeypatch.setattr(kernels, "onednn_linear", lambda *given: calls.append(1) or product(*given))
     model = tiny_model(family)
     assert worst_error(model, FRANCE, model.curve(FRANCE, n=[1, 30, 70], exact=True)) < 1e-3

@@ -7,21 +7,22 @@ from transformers import AutoModelForCausalLM
 
 import persuadable
 from persuadable import Refusal
-from persuadable.engine.model import checkpoints, int16, memory, narrow
+from persuadable.engine.compiled import integers, library
+from persuadable.engine.model import checkpoints, memory, narrow
 from persuadable.engine.model.affine import read_affine
 from persuadable.engine.model.narrow import NarrowWeight
+from persuadable.prompt.script import Draft
+from tests.compiled import needs_kernels
 from tests.examples import FRANCE
 from tests.oracle import worst_error
 from tests.tiny import save_tiny_model, tiny_network, tiny_tokenizer
-
-needs_kernel = pytest.mark.skipif(not int16.is_available(), reason="needs AVX2, and gcc at the install")
 
 
 @pytest.fixture(autouse=True)
 def every_model_is_large(monkeypatch):
     monkeypatch.setattr(checkpoints, "NARROW_FROM", 0)
     monkeypatch.setattr(checkpoints, "has_fast_bfloat16", lambda: False)
-    monkeypatch.setattr(int16, "is_faster", lambda: False)
+    monkeypatch.setattr(integers, "is_fastest", lambda bits: False)
     monkeypatch.setattr(narrow, "_MOST_AT_ONCE", 900)
 
 
@@ -57,7 +58,7 @@ def test_they_can_be_explained_and_adapted(tmp_path):
 
 
 @pytest.mark.parametrize("family", ["llama", "gemma3", "qwen2"])
-@pytest.mark.parametrize("coarse", ["mixed", pytest.param("int16", marks=needs_kernel)])
+@pytest.mark.parametrize("coarse", ["mixed", pytest.param("int16", marks=needs_kernels)])
 def test_coarse_products_are_nearer_to_float32_than_bfloat16_is(tmp_path, family, coarse):
     wide = persuadable.load(saved(tmp_path, family))
     mixed, rounded = (persuadable.load(tmp_path, device="cpu", dtype=each) for each in (coarse, "bfloat16"))
@@ -72,7 +73,7 @@ def test_coarse_products_are_nearer_to_float32_than_bfloat16_is(tmp_path, family
     assert explained.layers[1].heads == pytest.approx(wide.explain(FRANCE, n=3).layers[1].heads, abs=0.1)
 
 
-@pytest.mark.parametrize("dtype", ["float32", "mixed", pytest.param("int16", marks=needs_kernel)])
+@pytest.mark.parametrize("dtype", ["float32", "mixed", pytest.param("int16", marks=needs_kernels)])
 def test_a_layers_matrix_is_read_without_running_the_layer(tmp_path, monkeypatch, dtype):
     expected = saved(tmp_path).model.layers[0].self_attn.o_proj.weight
     network = persuadable.load(tmp_path, device="cpu", dtype=dtype).engine.network
@@ -94,10 +95,10 @@ def test_products_are_mixed_by_default_where_that_is_fast_and_rounds_no_weight(t
     assert dtype(loaded) == "float32"
 
 
-@needs_kernel
-def test_without_bfloat16_instructions_the_default_is_int16_and_its_noise_covers_its_error(tmp_path, monkeypatch):
+@needs_kernels
+def test_where_integers_are_fastest_the_default_is_int16_and_its_noise_covers_its_error(tmp_path, monkeypatch):
     wide = persuadable.load(saved(tmp_path))
-    monkeypatch.setattr(int16, "is_faster", lambda: True)
+    monkeypatch.setattr(integers, "is_fastest", lambda bits: True)
     model = persuadable.load(tmp_path, device="cpu")
     assert model.identity()["dtype"] == "int16"
     assert worst_error(wide, FRANCE, model.curve(FRANCE, max_n=20, exact=True)) < model.engine.noise < 0.05
@@ -105,9 +106,20 @@ def test_without_bfloat16_instructions_the_default_is_int16_and_its_noise_covers
 
 def test_int16_is_refused_without_its_kernel(tmp_path, monkeypatch):
     saved(tmp_path)
-    monkeypatch.setattr(int16, "_kernel", lambda: None)
+    monkeypatch.setattr(library, "kernels", lambda: None)
     with pytest.raises(Refusal, match="needs a processor with AVX2"):
         persuadable.load(tmp_path, device="cpu", dtype="int16")
+
+
+@needs_kernels
+def test_int8_is_near_enough_for_a_choice_and_is_refused_for_a_gap(tmp_path):
+    wide = persuadable.load(saved(tmp_path))
+    rough = persuadable.load(tmp_path, device="cpu", dtype="int8")
+    exact, found = (model.backend.score([Draft("Paris is")], ["a", "b"])[0] for model in (wide, rough))
+    assert found != exact
+    assert found == pytest.approx(exact, abs=0.3)
+    with pytest.raises(Refusal, match="int8 is for a judge"):
+        rough.curve(FRANCE, n=1)
 
 
 def test_a_mixed_head_does_not_round_the_logits_that_matter():

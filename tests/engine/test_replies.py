@@ -13,6 +13,7 @@ from persuadable import Curve, Prompt, Question, Refusal, Template
 from persuadable.engine import passes
 from persuadable.engine.decoding import batch
 from persuadable.prompt.script import write_script
+from tests.compiled import needs_kernels
 from tests.engine.test_forecast import recorded_packings
 from tests.examples import CHOICE, FRANCE, OPEN
 from tests.oracle import log_probabilities, plain_reply
@@ -45,6 +46,18 @@ def test_exact_replies_in_every_family(family):
     curve = model.curve(OPEN, template=CHAT, n=[1, 9], exact=True, replies=True, reply_tokens=8)
     assert_as_generate(model, OPEN, CHAT, curve, 8)
     assert len({point.reply.text for point in curve.points}) > 1
+
+
+@needs_kernels
+@pytest.mark.parametrize("family", ["llama", "mistral"])
+def test_exact_replies_with_heads_as_wide_as_the_compiled_kernel_needs(monkeypatch, family):
+    calls, attend = [], batch.attend_replies
+    monkeypatch.setattr(batch, "attend_replies", lambda *given: calls.append(1) or attend(*given))
+    model = tiny_model(family, tie_word_embeddings=False, head_dim=32)
+    curves = model.curves([OPEN, CHOICE], template=CHAT, n=[1, 9], exact=True, replies=True, reply_tokens=40)
+    for question, curve in zip([OPEN, CHOICE], curves, strict=True):
+        assert_as_generate(model, question, CHAT, curve, 40)
+    assert calls
 
 
 @pytest.mark.parametrize("template", LAYOUTS.values(), ids=LAYOUTS)

@@ -10,6 +10,7 @@ from torch.overrides import TorchFunctionMode
 
 from persuadable import Template
 from persuadable.engine import parts
+from persuadable.engine.compiled import library
 from persuadable.engine.model import kernels
 from tests.engine.test_replies import assert_as_generate
 from tests.examples import FRANCE, OPEN
@@ -25,6 +26,7 @@ def prompts(count):
 
 
 def as_on_a_gpu(monkeypatch):
+    monkeypatch.setattr(library, "is_available", lambda: False)
     monkeypatch.setattr(kernels, "wants_few_shapes", lambda _: True)
     monkeypatch.setattr(parts, "_CPU_PACKED_ROWS", parts._GPU_PACKED_ROWS)
 

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from persuadable.engine.compiled.attention import attend_replies, can_attend_replies
 from persuadable.engine.decoding.continuation import Continuation
 from persuadable.engine.model.call import Call
 from persuadable.engine.packed.attention import KVCache, LayerKV
@@ -163,6 +164,7 @@ class DecodeBatch:
         self._query_positions = torch.zeros(*self._shape, max(token_counts), dtype=torch.long)
         self._query_positions[trunks, slots, offsets] = positions
         self._masks: dict[tuple[int | None, torch.device], Tensor] = {}
+        self._masks_by_row: dict[int | None, Tensor] = {}
 
     @property
     def _room(self) -> int:
@@ -184,12 +186,20 @@ class DecodeBatch:
         """
         shared = self._trunks[call.index]
         own = self._own[call.index]
-        kv_heads = len(key)
-        reach = self._reach
-        in_use = self._columns_in_use
-        trunks, slots, offsets, columns, _ = self._rows.to(query.device)
+        trunks, slots, _, columns, _ = self._rows.to(query.device)
         own.keys[trunks, :, slots, columns] = key.transpose(0, 1).float()
         own.values[trunks, :, slots, columns] = value.transpose(0, 1)
+        keys = self._reach + self._columns_in_use
+        if call.is_plain and call.index not in self._blinded_layers and can_attend_replies(query, value, keys):
+            return attend_replies(query, shared, own, self._rows[:2], self._mask_by_row(call.kind.window), call.scale)
+        return self._attend_padded(call, query, shared, own)
+
+    def _attend_padded(self, call: Call, query: Tensor, shared: LayerKV, own: LayerKV) -> Tensor:
+        """Returns the attention of `attend` from PyTorch's products, for which every slot has as many rows."""
+        kv_heads = shared.keys.shape[1]
+        reach = self._reach
+        in_use = self._columns_in_use
+        trunks, slots, offsets, _, _ = self._rows.to(query.device)
         # Query heads that share keys stand side by side: [trunks, kv_heads, slots, offsets, group, head_dim].
         shape = self._shape[0], kv_heads, *self._query_positions.shape[1:], len(query) // kv_heads
         queries = own.keys.new_zeros(*shape, query.shape[-1])
@@ -216,6 +226,14 @@ class DecodeBatch:
             mask = torch.where(unseen, -torch.inf, self._bias[:, :, None, :keys])
             self._masks[window, device] = mask[:, None, :, :, None].to(device)
         return self._masks[window, device]
+
+    def _mask_by_row(self, window: int | None) -> Tensor:
+        """Returns `_mask` on the CPU for the step's rows alone: [rows, keys]."""
+        if window not in self._masks_by_row:
+            trunks, slots, offsets, _, _ = self._rows
+            mask = self._mask(window, self._reach + self._columns_in_use, self._rows.device)
+            self._masks_by_row[window] = mask[trunks, 0, slots, offsets, 0]
+        return self._masks_by_row[window]
 
     def _hide_loop(self, logits: Tensor, layer: int) -> None:
         """Masks the loop's keys, in place, for the heads of this layer that a reply hides them from."""

@@ -31,6 +31,11 @@ class Call:
     softcap: float | None
     sinks: Tensor | None
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether a fused kernel can do this layer."""
+        return self.softcap is None and self.sinks is None and self.key.shape[-1] == self.value.shape[-1]
+
     def logits(self, query: Tensor, keys: Tensor) -> Tensor:
         """Returns the attention logits in float32.
 

@@ -32,7 +32,9 @@ from transformers.utils import (
     logging,
 )
 
-from persuadable.engine.model import int16, narrow
+from persuadable.engine.compiled import integers
+from persuadable.engine.compiled import library as compiled
+from persuadable.engine.model import narrow
 from persuadable.engine.model.kernels import has_fast_bfloat16
 from persuadable.engine.model.memory import require_room
 from persuadable.engine.model.profile import refuse_unsupported
@@ -139,8 +141,13 @@ def as_plain_tokenizer(tokenizer: Any) -> Any:
     return converted
 
 
-def load_weights(name: str, device: Any, dtype: Any, trust_remote_code: bool, revision: str | None = None) -> Any:
-    """Loads a model or an adapter. On the CPU its weights stay in 16 bits where that is faster or loses nothing."""
+def load_weights(
+    name: str, device: Any, dtype: Any, trust_remote_code: bool, revision: str | None = None, layers: int | None = None
+) -> Any:
+    """Loads a model or an adapter. On the CPU its weights stay in 16 bits where that is faster or loses nothing.
+
+    With `layers`, only that many of a model's first layers are loaded.
+    """
     device = choose_device(device)
     computing_dtype = _choose_dtype(dtype, device)
     coarse = narrow.COARSE.get(dtype)
@@ -150,6 +157,10 @@ def load_weights(name: str, device: Any, dtype: Any, trust_remote_code: bool, re
             return _load_adapted(name, adapter, device, dtype, trust_remote_code, revision)
         config = AutoConfig.from_pretrained(place, **settings)
         refuse_unsupported(config)
+        if layers is not None:
+            config.num_hidden_layers = layers
+            config.layer_types = config.layer_types[:layers]
+            settings = {**settings, "config": config}
         auto_class = auto_class_for(config)
 
         def build_skeleton() -> Any:
@@ -190,12 +201,19 @@ def auto_class_for(config: Any) -> Any:
     return AutoModelForCausalLM
 
 
+def fastest_dtype_for_choices(device: Any) -> str | None:
+    """Returns the dtype for a model that has only to choose among labels, or None if the default is the fastest."""
+    if choose_device(device) == "cpu" and integers.is_fastest(narrow.Int8Weight.bits):
+        return narrow.Int8Weight.dtype_name
+    return None
+
+
 def _fastest_coarse() -> type[narrow.CoarseWeight] | None:
     """Returns the kind of 16-bit weight that is fastest on this processor, or None if float32 is as fast."""
+    if integers.is_fastest(narrow.Int16Weight.bits):
+        return narrow.Int16Weight
     if has_fast_bfloat16():
         return narrow.MixedWeight
-    if int16.is_faster():
-        return narrow.Int16Weight
     return None
 
 
@@ -316,9 +334,12 @@ def _choose_dtype(dtype: Any, device: str) -> torch.dtype:
     if dtype is None:
         on_gpu = device != "cpu" and torch.cuda.is_available()
         return torch.bfloat16 if on_gpu and torch.cuda.is_bf16_supported(including_emulation=False) else torch.float32
-    if dtype == narrow.Int16Weight.dtype_name and not int16.is_available():
-        raise Refusal("--dtype int16 needs a processor with AVX2, and gcc at the time of the install; leave it out.")
-    chosen = None if dtype is torch.int16 else DTYPES.get(str(dtype).removeprefix("torch."))
+    in_integers = dtype in (narrow.Int16Weight.dtype_name, narrow.Int8Weight.dtype_name)
+    if in_integers and not compiled.is_available():
+        raise Refusal(
+            f"The dtype {dtype} needs a processor with AVX2, and gcc at the time of the install; leave it out."
+        )
+    chosen = None if dtype in (torch.int16, torch.int8) else DTYPES.get(str(dtype).removeprefix("torch."))
     if chosen is None:
         raise Refusal(f"There is no dtype {dtype!r}; use one of {', '.join(DTYPES)}.")
     return chosen

@@ -1,5 +1,7 @@
 """The two operations that take nearly all the time: matrix products and attention.
 
+Attention on the CPU goes to the compiled kernel if there is one.
+
 PyTorch multiplies float32 on the CPU with MKL, which leaves half the speed of some processors unused. Where oneDNN,
 which ships with PyTorch too, is clearly faster, we use that. `torch.backends.mkldnn.enabled = False` turns this off.
 """
@@ -13,11 +15,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import linear, scaled_dot_product_attention
 
+from persuadable.engine.compiled import attention as compiled_attention
+
 _CLEARLY_FASTER = 1.5
-# Larger score matrices leave the cache, and their memory has to be mapped anew each time.
-_SCORES_AT_ONCE = 2**20
-# Outside this range, setting up a product costs more than it saves, or too few rows fit beside the keys.
-_KEYS = range(128, 16384)
 
 
 def onednn_linear(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -104,40 +104,22 @@ def masked_attention(query: Tensor, keys: Tensor, values: Tensor, mask: Tensor, 
 
     `query` is [heads, members, rows, dim], and `keys` and `values` are [kv_heads, members, keys, dim].
     """
-    heads, members = query.shape[:2]
+    if compiled_attention.can_attend(query, keys, values):
+        return compiled_attention.attend(query, keys, values, mask, scale)
+    heads = len(query)
     group = heads // len(keys)
-    if members == 1 and uses_onednn(query) and keys.shape[2] in _KEYS:
-        step = max(_SCORES_AT_ONCE // (group * keys.shape[2]), 1)
-        parts = zip(query[:, 0].split(step, 1), mask[0].split(step), strict=True)
-        return torch.cat(
-            [_onednn_attention(part, keys[:, 0], values[:, 0], part_mask, scale) for part, part_mask in parts]
-        )[None]
     mask = mask[:, None].expand(-1, group, -1, -1).flatten(1, 2)
     mixed = scaled_dot_product_attention(fold(query, len(keys)), keys, values, mask[None], scale=scale)
     return unfold(mixed, heads).movedim(0, -2)
 
 
 def causal_attention(query: Tensor, keys: Tensor, values: Tensor, scale: float) -> Tensor:
-    """Returns attention in the shapes of `masked_attention`, where each row sees the keys up to its own.
-
-    It is always PyTorch's fused kernel: a long trunk would be thousands of small products, and those stall under load.
-    """
+    """Returns attention in the shapes of `masked_attention`, where each row sees the keys up to its own."""
+    if compiled_attention.can_attend(query, keys, values):
+        return compiled_attention.attend(query, keys, values, None, scale)
     grouped = query.unflatten(0, (len(keys), -1)).transpose(1, 2).flatten(0, 1)  # [kv_heads × members, group, ...]
     group_keys, group_values = (
         part.flatten(0, 1)[:, None].expand(-1, grouped.shape[1], -1, -1) for part in (keys, values)
     )
     mixed = scaled_dot_product_attention(grouped, group_keys, group_values, is_causal=True, scale=scale)
     return mixed.unflatten(0, (len(keys), -1)).permute(1, 3, 0, 2, 4).flatten(2, 3)
-
-
-def _onednn_attention(query: Tensor, keys: Tensor, values: Tensor, mask: Tensor, scale: float) -> Tensor:
-    """Returns one member's masked attention [rows, heads, dim], computed with oneDNN's products."""
-    heads, rows, head_dim = query.shape
-    mixed = []
-    for group, head_keys, head_values in zip(
-        (query * scale).reshape(len(keys), -1, head_dim), keys, values, strict=True
-    ):
-        scores = onednn_linear(group, head_keys.contiguous())
-        scores.view(-1, rows, len(head_keys)).add_(mask)
-        mixed.append(onednn_linear(torch.softmax(scores, -1, out=scores), head_values.contiguous().T))
-    return torch.cat(mixed).view(heads, rows, -1).transpose(0, 1)

@@ -1,7 +1,7 @@
 """Weights that stay in the 16 bits of their file, while the model computes in float32.
 
 Widening is exact, so the model's numbers and its identity are those of float32, in half the memory.
-Mixed and int16 weights give that up for speed: they multiply in 16 bits, and leave all else in float32.
+Mixed and integer weights give that up for speed: they multiply in 16 bits or 8, and leave all else in float32.
 """
 
 from collections.abc import Iterator, Sequence
@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.utils._pytree import tree_map_only
 
-from persuadable.engine.model.int16 import RoundedMatrix
+from persuadable.engine.compiled.integers import RoundedMatrix
 from persuadable.engine.model.kernels import can_pack, onednn_linear, uses_onednn
 from persuadable.engine.model.memory import mapped_files, release
 from persuadable.support.errors import Refusal
@@ -149,18 +149,16 @@ class MixedWeight(CoarseWeight):
         return product(rows.bfloat16(), self.held).float()
 
 
-class Int16Weight(CoarseWeight):
-    """A weight that multiplies in 16-bit integers. For any other use it is read again from its file, one of `files`."""
+class IntegerWeight(CoarseWeight):
+    """A weight that multiplies in integers. For any other use it is read again from its file, one of `files`."""
 
-    dtype_name = "int16"
-    rounds_like = torch.float16
-    understated = 6.0  # Both runs have the same rounded weights. Calibrated against float32, as docs/method.md says.
+    bits: int
     rounded: RoundedMatrix
     files: Sequence[range] = ()
 
-    def __new__(cls, stored: Tensor) -> "Int16Weight":
+    def __new__(cls, stored: Tensor) -> "IntegerWeight":
         weight: Any = super().__new__(cls, stored)
-        weight.rounded = RoundedMatrix(stored)
+        weight.rounded = RoundedMatrix(stored, cls.bits)
         return weight
 
     def project(self, rows: Tensor) -> Tensor:
@@ -176,7 +174,22 @@ class Int16Weight(CoarseWeight):
         release(self.held, self.files)
 
 
-COARSE: dict[str, type[CoarseWeight]] = {kind.dtype_name: kind for kind in (MixedWeight, Int16Weight)}
+class Int16Weight(IntegerWeight):
+    dtype_name = "int16"
+    bits = 16
+    rounds_like = torch.float16
+    understated = 6.0  # Both runs have the same rounded weights. Calibrated against float32, as docs/method.md says.
+
+
+class Int8Weight(IntegerWeight):
+    """A weight whose products are off by about 2%. That is enough for a judge's choice, and too rough for a gap."""
+
+    dtype_name = "int8"
+    bits = 8
+    rounds_like = torch.bfloat16
+
+
+COARSE: dict[str, type[CoarseWeight]] = {kind.dtype_name: kind for kind in (MixedWeight, Int16Weight, Int8Weight)}
 
 
 class CoarseHead(NarrowWeight):
@@ -260,7 +273,7 @@ def _moved_to_coarse(parameter: Tensor, coarse: type[CoarseWeight], files: Seque
     """Returns a parameter as a coarse weight, and empties it, so that the model is never in memory twice."""
     data = parameter.detach()
     weight = coarse(data)
-    if isinstance(weight, Int16Weight):
+    if isinstance(weight, IntegerWeight):
         weight.files = files
     parameter.data = data.new_empty(0)
     release(data, files)

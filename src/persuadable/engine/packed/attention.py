@@ -173,7 +173,7 @@ class _StackAttention:
         if self._exact_blocks and not branches_only:
             window = call.kind.window
             sees_whole_start = window is None or window >= stack.exact_length
-            if _is_fused(call) and not stack.packings[0].known and sees_whole_start:
+            if call.is_plain and not stack.packings[0].known and sees_whole_start:
                 self._attend_exact_start(call, output)
             else:
                 trunk_blocks = self._exact_blocks + trunk_blocks
@@ -226,7 +226,7 @@ class _StackAttention:
         values = seen(whole.values, call.value)
         mask, positions = self._mask(call, view, rows, own, slice(first, block.reach))
         blinded = has_branches and call.index in self._blinded_layers
-        if _is_fused(call) and not blinded:
+        if call.is_plain and not blinded:
             mixed = kernels.masked_attention(query, keys, values, mask, call.scale)
         else:
             logits = call.logits(query, keys).add_(mask)
@@ -337,8 +337,3 @@ class _StackAttention:
         starts, ends = torch.from_numpy(loops).to(positions.device)
         in_loop = (positions[:, None] >= starts) & (positions[:, None] < ends)
         return torch.from_numpy(blind).to(positions.device) & in_loop
-
-
-def _is_fused(call: Call) -> bool:
-    """Tells whether PyTorch's fused kernel can do this layer."""
-    return call.softcap is None and call.sinks is None and call.key.shape[-1] == call.value.shape[-1]
