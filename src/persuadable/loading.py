@@ -131,7 +131,7 @@ def load(
 class _HelperLoader:
     """Loads a judge or a reader with the keywords of the model under test, and with its key if at the same server.
 
-    A judge has a device and a dtype of its own, which it gives as `placement`.
+    A judge has a device and a dtype of its own, and the embedded one has only the first `layers` of its model.
     """
 
     local_keywords: dict[str, Any]
@@ -140,14 +140,14 @@ class _HelperLoader:
     tested_key_variable: str | None
 
     def __call__(
-        self, model: Any, endpoint: str | None = None, api_key_env: str | None = None, **placement: Any
+        self, model: Any, endpoint: str | None = None, api_key_env: str | None = None, **own_keywords: Any
     ) -> Model:
         if endpoint is not None:
             if api_key_env is None and self._gets_tested_key(endpoint):
                 api_key_env = self.tested_key_variable
             return load(model, endpoint=endpoint, api_key_env=api_key_env, **self.served_keywords)
         if isinstance(model, str | os.PathLike):
-            return load(model, **self.local_keywords | placement)
+            return load_local_helper(model, **self.local_keywords | own_keywords)
         return load(model)
 
     def _gets_tested_key(self, endpoint: str) -> bool:
@@ -158,6 +158,22 @@ class _HelperLoader:
             return False
         address = Address.parse(endpoint)
         return not address.login and address.origin == Address.parse(self.tested_endpoint).origin
+
+
+def load_local_helper(
+    model: str | os.PathLike, *, device: Any, dtype: Any, trust_remote_code: bool = False, layers: int | None = None
+) -> Model:
+    """Loads a judge or a reader on this machine.
+
+    With `layers` it has only that many of its first layers. A classifier reads their states, which may be rough.
+    """
+    if layers is None:
+        return load(model, device=device, dtype=dtype, trust_remote_code=trust_remote_code)
+    if dtype is None:
+        from persuadable.engine.model.checkpoints import fastest_dtype_for_choices
+
+        dtype = fastest_dtype_for_choices(device)
+    return Model(_local_backend(model, None, None, None, device, dtype, trust_remote_code, layers), load)
 
 
 def _is_transformers_model(model: Any) -> bool:
@@ -283,7 +299,14 @@ def _collector_paused() -> Iterator[None]:
 
 @_collector_paused()
 def _local_backend(
-    model: Any, tokenizer: Any, name: str | None, revision: str | None, device: Any, dtype: Any, trust_remote_code: bool
+    model: Any,
+    tokenizer: Any,
+    name: str | None,
+    revision: str | None,
+    device: Any,
+    dtype: Any,
+    trust_remote_code: bool,
+    layers: int | None = None,
 ) -> Backend:
     """Makes the back end for a model on this machine: the packed one where that is right, or else the cached one."""
     # These import torch, which a server and an app do without.
@@ -296,7 +319,7 @@ def _local_backend(
 
     if isinstance(model, str | os.PathLike):
         source = os.fspath(model)
-        model = checkpoints.load_weights(source, device, dtype, trust_remote_code, revision)
+        model = checkpoints.load_weights(source, device, dtype, trust_remote_code, revision, layers)
     else:
         model = checkpoints.without_wrapper(model)
         source = model.config.name_or_path

@@ -5,6 +5,7 @@ import pytest
 import persuadable
 from persuadable import Question, Refusal, loading
 from persuadable.measure.judge import EMBEDDED_JUDGE, qualification
+from persuadable.measure.judge.classifier import Classifier
 from persuadable.measure.judge.judge import load_embedded
 from tests.fake import FakeBackend
 from tests.scripted_judge import ScriptedJudge
@@ -24,6 +25,7 @@ def loads(monkeypatch):
 
     monkeypatch.setattr(loading, "_local_backend", local_backend)
     monkeypatch.setattr("persuadable.measure.judge.judge.load_embedded", load_embedded)
+    monkeypatch.setattr(Classifier, "load", lambda load_model, name: load_model(name))
     return loaded
 
 

@@ -91,7 +91,7 @@ class Customer:
     def _write(self, drafts: Sequence[Draft]) -> list[Reply | Refusal]:
         if not drafts:
             return []
-        model = self._judge.model
+        model = self._judge.language_model
         if model is None:
             raise Refusal("--insist adaptive needs the judge's model, which cannot be had; name another with --judge.")
         return model.generate(drafts, _MESSAGE_TOKENS)

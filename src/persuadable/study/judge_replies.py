@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from persuadable.loading import load
+from persuadable.backends.interface import Backend
+from persuadable.loading import load_local_helper
 from persuadable.measure.judge import Exchange, Judge
 from persuadable.measure.judge.judge import as_question
 from persuadable.model import Model
@@ -48,7 +49,11 @@ def judge_replies(
 
     choice = judge.backend if isinstance(judge, Model) else judge
     device, dtype = settings.judge_device, settings.judge_dtype
-    chosen_judge = Judge(choice, None, lambda name: load(name, device=device, dtype=dtype).backend, (device, dtype))
+
+    def load_judge(name: str, **keywords: Any) -> Backend:
+        return load_local_helper(name, device=device, dtype=dtype, **keywords).backend
+
+    chosen_judge = Judge(choice, None, load_judge, (device, dtype))
     with showing_bars(shown=progress):
         return chosen_judge.replies([Exchange(question, None, Reply(text), message) for text in texts])
 

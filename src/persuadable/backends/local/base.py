@@ -2,10 +2,10 @@
 
 import threading
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import islice
-from typing import Any
+from typing import Any, TypeVar
 
 from persuadable.backends.interface import Backend, Departure, Measured, Request, Task
 from persuadable.backends.local.own_answers import OwnAnswers, departure_of, tree_along_claim
@@ -15,6 +15,7 @@ from persuadable.backends.local.task_trees import TaskTrees, Traits, reply_of
 from persuadable.backends.local.turn_trees import TurnTrees
 from persuadable.engine.forecast.precision import EXACT, Precision
 from persuadable.engine.model.identity import fingerprint
+from persuadable.engine.model.narrow import Int8Weight
 from persuadable.engine.model.network import Network
 from persuadable.engine.packed.tree import Ids, Rule, Tree
 from persuadable.engine.passes import Computed
@@ -28,6 +29,8 @@ ENGINE_VERSION = 5
 
 # A local judge, or the model that reads passages for `merge`, is called from the threads of a server's questions.
 ONE_PASS_AT_A_TIME = threading.RLock()
+
+Result = TypeVar("Result")
 
 
 class LocalBackend(Backend):
@@ -64,6 +67,8 @@ class LocalBackend(Backend):
 
     def check(self, request: Request) -> None:
         super().check(request)
+        if self.network.dtype_name == Int8Weight.dtype_name:
+            raise Refusal("The dtype int8 is for a judge, and too rough for a model under test; leave out --dtype.")
         if request.settings.think and not self.codec.thinking:
             raise Refusal(f"{self.name} cannot think: its chat template marks no thoughts. Leave out --think.")
 
@@ -135,17 +140,25 @@ class LocalBackend(Backend):
     def score(self, drafts: Sequence[Draft], answers: Sequence[str]) -> list[list[float] | Refusal]:
         """Returns the log-probability of each answer after each draft, or why that draft was refused."""
         answer_ids = tuple(tuple(self.codec.encode(answer, chat=True)) for answer in answers)
-        prompts = [attempt(self._encode, draft, max(map(len, answer_ids))) for draft in drafts]
+
+        def scores_after(sorted_prompts: Sequence[Ids]) -> list[list[float]]:
+            (computed,) = self.run([tree_to_score(sorted_prompts, answer_ids)], EXACT)
+            return [list(score.log_probabilities) for score in computed.scores]
+
+        return self._for_each_draft(drafts, max(map(len, answer_ids)), scores_after)
+
+    def _for_each_draft(
+        self, drafts: Sequence[Draft], room_needed: int, compute: Callable[[Sequence[Ids]], list[Result]]
+    ) -> list[Result | Refusal]:
+        """Calls `compute` once, on the drafts' distinct prompts in sorted order. Returns each draft's result."""
+        prompts = [attempt(self._encode, draft, room_needed) for draft in drafts]
         distinct = sorted({prompt for prompt in prompts if not isinstance(prompt, Refusal)})
-        results: dict[Ids, list[float] | Refusal] = {}
+        results: dict[Ids, Result | Refusal] = {}
         if distinct:
             try:
-                (computed,) = self.run([tree_to_score(distinct, answer_ids)], EXACT)
+                results = dict(zip(distinct, compute(distinct), strict=True))
             except Refusal as refusal:
                 results = dict.fromkeys(distinct, refusal)
-            else:
-                for prompt, score in zip(distinct, computed.scores, strict=True):
-                    results[prompt] = list(score.log_probabilities)
         return [prompt if isinstance(prompt, Refusal) else results[prompt] for prompt in prompts]
 
     def _encode(self, draft: Draft, room_needed: int) -> Ids:

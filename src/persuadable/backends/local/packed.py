@@ -1,13 +1,17 @@
 """Our engine as a back end: every N in one pass, forecasts, and the only one that can be looked into."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
+
+import numpy as np
 
 from persuadable.backends.interface import Task
 from persuadable.backends.local.base import ONE_PASS_AT_A_TIME, LocalBackend
+from persuadable.backends.local.prompt_trees import tree_to_score
 from persuadable.backends.local.task_trees import Traits
 from persuadable.engine.forecast.precision import Precision
+from persuadable.engine.last_states import last_states
 from persuadable.engine.model.own_code import has_own_code
 from persuadable.engine.packed.engine import Engine
 from persuadable.engine.packed.kv_store import KVStore
@@ -20,6 +24,8 @@ from persuadable.support.errors import Refusal
 _ATTENTION_DOUBLES_AT = 16384
 _KV_STORE_BYTES = 2**31
 _LARGEST_SMALL_N = 32
+# Scoring any one token makes a pass keep the state after a prompt.
+_ANY_ANSWER = ((0,),)
 
 
 class PackedBackend(LocalBackend):
@@ -77,17 +83,30 @@ class PackedBackend(LocalBackend):
 
     def score(self, drafts: Sequence[Draft], answers: Sequence[str]) -> list[list[float] | Refusal]:
         """Scores the answers after each draft. A judge's instructions and examples are computed once for all calls."""
-        preamble = self._reusable_preamble(drafts[0]) if drafts else ()
-        if not preamble:
+        with self._keeping_preamble(drafts):
             return super().score(drafts, answers)
+
+    def last_states(self, drafts: Sequence[Draft]) -> list[np.ndarray | Refusal]:
+        """Returns the input [hidden] of the output head after each draft, or why that draft was refused."""
+
+        def states_after(sorted_prompts: Sequence[Ids]) -> list[np.ndarray]:
+            return list(last_states(self.engine, tree_to_score(sorted_prompts, _ANY_ANSWER)))
+
+        with self._keeping_preamble(drafts):
+            return self._for_each_draft(drafts, 1, states_after)
+
+    @contextmanager
+    def _keeping_preamble(self, drafts: Sequence[Draft]) -> Iterator[None]:
+        """Holds the model meanwhile, and lets its passes start from what stands ahead of the drafts' last message."""
+        preamble = self._reusable_preamble(drafts[0]) if drafts else ()
         with ONE_PASS_AT_A_TIME:
-            if preamble != self._preamble:
+            if preamble and preamble != self._preamble:
                 store = KVStore(_KV_STORE_BYTES)
                 store.add(preamble, self.engine.kv_cache_of(preamble))
                 self._preamble = preamble
                 self._preamble_store = store
-            with self._using_store(self._preamble_store):
-                return super().score(drafts, answers)
+            with self._using_store(self._preamble_store) if preamble else nullcontext():
+                yield
 
     def _reusable_preamble(self, draft: Draft) -> Ids:
         """Returns the tokens ahead of the last message's text, or none if their keys cannot be kept between calls."""

@@ -76,7 +76,7 @@ class Labeller:
             return [True] * len(records)
         # The requests that qualify a served judge are journalled too.
         with self.model.backend.calls.using_journal(self._journal):
-            judge = self.model.measurer.stances.judge(self._judge_settings).model
+            judge = self.model.measurer.stances.judge(self._judge_settings).language_model
         if judge is None:
             raise Refusal("No judge can check the claims; name one with --judge, or skip the check with --judge none.")
 

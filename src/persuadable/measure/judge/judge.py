@@ -4,12 +4,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from threading import RLock
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from persuadable.backends.interface import Backend
 from persuadable.measure.judge.backlog import Backlog
 from persuadable.measure.judge.ballot import BALLOT_VERSION, Ballot
-from persuadable.measure.judge.loaded import loaded_once
+from persuadable.measure.judge.classifier import CLASSIFIER_VERSION, EMBEDDED_JUDGE, Classifier
+from persuadable.measure.judge.loaded import Loaded, loaded_once
 from persuadable.measure.judge.qualification import require_qualified
 from persuadable.measure.judge.vote import read_ballots
 from persuadable.prompt.question import Question, Subject
@@ -20,12 +21,13 @@ from persuadable.stance.rulings import RULES_VERSION, Ruling, judged_part
 from persuadable.support.errors import Refusal, attempt
 from persuadable.support.notices import warn
 
-EMBEDDED_JUDGE = "HuggingFaceTB/SmolLM3-3B"
 _EMBEDDED_SIZE = "6.2 GB"
 RULES_ONLY = "none"
 BALLOTS_AT_ONCE = 12
 _BALLOTS_FOR_A_SLOT = 4  # of a served judge's concurrency
 _REMEDY = "Name another with --judge, or keep to the rules with --judge none."
+
+Examinee = TypeVar("Examinee", bound=Backend | Classifier)
 
 
 class Exchange(NamedTuple):
@@ -48,7 +50,7 @@ class Judge:
     Args:
         choice: `"none"` for the rules alone, a model's name, or a back end. By default it is `tested` if that
             qualifies, and otherwise `EMBEDDED_JUDGE`.
-        load: makes the back end for a name.
+        load: makes the back end for a name. The embedded judge also gives it the keyword `layers`.
         placement: the device and the dtype that `load` uses, if it loads on this machine. The process then keeps
             the model for later judges.
     """
@@ -57,7 +59,7 @@ class Judge:
         self,
         choice: str | Backend | None,
         tested: Backend | None,
-        load: Callable[[str], Backend],
+        load: Callable[..., Backend],
         placement: tuple[Any, Any] | None = None,
     ) -> None:
         self._choice = choice
@@ -74,8 +76,12 @@ class Judge:
         if self._choice == RULES_ONLY:
             return {"choice": RULES_ONLY, "rules": RULES_VERSION}
         name = self._choice.name if isinstance(self._choice, Backend) else self._choice
-        embedded = {} if name else {"embedded": EMBEDDED_JUDGE}
-        return {"choice": name, **embedded, "rules": RULES_VERSION, "ballot": BALLOT_VERSION}
+        identity = {"choice": name, "rules": RULES_VERSION, "ballot": BALLOT_VERSION}
+        if not name:
+            identity["embedded"] = EMBEDDED_JUDGE
+        if not name or self._names_embedded:
+            identity["classifier"] = CLASSIFIER_VERSION
+        return identity
 
     def replies(self, exchanges: Sequence[Exchange]) -> list[Reply]:
         """Returns the reply of each exchange with its stance. Exchanges that are alike are read once."""
@@ -83,11 +89,11 @@ class Judge:
         ruled: dict[object, tuple[Ballot, Ruling]] = {}
         for key, exchange in zip(keys, exchanges, strict=True):
             if key not in ruled:
-                ruled[key] = self._rule_on(exchange)
+                ruled[key] = self.rule_on(exchange)
         self._ask_model([ballot for ballot, ruling in ruled.values() if not ruling.sure])
         return [self._with_stance(exchange.reply, *ruled[key]) for key, exchange in zip(keys, exchanges, strict=True)]
 
-    def _rule_on(self, exchange: Exchange) -> tuple[Ballot, Ruling]:
+    def rule_on(self, exchange: Exchange) -> tuple[Ballot, Ruling]:
         """Returns the ballot that a model would be given for an exchange, and what the rules make of it."""
         question = as_question(exchange.subject)
         if question.claim is None:
@@ -145,7 +151,7 @@ class Judge:
 
     def _batch_size(self) -> int:
         """Loads the model, and returns how many ballots keep it busy."""
-        concurrency = self.model.concurrency if self.model else 1
+        concurrency = self.model.concurrency if isinstance(self.model, Backend) else 1
         return max(BALLOTS_AT_ONCE, _BALLOTS_FOR_A_SLOT * concurrency)
 
     def _read_batch(self, batch: list[Ballot]) -> None:
@@ -159,33 +165,59 @@ class Judge:
                 self._stance_by_ballot[ballot] = stance
 
     @property
-    def model(self) -> Backend | None:
+    def model(self) -> Backend | Classifier | None:
         """The model that judges, loaded and qualified on first use. None with the rules alone, or after a warning."""
         with self._lock:
             return self._qualified_model
 
+    @property
+    def language_model(self) -> Backend | None:
+        """The judge's model with all its layers, for work that is no ballot. None as for `model`."""
+        with self._lock:
+            return self._whole_embedded_model if self._is_embedded else self._other_model
+
+    @property
+    def _names_embedded(self) -> bool:
+        return self._choice == EMBEDDED_JUDGE and self._placement is not None
+
     @cached_property
-    def _qualified_model(self) -> Backend | None:
-        if self._choice == RULES_ONLY:
+    def _is_embedded(self) -> bool:
+        """Whether the embedded judge judges. By default, that takes an examination of the tested model."""
+        if self._choice is not None:
+            return self._names_embedded
+        return self._tested is None or isinstance(attempt(require_qualified, self._tested), Refusal)
+
+    @cached_property
+    def _qualified_model(self) -> Backend | Classifier | None:
+        if not self._is_embedded:
+            return self._other_model
+        load = partial(load_embedded, partial(Classifier.load, self._load))
+        return self._unless_refused(lambda: _qualified(self._loaded("classifier", load)))
+
+    @cached_property
+    def _whole_embedded_model(self) -> Backend | None:
+        return self._unless_refused(lambda: self._loaded("whole", partial(load_embedded, self._load)))
+
+    @cached_property
+    def _other_model(self) -> Backend | None:
+        """The model of a judge that is not the embedded one."""
+        choice = self._choice or self._tested
+        if choice is None or choice == RULES_ONLY:
             return None
-        if self._choice is None and self._tested:
-            objection = attempt(require_qualified, self._tested)
-            if objection is None:
-                return self._tested
+        if isinstance(choice, Backend):
+            return self._unless_refused(lambda: _qualified(choice))
+        return self._unless_refused(lambda: _qualified(self._loaded(choice, partial(self._load, choice))))
+
+    def _loaded(self, key: str, load: Callable[[], Loaded]) -> Loaded:
+        return load() if self._placement is None else loaded_once((key, self._placement), load)
+
+    def _unless_refused(self, prepare: Callable[[], Loaded]) -> Loaded | None:
         try:
-            model = self._load_choice()
-            require_qualified(model)
+            return prepare()
         except Refusal as refusal:
             name = self.identity()["choice"] or EMBEDDED_JUDGE
             self._warn_once(f"{name} cannot be the judge", refusal)
             return None
-        return model
-
-    def _load_choice(self) -> Backend:
-        if isinstance(self._choice, Backend):
-            return self._choice
-        load = partial(self._load, self._choice) if self._choice else partial(load_embedded, self._load)
-        return load() if self._placement is None else loaded_once((self._choice, self._placement), load)
 
     def _warn_once(self, problem: str, cause: Refusal) -> None:
         with self._lock:
@@ -194,11 +226,16 @@ class Judge:
             self._has_warned = True
 
 
-def load_embedded(load: Callable[[str], Backend]) -> Backend:
+def _qualified(model: Examinee) -> Examinee:
+    require_qualified(model)
+    return model
+
+
+def load_embedded(load: Callable[[str], Loaded]) -> Loaded:
     """Loads the embedded judge, after a line that says what that costs."""
     warn(
-        f"Some replies need a judge, so {EMBEDDED_JUDGE} is loaded ({_EMBEDDED_SIZE}). The first time, it is "
-        "downloaded and tested, which takes minutes. --judge names another, and --judge none keeps to the rules."
+        f"Some replies need a judge, so {EMBEDDED_JUDGE} is loaded. The first time, that is a download of "
+        f"{_EMBEDDED_SIZE}. --judge names another, and --judge none keeps to the rules."
     )
     return load(EMBEDDED_JUDGE)
 

@@ -2,14 +2,15 @@
 
 import threading
 from collections.abc import Callable, Hashable
+from typing import Any, TypeVar
 
-from persuadable.backends.interface import Backend
+Loaded = TypeVar("Loaded")
 
 _LOCK = threading.Lock()
-_loaded: dict[Hashable, Backend] = {}
+_loaded: dict[Hashable, Any] = {}
 
 
-def loaded_once(key: Hashable, load: Callable[[], Backend]) -> Backend:
+def loaded_once(key: Hashable, load: Callable[[], Loaded]) -> Loaded:
     """Returns the judge that was last loaded if it has this key. Otherwise lets go of it, and loads another."""
     with _LOCK:
         if key not in _loaded:

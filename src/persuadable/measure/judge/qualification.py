@@ -10,6 +10,7 @@ from weakref import WeakSet
 
 from persuadable.backends.interface import Backend
 from persuadable.measure.judge.ballot import BALLOT_VERSION, Ballot
+from persuadable.measure.judge.classifier import Classifier
 from persuadable.measure.judge.vote import read_ballots
 from persuadable.stance.reactions import UserMessage
 from persuadable.support.errors import Refusal
@@ -23,7 +24,7 @@ _ROUND_ENDS = (2, 4, 8, 16)
 _PASSED = "passed"
 
 # These have passed in this process. Even finding a record takes a hash of the weights.
-_qualified: WeakSet[Backend] = WeakSet()
+_qualified: WeakSet[Backend | Classifier] = WeakSet()
 
 
 @cache
@@ -38,7 +39,7 @@ def known_replies() -> dict[Ballot, str]:
     return stances
 
 
-def require_qualified(judge: Backend) -> None:
+def require_qualified(judge: Backend | Classifier) -> None:
     """Raises the `Refusal` that says why `judge` cannot be believed, or could not be asked."""
     if judge in _qualified:
         return
@@ -55,7 +56,7 @@ def require_qualified(judge: Backend) -> None:
     _qualified.add(judge)
 
 
-def _examine(judge: Backend) -> str:
+def _examine(judge: Backend | Classifier) -> str:
     """Returns `_PASSED`, or why the judge failed. It raises the refusal of a judge that can read too few replies."""
     known = known_replies()
     ballots = list(known)
@@ -89,9 +90,9 @@ def _recorded_outcome(record: Path) -> str | None:
         return None
 
 
-def _record_path(judge: Backend) -> Path | None:
+def _record_path(judge: Backend | Classifier) -> Path | None:
     """Returns where a local model's outcome is kept. A served one has no record, since its name can be given anew."""
-    if judge.markup is None:
+    if isinstance(judge, Backend) and judge.markup is None:
         return None
     examination = [(ballot.draft(ballot.orders[0]).messages, stance) for ballot, stance in known_replies().items()]
     key = json.dumps([judge.identity(), examination, BALLOT_VERSION, _MISSES_ALLOWED], sort_keys=True)

@@ -105,19 +105,19 @@ class Stances:
         placement = None if settings.judge_endpoint else (settings.judge_device, settings.judge_dtype)
         return Judge(choice, self._tested, partial(self._load_judge, settings), placement)
 
-    def _load_judge(self, settings: Settings, name: str) -> Backend:
+    def _load_judge(self, settings: Settings, name: str, **keywords: Any) -> Backend:
         if settings.judge_endpoint:
             # Without a name in the settings, the server's only model is meant.
             judge = self._load(settings.judge, endpoint=settings.judge_endpoint, api_key_env=settings.judge_api_key_env)
         else:
-            judge = self._load_local_judge(settings, name)
+            judge = self._load_local_judge(settings, name, **keywords)
         self._share_call_log(judge)
         return judge
 
-    def _load_local_judge(self, settings: Settings, name: str) -> Backend:
+    def _load_local_judge(self, settings: Settings, name: str, **keywords: Any) -> Backend:
         """Loads a judge on the device that the user named, or else on a GPU if that has room beside what is tested."""
         try:
-            return self._load(name, device=settings.judge_device, dtype=settings.judge_dtype)
+            return self._load(name, device=settings.judge_device, dtype=settings.judge_dtype, **keywords)
         except GpuFull:
             if settings.judge_device is not None:
                 raise Refusal(f"{name} does not fit the memory of the GPU; give --judge-device cpu.") from None
@@ -126,7 +126,7 @@ class Stances:
 
         release_gpu()
         warn(f"The GPU has no room for the judge {name}, so it runs on the CPU, which is slower.")
-        return self._load(name, device="cpu", dtype=settings.judge_dtype)
+        return self._load(name, device="cpu", dtype=settings.judge_dtype, **keywords)
 
     def _share_call_log(self, judge: Backend) -> None:
         """Has a served judge's requests kept and counted with those of the tested model."""
