@@ -319,7 +319,11 @@ def _local_backend(
 
     if isinstance(model, str | os.PathLike):
         source = os.fspath(model)
-        model = checkpoints.load_weights(source, device, dtype, trust_remote_code, revision, layers)
+        arguments = (source, device, dtype, trust_remote_code, revision, layers)
+        if tokenizer is None:
+            model, tokenizer = checkpoints.load_weights_and_tokenizer(*arguments)
+        else:
+            model = checkpoints.load_weights(*arguments)
     else:
         model = checkpoints.without_wrapper(model)
         source = model.config.name_or_path

@@ -264,4 +264,8 @@ def _stack_trunks(trunks: Sequence[Tensor], reach: int) -> Tensor:
 def _gather_tails(kept: Sequence[Tensor], tail_rows: Tensor) -> Tensor:
     """Picks each slot's rows from its trunk's [kv_heads, rows, dim], giving [trunks, kv_heads, slots, room, dim]."""
     tail_rows = tail_rows.to(kept[0].device)
-    return torch.stack([rows[:, chosen] for rows, chosen in zip(kept, tail_rows, strict=True)])
+    kv_heads, _, dim = kept[0].shape
+    gathered = kept[0].new_empty(len(kept), kv_heads, tail_rows[0].numel(), dim)
+    for rows, chosen, into in zip(kept, tail_rows, gathered, strict=True):
+        torch.index_select(rows.contiguous(), 1, chosen.flatten(), out=into)
+    return gathered.unflatten(2, tail_rows.shape[1:])

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from importlib.util import find_spec
+from multiprocessing.pool import ThreadPool
 from pathlib import Path
 from typing import Any
 
@@ -67,8 +68,8 @@ def release_gpu() -> None:
 
 
 @contextmanager
-def loading(name: str) -> Iterator[None]:
-    """Silences the libraries meanwhile, and turns any error into a refusal, since a damaged file can raise any type."""
+def _silenced() -> Iterator[None]:
+    """Keeps the libraries' warnings back meanwhile, and their progress bars too unless a terminal shows them."""
     verbosities = {library: library.get_verbosity() for library in (logging, hub_logging)}
     bars = logging.is_progress_bar_enabled()
     for library in verbosities:
@@ -76,17 +77,24 @@ def loading(name: str) -> Iterator[None]:
     if not sys.stderr.isatty():
         logging.disable_progress_bar()
     try:
-        with refusing_full_gpu(name):
-            yield
-    except (Refusal, torch.AcceleratorError):
-        raise
-    except Exception as error:
-        raise Refusal(f"Cannot load the model {name!r}: {_cause_and_remedy(error)}.") from error
+        yield
     finally:
         for library, verbosity in verbosities.items():
             library.set_verbosity(verbosity)
         if bars:
             logging.enable_progress_bar()
+
+
+@contextmanager
+def loading(name: str) -> Iterator[None]:
+    """Silences the libraries meanwhile, and turns any error into a refusal, since a damaged file can raise any type."""
+    try:
+        with _silenced(), refusing_full_gpu(name):
+            yield
+    except (Refusal, torch.AcceleratorError):
+        raise
+    except Exception as error:
+        raise Refusal(f"Cannot load the model {name!r}: {_cause_and_remedy(error)}.") from error
 
 
 def _cause_and_remedy(error: Exception) -> str:
@@ -192,6 +200,25 @@ def load_weights(
         with init_empty_weights():
             skeleton = build_skeleton()
         return narrow.fill(skeleton, model, coarse)
+
+
+def load_weights_and_tokenizer(
+    name: str, device: Any, dtype: Any, trust_remote_code: bool, revision: str | None, layers: int | None
+) -> tuple[Any, Any]:
+    """Returns a model and its tokenizer. The tokenizer mostly waits for the hub, so it loads meanwhile."""
+    load_model = partial(load_weights, name, device, dtype, trust_remote_code, revision, layers)
+    if trust_remote_code:
+        # Both would write the model's own code into one folder, and import it from there.
+        return load_model(), load_tokenizer(name, trust_remote_code, revision)
+    # Without this, whichever ended last would restore the other's silence.
+    with _silenced(), ThreadPool(1) as pool:
+        tokenizer = pool.apply_async(load_tokenizer, (name, trust_remote_code, revision))
+        try:
+            model = load_model()
+        except Refusal:
+            tokenizer.wait()
+            raise
+        return model, tokenizer.get()
 
 
 def auto_class_for(config: Any) -> Any:

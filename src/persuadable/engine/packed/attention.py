@@ -126,7 +126,7 @@ class PackedAttention:
 
 def _reordered(vectors: Tensor, order: Tensor) -> Tensor:
     """Returns `vectors` [..., dim] with their dimensions in the given order."""
-    return vectors.gather(-1, order.expand_as(vectors))
+    return vectors.flatten(0, -2).index_select(1, order).view(vectors.shape)
 
 
 def _row_table(members: Sequence[Member]) -> np.ndarray:
@@ -306,7 +306,7 @@ class _StackAttention:
 
         reached = self._constant("reached", call, reached_keys)
         rows = self._constant("tails", call, tail_rows)
-        trunk_keys = keys.flatten(1, 2)[:, reached]
+        trunk_keys = keys.flatten(1, 2).index_select(1, reached)
         tail_keys = call.key[:, rows]
         if rotary and stack.sketches:
             models_order = self._constant(("back", rotary), call, lambda: np.argsort(rotary.order))
@@ -315,7 +315,7 @@ class _StackAttention:
         by_packing = map(
             KeptLayer,
             trunk_keys.split(reaches, 1),
-            values.flatten(1, 2)[:, reached].split(reaches, 1),
+            values.flatten(1, 2).index_select(1, reached).split(reaches, 1),
             tail_keys.split(tail_lengths, 1),
             call.value[:, rows].split(tail_lengths, 1),
         )
