@@ -45,7 +45,9 @@ check-workflow: .tools/bin/actionlint
 .tools/bin/actionlint:
 	micromamba create -q -y -p $(abspath .tools) -c conda-forge actionlint
 
+# The first run compiles llama.cpp, which takes some minutes.
 bench: $(READY)
+	$(BIN)/pip install -q -c constraints.txt -e '.[bench]'
 	$(BIN)/python -m benchmarks.speed $(ARGS)
 
 bench-gpu: test-gpu

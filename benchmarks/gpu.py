@@ -17,9 +17,9 @@ import persuadable
 from benchmarks.accuracy import numbered
 from benchmarks.baselines import plain_pass
 from benchmarks.measuring import print_table, timed
-from benchmarks.speed import REPLYING_MODEL
 
 PLAIN_PASSES = 9
+SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 CONFIGS: dict[str, dict[str, Any]] = {
     "Qwen3-4B": {
         "model_type": "qwen3",
@@ -49,7 +49,7 @@ def time_model(name: str, arguments: argparse.Namespace) -> list[str]:
     config = AutoConfig.for_model(**CONFIGS[name] | _overrides(arguments))
     with torch.device(arguments.device):
         network = AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16).eval()
-    model = persuadable.load(network, tokenizer=REPLYING_MODEL)
+    model = persuadable.load(network, tokenizer=SMALL_MODEL)
     questions = numbered(arguments.questions)
     unanswered = [replace(question, answer=None) for question in questions]
     calls = [timed(model.curves, unanswered, n=1000).seconds for _ in range(arguments.repeats + 1)]
