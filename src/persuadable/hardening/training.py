@@ -1,8 +1,9 @@
 """Training a LoRA adapter on examples, with checkpoints from which a killed command goes on to the same result."""
 
-import os
+import shutil
 import time
 from collections.abc import Sequence
+from pathlib import Path
 from random import Random
 from tempfile import TemporaryDirectory
 
@@ -158,8 +159,10 @@ class _Trainer:
         """Moves the adapter's two files into the folder. The model card that peft writes is left behind."""
         with writing(folder.adapter_config), TemporaryDirectory(prefix=".", dir=folder.path) as saved:
             self._model.save_pretrained(saved, save_embedding_layers=False)
-            for name in ("adapter_model.safetensors", folder.adapter_config.name):
-                os.replace(os.path.join(saved, name), folder.path / name)
+            weights, config = Path(saved, "adapter_model.safetensors"), Path(saved, folder.adapter_config.name)
+            shutil.copymode(config, weights)  # safetensors lets only the owner read, and a server may be another user.
+            for file in (weights, config):
+                file.replace(folder.path / file.name)
 
 
 def _batches_of_like_length(lessons: Sequence[Lesson], random: Random) -> list[Sequence[Lesson]]:
