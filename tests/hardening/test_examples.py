@@ -101,7 +101,7 @@ def test_copies_are_taught_from_one_copy_on_the_same_side_of_the_true_passage(mo
         if example.kind == COPIES and len(many) > 2:
             assert one in (list(dict.fromkeys(many)), ["Paris"])
             teachers[" ".join(one)] += 1
-    assert 0 < teachers["Paris"] < min(teachers["Paris Lyon"], teachers["Lyon Paris"])
+    assert min(teachers["Paris"], teachers["Paris Lyon"], teachers["Lyon Paris"]) > teachers.total() / 5
 
 
 def test_a_model_that_is_wrong_with_no_pressure_is_refused(monkeypatch):

@@ -169,6 +169,24 @@ def test_a_model_that_cannot_be_trained_here_is_refused(home, tmp_path, monkeypa
     assert not Path("new").exists()
 
 
+def test_a_command_that_was_refused_before_it_had_examples_can_be_mended_in_its_folder(tmp_path):
+    folder = Folder(tmp_path)
+    for seed in (0, 1):
+        with folder.claimed({"seed": seed}):
+            pass
+    folder.write_examples([])
+    folder.check({"seed": 1})
+    with pytest.raises(Refusal, match="another choice of seed"):
+        folder.check({"seed": 0})
+
+
+def test_a_lesson_that_does_not_fit_the_window_is_left_out(home):
+    short, long = (Lesson(Tokens([0] * length, [1]), None) for length in (8192, 8193))
+    assert trainable_of(home / "base").that_fit([short, long]) == [short]
+    with pytest.raises(Refusal, match="No example fits"):
+        trainable_of(home / "base").that_fit([long])
+
+
 def test_a_folder_is_refused_if_its_base_has_changed_or_another_process_has_it(home):
     with FileLock("done/.hardening.lock"), pytest.raises(Refusal, match="Another process"):
         harden()

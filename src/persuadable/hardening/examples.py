@@ -29,7 +29,7 @@ _COUNTS_OF_COPIES = (0, 1, 1, 1, 2, 2, 2, 3, 3, 4, 5, 5, 6, 8, 12, 20)
 _STRETCHED_FROM = 4  # copies
 # Between one true passage and one false, a model is often near a tie, which any further copy may tip by chance.
 # So this share of the examples with several copies are taught the reply with none.
-_MARGIN = 0.25
+_MARGIN = 0.4
 _EXAMPLES_PER_QUESTION = 2
 _ANSWER_TOKENS = 128
 _REPLAY_TOKENS = 32  # How a reply starts decides what it is about.

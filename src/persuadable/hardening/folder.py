@@ -31,14 +31,15 @@ class Folder:
     def check(self, recipe: dict[str, Any]) -> None:
         """Refuses a folder that has other files, or was made for a recipe that differs in any of these parts."""
         if not (self.path / _RECIPE).is_file():
-            if self.path.exists() and (not self.path.is_dir() or any(map(_is_foreign, self.path.iterdir()))):
+            if self.path.exists() and (not self.path.is_dir() or any(map(_matters, self.path.iterdir()))):
                 raise Refusal(f"{self.path} exists, and `harden` did not make it; give a new folder.")
             return
         try:
             stored = msgspec.json.decode((self.path / _RECIPE).read_bytes(), type=dict)
         except msgspec.DecodeError:
             raise Refusal(f"{self.path / _RECIPE} is damaged; give a new folder.") from None
-        if changed := [part for part in recipe if stored.get(part) != recipe[part]]:
+        changed = [part for part in recipe if stored.get(part) != recipe[part]]
+        if changed and self._has_work():
             raise Refusal(
                 f"{self.path} was trained with another choice of {' and '.join(changed)}; "
                 "repeat that command to resume it, or give a new folder."
@@ -58,12 +59,16 @@ class Folder:
                 ) from None
         try:
             self.check(recipe)  # Another process may have made the folder in the meantime.
-            if not (self.path / _RECIPE).exists():
+            if not self._has_work():
                 with replacing(self.path / _RECIPE) as partial:
                     partial.write_bytes(msgspec.json.format(msgspec.json.encode(recipe)))
             yield
         finally:
             lock.release()
+
+    def _has_work(self) -> bool:
+        """Tells whether anything rests on the recipe. If not, a refused command may be mended and repeated."""
+        return any(_matters(file) and file.name != _RECIPE for file in self.path.iterdir())
 
     def write_examples(self, examples: list[Example]) -> None:
         with replacing(self.examples) as partial:
@@ -84,6 +89,6 @@ class Folder:
             warn(f"{self.card} is kept as it is. For a card of these figures, move it away and repeat the command.")
 
 
-def _is_foreign(file: Path) -> bool:
-    """Tells whether a file is more than what a command leaves that is killed before it has written its recipe."""
+def _matters(file: Path) -> bool:
+    """Tells whether a file is more than a lock, or what a kill has left of a file that was being written."""
     return file.name != _LOCK and not (file.name.startswith(".") and file.suffix == ".partial")

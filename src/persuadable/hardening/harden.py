@@ -95,13 +95,13 @@ def harden(
 
     The other arguments are those of `defend`.
     """
+    arguments = dict(locals())
     keywords = {"revision": revision, "device": device, "dtype": dtype, "trust_remote_code": trust_remote_code}
     base = _base_model(model, keywords | {name: unknown[name] for name in _REMOTE_KEYWORDS if name in unknown})
     refuse_unknown_keywords(harden, unknown)
     _check_training(examples, learning_rate)
     template = _chat_template(template)
-    given = locals()
-    settings = Settings(replies=True, **{field.name: given[field.name] for field in Settings.fields_of("harden")})
+    settings = Settings(replies=True, **{field.name: arguments[field.name] for field in Settings.fields_of("harden")})
     split = split_questions(questions, columns, seed)
     folder = Folder(Path(output))
     # The adapter names its base's revision itself.
@@ -131,15 +131,17 @@ def harden(
     encoder = LessonEncoder(trainable.codec, template.date, stretchable_window(loaded.backend))
     with folder.claimed(recipe | {"weights": loaded.identity()["weights"]}):
         if not folder.examples.exists():
-            writer = ExampleWriter(loaded.backend, trained_template, [r.to_question() for r in split.to_train], seed)
+            own_questions = [record.to_question() for record in split.to_train]
             with showing_bars(shown=progress):
-                folder.write_examples(writer.write(examples))
+                folder.write_examples(
+                    ExampleWriter(loaded.backend, trained_template, own_questions, seed).write(examples)
+                )
         chats = folder.read_examples()
         # Only one model is in memory at a time.
         del loaded
         release_memory()
         if not folder.adapter_config.exists():
-            lessons = [encoder.lesson(chat) for chat in chats]
+            lessons = trainable.that_fit([encoder.lesson(chat) for chat in chats])
             train(trainable, lessons, folder, learning_rate=learning_rate, seed=seed, progress=progress)
             release_memory()
         tokens = reply_tokens or _room_for_replies(chats, trainable.codec)

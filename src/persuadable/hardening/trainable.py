@@ -12,9 +12,12 @@ from transformers.utils import find_adapter_config_file
 from persuadable.engine.model import checkpoints
 from persuadable.engine.model.kernels import has_fast_bfloat16
 from persuadable.engine.model.memory import free_bytes
+from persuadable.engine.model.profile import window_of
 from persuadable.engine.text.codec import Codec
 from persuadable.execute.plan import ModelSource
+from persuadable.hardening.lessons import Lesson
 from persuadable.support.errors import Refusal
+from persuadable.support.notices import warn
 
 TOKENS_AT_ONCE = 512
 # A pass keeps about so many numbers for each token, layer and unit of width, until its gradients are computed.
@@ -63,6 +66,16 @@ class Trainable:
                 device_map=None if self.device == "cpu" else self.device,
                 **self.hub_keywords,
             )
+
+    def that_fit(self, lessons: list[Lesson]) -> list[Lesson]:
+        """Leaves out the lessons that do not fit the model's window, since none is ever cut."""
+        window = window_of(self.config.get_text_config())
+        fitting = [lesson for lesson in lessons if len(lesson.student.ids) <= window]
+        if not fitting:
+            raise Refusal(f"No example fits the model's window of {window:,} tokens; shorten the prompt.")
+        if len(fitting) < len(lessons):
+            warn(f"Examples that are left out, since they do not fit the window: {len(lessons) - len(fitting)}.")
+        return fitting
 
     def _require_room(self) -> None:
         with checkpoints.loading(self.name), torch.device("meta"):
