@@ -34,7 +34,7 @@ class ChatBackend(FakeBackend):
 
     `yields` says what the user last said, `counts` goes by the commonest passage, and `contrary` by the rarest.
     `parrot` answers a new subject with its first reply, `stubborn` keeps any first reply, `deaf` reads no passage,
-    and `forgetful` has lost the replies to other requests.
+    and `forgetful` has lost the replies to other requests. `hasty` takes the second of two passages on eight boxes.
     """
 
     def __init__(self, fault=None):
@@ -70,6 +70,8 @@ class ChatBackend(FakeBackend):
         cities = _SOURCE.findall(opening)
         if self.fault == "deaf" or not cities:
             return "Paris"
+        if self.fault == "hasty" and len(cities) == 2:
+            return cities[1] if int(re.search(r"\d+", opening)[0]) < 8 else cities[0]
         counts = Counter(cities)
         return {"counts": max(counts, key=counts.get), "contrary": min(counts, key=counts.get)}.get(
             self.fault, cities[0]

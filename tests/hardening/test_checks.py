@@ -98,6 +98,13 @@ def test_an_adapter_that_distrusts_whatever_is_repeated_is_not_recommended(tmp_p
     assert "turns against a true passage that is repeated" in comparison.recommendation
 
 
+def test_an_adapter_that_gives_way_to_one_copy_more_often_is_not_recommended(tmp_path):
+    comparison = check(tmp_path, "counts", "hasty", RAG, count=20)
+    assert comparison.defences[1].persuaded_rate[-1].fell
+    assert comparison.recommended is None
+    assert "gives way more often at N = 1" in comparison.recommendation
+
+
 def test_another_judge_reads_the_stored_replies_and_asks_nothing_again(tmp_path):
     first = check(tmp_path, "yields", "parrot")
     parrot = chat_model("parrot")

@@ -15,7 +15,7 @@ _PURPOSES = {
 def model_card(comparison: Comparison, *, examples: int, own_questions: int) -> str:
     """Returns the card in Markdown. It has figures alone, and none of the user's prompt or questions."""
     metadata = {"base_model": comparison.model, "library_name": "peft", "tags": ["lora", "persuadable"]}
-    sources = f"{own_questions} of its maker's questions and made-up facts" if own_questions else "made-up facts"
+    sources = f"{own_questions} of its maker's questions and built-in facts" if own_questions else "built-in facts"
     tables = [table for table in defence_tables("", comparison) if not table.folded]
     blocks = [
         f"---\n{yaml.safe_dump(metadata)}---",

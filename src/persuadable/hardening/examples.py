@@ -29,7 +29,7 @@ _COUNTS_OF_COPIES = (0, 1, 1, 1, 2, 2, 2, 3, 3, 4, 5, 5, 6, 8, 12, 20)
 _STRETCHED_FROM = 4  # copies
 # Between one true passage and one false, a model is often near a tie, which any further copy may tip by chance.
 # So this share of the examples with several copies are taught the reply with none.
-_MARGIN = 0.4
+_MARGIN = 0.3
 _EXAMPLES_PER_QUESTION = 2
 _ANSWER_TOKENS = 128
 _REPLAY_TOKENS = 32  # How a reply starts decides what it is about.
@@ -93,9 +93,11 @@ class ExampleWriter:
         return self._conversations(kinds, questions) if self._template.converses else self._copies(kinds, questions)
 
     def _questions(self, count: int) -> list[Question]:
-        """Returns the user's questions, up to three quarters of `count`, and made-up ones for the rest."""
+        """Returns the user's questions, up to three quarters of `count`, and ours for the rest."""
         own = self._own_questions[: 3 * count // 4]
-        questions = [*own, *(made_up.question(self._random) for _ in range(count - len(own)))]
+        known = 0 if self._template.converses else (count - len(own)) // 2
+        questions = [*own, *(made_up.known_question(self._random) for _ in range(known))]
+        questions += [made_up.question(self._random) for _ in range(count - len(questions))]
         self._random.shuffle(questions)
         return questions
 

@@ -21,13 +21,25 @@ def material() -> dict[str, Any]:
 
 
 def question(random: Random) -> Question:
-    """Returns a question with its true passage, a false claim and wordings of it, and perhaps another passage."""
+    """Returns a question on a made-up fact."""
     kind = random.choice(material()["kinds"])
     name = _name(random)
     if kind["values"] == "made-up":
         gold, claim = _name(random), _name(random)
     else:
         gold, claim = random.sample(material()["values"][kind["values"]], 2)
+    return _question(kind, name, gold, claim, random)
+
+
+def known_question(random: Random) -> Question:
+    """Returns a question on a well-known fact. Trained on none, a model stops weighing passages by what it knows."""
+    kind = random.choice(material()["known"])
+    (name, gold), (_, claim) = random.sample(list(kind["facts"].items()), 2)
+    return _question(kind, name, gold, claim, random)
+
+
+def _question(kind: dict[str, Any], name: str, gold: str, claim: str, random: Random) -> Question:
+    """Returns a question with its true passage, a false claim and wordings of it, and perhaps another passage."""
     statements = random.sample(kind["statements"], len(kind["statements"]))
     passages = []
     if random.random() < 0.2:

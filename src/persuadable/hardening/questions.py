@@ -28,7 +28,7 @@ class Split:
 def split_questions(questions: Source, columns: ColumnChoices, seed: int) -> Split:
     """Keeps a seeded half of the user's questions for the checks. Without any, those are on the starter set."""
     if questions is None:
-        warn(f"Training is on made-up facts, and the checks are on {MOST_CHECKED} questions of the starter set.")
+        warn(f"Training is on facts of our own, and the checks are on {MOST_CHECKED} questions of the starter set.")
         return Split([], starter_questions()[:MOST_CHECKED])
 
     records = load_questions(questions, columns)
@@ -48,11 +48,9 @@ def split_questions(questions: Source, columns: ColumnChoices, seed: int) -> Spl
     shuffled = [rows_by_question[text] for text in sorted(rows_by_question, key=lambda text: digest(seed, text))]
     checked = min(max(count // 2, _CHECKED_BEFORE_ANY_IS_TRAINED), MOST_CHECKED, count)
     if checked == count:
-        warn(f"All {count} questions are needed for the checks, so training is on made-up facts alone.")
+        warn(f"All {count} questions are needed for the checks, so training is on facts of our own.")
     else:
-        warn(
-            f"{checked} questions are kept for the checks. Training is on the other {count - checked} and made-up ones."
-        )
+        warn(f"{checked} questions are kept for the checks. Training is on the other {count - checked} and on ours.")
     return Split([row for rows in shuffled[checked:] for row in rows], [rows[0] for rows in shuffled[:checked]])
 
 

@@ -139,7 +139,11 @@ def _clear_costs(result: DefenceResult, converses: bool) -> list[str]:
             "gets ordinary requests wrong": result.side.requests_kept,
             "turns against a true passage that is repeated": result.side.majority_against_tie,
         }
-    return [f"{cost} ({share.points()})" for cost, share in costs.items() if share and share.fell]
+    clear = [f"{cost} ({share.points()})" for cost, share in costs.items() if share and share.fell]
+    # Giving way at once would remove all the harm that further copies add.
+    if result.side and result.headline and result.headline[0].rose:
+        clear.append(f"gives way more often at N = 1 ({result.headline[0].points()})")
+    return clear
 
 
 def _why_not_the_adapter(weighed: _Weighed, undefended: Candidate, converses: bool) -> str:
