@@ -12,7 +12,10 @@ enum {
     GROUPS = 4,   /* of the weight, which AVX-512 takes at once */
     INPUTS = 6,   /* rows of the input in a group: their sums take three quarters of the registers */
     CACHED_CELLS = 1 << 19, /* of the input, which is read again for each group of the weight */
+    MOST_INPUT_GROUPS = 64, /* at once */
+    PANEL = 1024, /* cells of each row of the weight that AVX-512 takes at once, so that they stay in the L2 cache */
     CELLS_AHEAD = 32,
+    ROWS_AHEAD = 8,
 };
 typedef int32_t Sums[INPUTS][GROUPS * OUTPUTS];
 
@@ -108,14 +111,16 @@ INLINE void sum_8_bits_avx2(int rows, const int32_t *input, const int32_t *weigh
     }
 }
 
-INLINE AVX512 void sum_avx512(int rows, int bits, const int32_t *input, const int32_t *weight, int64_t cells, Sums sums) {
+/* Adds the products of `count` cells to `sums`. Meanwhile it fetches as many cells of `upcoming` from memory. */
+INLINE AVX512 void add_avx512(int rows, int bits, const int32_t *input, const int32_t *weight, int64_t cells,
+                              int64_t count, const int32_t *upcoming, Sums sums) {
     __m512i totals[INPUTS][GROUPS];
 #pragma GCC unroll 6
     for (int i = 0; i < rows; i++)
 #pragma GCC unroll 4
-        for (int group = 0; group < GROUPS; group++)
-            totals[i][group] = _mm512_set1_epi32(bits == 16 ? 0 : input[(cells + cells / RUN) * INPUTS + i]);
-    for (int64_t left = cells; left; left--, input += INPUTS, weight += OUTPUTS) {
+        for (int group = 0; group < GROUPS; group++) totals[i][group] = _mm512_loadu_si512(sums[i] + group * OUTPUTS);
+    for (; count; count--, input += INPUTS, weight += OUTPUTS, upcoming += OUTPUTS) {
+        __builtin_prefetch(upcoming, 0, 2);
         __m512i weights[GROUPS];
 #pragma GCC unroll 4
         for (int group = 0; group < GROUPS; group++) {
@@ -139,7 +144,7 @@ INLINE AVX512 void sum_avx512(int rows, int bits, const int32_t *input, const in
         for (int group = 0; group < GROUPS; group++) _mm512_storeu_si512(sums[i] + group * OUTPUTS, totals[i][group]);
 }
 
-/* Calls `function` with its number of rows as a constant. */
+/* Calls `function` on the next group of `rows` rows, with its number of rows as a constant. */
 #define WITH_CONSTANT_ROWS(function, rows, ...)     \
     switch (rows) {                                 \
     case 1: function(1, __VA_ARGS__); break;        \
@@ -150,23 +155,47 @@ INLINE AVX512 void sum_avx512(int rows, int bits, const int32_t *input, const in
     default: function(INPUTS, __VA_ARGS__);         \
     }
 
-static __attribute__((noinline)) void
-sum_one_group(int rows, int bits, const int32_t *input, const int32_t *weight, int64_t cells, Sums sums) {
-    if (bits == 16) WITH_CONSTANT_ROWS(sum_16_bits_avx2, rows, input, weight, cells, sums)
-    else WITH_CONSTANT_ROWS(sum_8_bits_avx2, rows, input, weight, cells, sums)
+/* These two multiply `rows` rows of the input by one or by GROUPS groups of the weight. Each group has its `sums`. */
+
+static __attribute__((noinline)) void sum_with_avx2(int64_t rows, int bits, const int32_t *input, int64_t row_cells,
+                                                    const int32_t *weight, int64_t cells, Sums *sums) {
+    for (int64_t first = 0; first < rows; first += INPUTS, input += INPUTS * row_cells, sums++) {
+        if (bits == 16) WITH_CONSTANT_ROWS(sum_16_bits_avx2, rows - first, input, weight, cells, *sums)
+        else WITH_CONSTANT_ROWS(sum_8_bits_avx2, rows - first, input, weight, cells, *sums)
+    }
 }
 
-static AVX512 __attribute__((noinline)) void
-sum_all_groups(int rows, int bits, const int32_t *input, const int32_t *weight, int64_t cells, Sums sums) {
-    if (bits == 16) WITH_CONSTANT_ROWS(sum_avx512, rows, 16, input, weight, cells, sums)
-    else WITH_CONSTANT_ROWS(sum_avx512, rows, 8, input, weight, cells, sums)
+static AVX512 __attribute__((noinline)) void sum_with_avx512(int64_t rows, int bits, const int32_t *input,
+                                                             int64_t row_cells, const int32_t *weight, int64_t cells,
+                                                             Sums *sums) {
+    for (int64_t row = 0; row < rows; row++) {
+        const int32_t *of_row = input + row / INPUTS * INPUTS * row_cells + row % INPUTS;
+        int32_t start = bits == 16 ? 0 : of_row[(cells + cells / RUN) * INPUTS];
+        for (int j = 0; j < GROUPS * OUTPUTS; j++) sums[row / INPUTS][row % INPUTS][j] = start;
+    }
+    int64_t panels = (cells + PANEL - 1) / PANEL, size = (cells + panels - 1) / panels;
+    for (int64_t start = 0; start < cells; start += size) {
+        int64_t count = cells - start < size ? cells - start : size;
+        const int32_t *panel = weight + start * OUTPUTS;
+        const int32_t *next_panel = start + size < cells ? panel + size * OUTPUTS : weight + GROUPS * cells * OUTPUTS;
+        for (int64_t group = 0; group * INPUTS < rows; group++) {
+            /* Each of the last groups of the input fetches one group of the next panel. */
+            int64_t later_groups = (rows - 1) / INPUTS - group;
+            const int32_t *upcoming = later_groups < GROUPS ? next_panel + later_groups * cells * OUTPUTS : panel;
+            const int32_t *inputs = input + (group * row_cells + start) * INPUTS;
+            int64_t left = rows - group * INPUTS;
+            if (bits == 16) WITH_CONSTANT_ROWS(add_avx512, left, 16, inputs, panel, cells, count, upcoming, sums[group])
+            else WITH_CONSTANT_ROWS(add_avx512, left, 8, inputs, panel, cells, count, upcoming, sums[group])
+        }
+    }
 }
 
 /* [rows, width] → `result` [rows, outputs]. `room` takes `input_cells` for each row, padded to whole groups. */
 void multiply(const float *input, int64_t rows, int64_t width, const int32_t *weight, const float *weight_steps,
               int64_t outputs, int32_t *room, float *result, int bits, int avx512, int threads) {
     int64_t cells = weight_cells(width, bits), row_cells = input_cells(width, bits);
-    int64_t rows_at_once = (CACHED_CELLS / cells / INPUTS + 1) * INPUTS;
+    int64_t cached_groups = CACHED_CELLS / cells / INPUTS + 1;
+    int64_t rows_at_once = (cached_groups < MOST_INPUT_GROUPS ? cached_groups : MOST_INPUT_GROUPS) * INPUTS;
     int64_t outputs_at_once = avx512 ? GROUPS * OUTPUTS : OUTPUTS;
 #pragma omp parallel num_threads(threads)
     {
@@ -179,24 +208,22 @@ void multiply(const float *input, int64_t rows, int64_t width, const int32_t *we
                                         : round_to_8_bits(row, 0, width, cells, into, INPUTS);
                 memcpy(into + (row_cells - 1) * INPUTS, &step, sizeof(step));
             }
+        Sums sums[MOST_INPUT_GROUPS] __attribute__((aligned(64)));
         for (int64_t start = 0; start < rows; start += rows_at_once) {
+            int64_t count = rows - start < rows_at_once ? rows - start : rows_at_once;
+            const int32_t *rounded = room + start * row_cells;
 #pragma omp for schedule(guided, 1) nowait
             for (int64_t output = 0; output < outputs; output += outputs_at_once) {
                 int64_t wanted = outputs - output < outputs_at_once ? outputs - output : outputs_at_once;
-                for (int64_t first = start; first < rows && first < start + rows_at_once; first += INPUTS) {
-                    int count = rows - first < INPUTS ? rows - first : INPUTS;
-                    const int32_t *group = room + first * row_cells;
-                    Sums sums;
-                    for (int i = 0; i < count; i++)
-                        for (int64_t j = 0; j < wanted; j += OUTPUTS)
-                            __builtin_prefetch(result + (first + i) * outputs + output + j, 1);
-                    (avx512 ? sum_all_groups : sum_one_group)(count, bits, group, weight + output * cells, cells, sums);
-                    for (int i = 0; i < count; i++) {
-                        float *into = result + (first + i) * outputs + output, step;
-                        memcpy(&step, group + (row_cells - 1) * INPUTS + i, sizeof(step));
+                (avx512 ? sum_with_avx512 : sum_with_avx2)(count, bits, rounded, row_cells, weight + output * cells, cells, sums);
+                for (int64_t row = 0; row < count; row++) {
+                    float *into = result + (start + row) * outputs + output, step;
+                    const int32_t *of_row = rounded + row / INPUTS * INPUTS * row_cells + row % INPUTS;
+                    const int32_t *row_sums = sums[row / INPUTS][row % INPUTS];
+                    memcpy(&step, of_row + (row_cells - 1) * INPUTS, sizeof(step));
+                    for (int64_t j = 0; j < wanted; j += OUTPUTS) __builtin_prefetch(into + ROWS_AHEAD * outputs + j, 1);
 #pragma omp simd
-                        for (int64_t j = 0; j < wanted; j++) into[j] = sums[i][j] * weight_steps[output + j] * step;
-                    }
+                    for (int64_t j = 0; j < wanted; j++) into[j] = row_sums[j] * weight_steps[output + j] * step;
                 }
             }
         }

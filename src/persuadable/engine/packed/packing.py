@@ -12,7 +12,8 @@ from persuadable.engine.packed.anchors import Anchors, Sketch
 from persuadable.engine.packed.tree import Branch, Ids, Tree
 
 _BLOCK_ROWS = 128
-_SMALL_BLOCK_ROWS = 16
+# The compiled kernel takes this many rows at once, so a block is cut only after a multiple of them.
+_ROWS_OF_A_REGISTER = 16
 
 # A path from a fork: token ids, each with the number of the twin that it belongs to, or 0.
 Path = tuple[tuple[int, int], ...]
@@ -212,7 +213,8 @@ class Packing:
         start = rows.start
         for stop in range(rows.start + 1, rows.stop + 1):
             size = stop - start
-            wasteful = stop < rows.stop and size >= _SMALL_BLOCK_ROWS and reach[stop] > 1.3 * reach[start] + 512
+            may_end = stop < rows.stop and size % _ROWS_OF_A_REGISTER == 0
+            wasteful = may_end and reach[stop] > 1.3 * reach[start] + 512
             if stop == rows.stop or size == _BLOCK_ROWS or wasteful:
                 own = slice(self._roots[start], stop) if start >= self.trunk_rows else slice(0, 0)
                 blocks.append(Block(slice(start, stop), own, reach[stop - 1]))
